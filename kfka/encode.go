@@ -1,0 +1,129 @@
+package kfka
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/props"
+)
+
+// checkAll returns the memory that msgs will take as records, or the first
+// limit that one of them, or the batch, breaks.
+func (c *config) checkAll(msgs []Message) (int, error) {
+	if len(msgs) > MaxBatchMessages {
+		return 0, fmt.Errorf("%w: a batch of %d messages is over the limit of %d", ErrInvalidMessage, len(msgs), MaxBatchMessages)
+	}
+	total := 0
+	for i := range msgs {
+		size, err := msgs[i].check(c.maxPayload)
+		if err != nil && len(msgs) > 1 {
+			err = fmt.Errorf("index %d: %w", i, err)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+		}
+		total += size
+	}
+	if total > MaxBatchBytes {
+		return 0, fmt.Errorf("%w: a batch of %d bytes is over the limit of %d", ErrInvalidMessage, total, MaxBatchBytes)
+	}
+	return total + len(msgs)*recordOverhead, nil
+}
+
+// encodeAll gives checked messages their IDs and times, and returns them as
+// records that share no memory with them.
+func (c *config) encodeAll(msgs []Message) ([]Record, error) {
+	now := time.Now()
+	recs := make([]Record, len(msgs))
+	for i := range msgs {
+		msg := &msgs[i]
+		if msg.ID == "" {
+			msg.ID = c.newID()
+			if err := names.Require("generated ID", msg.ID); err != nil {
+				return nil, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+			}
+		}
+		if msg.Time.IsZero() {
+			msg.Time = now
+		}
+		msg.Seq, msg.Time = 0, time.UnixMicro(msg.Time.UnixMicro()).UTC()
+		encoding, payload, err := c.pack(msg.Payload)
+		if err != nil {
+			return nil, fmt.Errorf("compress with %s: %w", encoding, err)
+		}
+		recs[i] = Record{
+			ID: msg.ID, Topic: msg.Topic, Type: msg.Type, Time: msg.Time,
+			Properties: props.Encode(msg.Properties), Encoding: encoding, Payload: payload,
+		}
+	}
+	return recs, nil
+}
+
+func (c *config) pack(payload []byte) (encoding string, stored []byte, err error) {
+	if c.compressor != nil && len(payload) > 0 {
+		packed, err := c.compressor.Compress(payload)
+		if err != nil || len(packed) < len(payload) {
+			// The copy drops the spare capacity that compressors leave.
+			return c.compressor.Name(), bytes.Clone(packed), err
+		}
+	}
+	return "", bytes.Clone(payload), nil
+}
+
+// decode returns r as a message. If r is shared, the message gets a payload of its own.
+func (c *config) decode(r *Record, shared bool) (Message, error) {
+	payload, err := c.unpack(r)
+	switch {
+	case err != nil:
+		return Message{}, err
+	case len(payload) == 0:
+		payload = nil
+	case shared && r.Encoding == "":
+		payload = bytes.Clone(payload)
+	}
+	return Message{
+		Seq: r.Seq, ID: r.ID, Topic: r.Topic, Type: r.Type, Time: r.Time,
+		Properties: props.Decode(r.Properties), Payload: payload,
+	}, nil
+}
+
+func (c *config) unpack(r *Record) ([]byte, error) {
+	if r.Encoding == "" {
+		return r.Payload, nil
+	}
+	compressor, ok := c.decoders[r.Encoding]
+	if !ok {
+		return nil, fmt.Errorf("message %d is compressed with %q; give that compressor to WithDecompression", r.Seq, r.Encoding)
+	}
+	payload, err := compressor.Decompress(r.Payload)
+	if err != nil {
+		return nil, fmt.Errorf("decompress message %d with %s: %w", r.Seq, r.Encoding, err)
+	}
+	return payload, nil
+}
+
+// sameMessage returns nil if retry repeats stored, and otherwise what differs.
+func (c *config) sameMessage(stored, retry *Record) error {
+	var field string
+	switch {
+	case stored.Topic != retry.Topic:
+		field = "topic"
+	case stored.Type != retry.Type:
+		field = "type"
+	case stored.Properties != retry.Properties:
+		field = "set of properties"
+	default:
+		a, err := c.unpack(stored)
+		if err != nil {
+			return err
+		}
+		b, err := c.unpack(retry)
+		if err != nil || bytes.Equal(a, b) {
+			return err
+		}
+		field = "payload"
+	}
+	return fmt.Errorf("%w: %q was published with another %s", ErrIDConflict, retry.ID, field)
+}

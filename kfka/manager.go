@@ -1,0 +1,232 @@
+// Package kfka is an event log that lives in the SQL database a service already has.
+//
+// A [Manager] appends messages to a [MessageStore] and delivers them, once and
+// in order, to listeners in this process and in every other that shares the
+// database. Package predicate says which messages a reader wants and from where,
+// package evict says how long they are kept, and the packages under store open
+// the databases.
+package kfka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// maxHistoryReads bounds the connections that readers of history take, however
+// many of them arrive at once.
+const maxHistoryReads = 4
+
+// Manager publishes to and reads from one log. It is safe for concurrent use;
+// a process needs only one for each log.
+type Manager struct {
+	config
+	store     MessageStore
+	evictor   *evict.Evictor
+	committer *committer
+	tail      *tail
+	reads     *semaphore.Weighted
+
+	// open ends when Close begins, and with it reading and eviction.
+	open      context.Context
+	beginStop context.CancelCauseFunc
+	// alive ends when Close runs out of time, and with it handlers and commits.
+	alive context.Context
+	abort context.CancelCauseFunc
+
+	mu        sync.Mutex // orders a new listener against Close
+	listeners tally
+	workers   sync.WaitGroup
+}
+
+// New returns a running Manager. ctx bounds only the start. The store stays the
+// caller's to close, after the Manager.
+func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, error) {
+	if store == nil {
+		return nil, errors.New("kfka: the store is nil")
+	}
+	cfg, err := newConfig(opts)
+	if err != nil {
+		return nil, fmt.Errorf("kfka: %w", err)
+	}
+	evictor, err := evict.New(store, cfg.retention)
+	if err != nil {
+		return nil, fmt.Errorf("kfka: %w", err)
+	}
+	if _, err := store.State(ctx); err != nil {
+		return nil, fmt.Errorf("kfka: read the log's state: %w", err)
+	}
+	m := &Manager{
+		config:  cfg,
+		store:   store,
+		evictor: evictor,
+		tail:    newTail(store, cfg.logger),
+		reads:   semaphore.NewWeighted(maxHistoryReads),
+	}
+	m.committer = newCommitter(m.writeGroup)
+	m.alive, m.abort = context.WithCancelCause(context.WithoutCancel(ctx))
+	m.open, m.beginStop = context.WithCancelCause(m.alive)
+	m.workers.Go(func() { m.committer.run(m.alive) })
+	m.workers.Go(func() { m.tail.run(m.open) })
+	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
+	return m, nil
+}
+
+// Close ends every listener and subscription, waits for running handlers, which
+// may still publish, and then for accepted publishes. If ctx ends first, it
+// cancels what is left and returns the context's error. It may be called again,
+// concurrently, and from a handler with the handler's context.
+func (m *Manager) Close(ctx context.Context) error {
+	m.mu.Lock()
+	m.beginStop(ErrClosed)
+	m.mu.Unlock()
+	m.tail.close()
+	if l, ok := ctx.Value(listenerKey{}).(*Listener); ok && l.m == m {
+		l.leave() // a handler cannot wait for itself
+	}
+	stop := context.AfterFunc(ctx, func() { m.abort(ErrClosed) })
+	err := m.listeners.wait(ctx)
+	m.committer.close()
+	m.workers.Wait()
+	stop()
+	if err == nil && m.committer.aborted.Load() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		m.abort(ErrClosed)
+		return fmt.Errorf("kfka: close: %w", err)
+	}
+	return nil
+}
+
+// Stats describes the messages that have not expired.
+type Stats struct {
+	Count int64
+	// Bytes totals their IDs, topics, types, properties and payloads, as stored.
+	Bytes int64
+	// FirstSeq is the oldest one's Seq, or 0 if there is none.
+	FirstSeq int64
+	// LastSeq is the last Seq given out, even if that message has expired.
+	LastSeq int64
+}
+
+// Stats returns exact figures. Its cost does not grow with the log.
+func (m *Manager) Stats(ctx context.Context) (Stats, error) {
+	s, err := m.startScan(ctx, predicate.All().FromStart())
+	if err != nil {
+		return Stats{}, fmt.Errorf("kfka: stats: %w", err)
+	}
+	stats := Stats{Count: s.opened.Count(), Bytes: s.opened.Bytes(), LastSeq: s.opened.Head}
+	s.noPayload = true
+	for stats.Count > 0 && stats.FirstSeq == 0 && s.seq < stats.LastSeq {
+		s.forgiving = true
+		recs, err := s.next(ctx, stats.LastSeq)
+		if errors.Is(err, ErrHistoryLost) {
+			return m.Stats(ctx) // all that it counted expired meanwhile
+		}
+		if err != nil {
+			return Stats{}, fmt.Errorf("kfka: stats: %w", err)
+		}
+		if len(recs) > 0 {
+			stats.FirstSeq = recs[0].Seq
+		}
+	}
+	return stats, nil
+}
+
+// Evict runs one retention sweep now, as the ticker does, and returns the number
+// of rows that it deleted.
+func (m *Manager) Evict(ctx context.Context) (int64, error) {
+	n, err := whileOpen(ctx, m, m.evictor.Sweep)
+	if err != nil {
+		return n, fmt.Errorf("kfka: evict: %w", err)
+	}
+	return n, nil
+}
+
+// Clear evicts every message. Seqs go on from where they were.
+func (m *Manager) Clear(ctx context.Context) error {
+	if _, err := whileOpen(ctx, m, m.evictor.Clear); err != nil {
+		return fmt.Errorf("kfka: clear: %w", err)
+	}
+	return nil
+}
+
+func (m *Manager) reportSweep(deleted int64, err error) {
+	if err != nil {
+		m.logger.Warn("kfka: eviction failed, and runs again at the next tick", "error", err)
+	} else if deleted > 0 {
+		m.logger.Debug("kfka: evicted messages", "count", deleted)
+	}
+}
+
+// state returns the log's state with retention applied, so that no read shows a
+// message that has expired since the last sweep.
+func (m *Manager) state(ctx context.Context) (evict.State, error) {
+	st, err := m.evictor.Expire(ctx)
+	if err != nil && ctx.Err() == nil && st.LogID != "" {
+		// A database that takes no writes can still be read.
+		m.logger.Warn("kfka: could not apply retention before a read", "error", err)
+		return st, nil
+	}
+	return st, err
+}
+
+// whileOpen calls work with a context that also ends when m is closed.
+func whileOpen[T any](ctx context.Context, m *Manager, work func(context.Context) (T, error)) (T, error) {
+	if m.open.Err() != nil {
+		var none T
+		return none, ErrClosed
+	}
+	inner, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(m.open, cancel)()
+	result, err := work(inner)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case m.open.Err() != nil:
+		err = ErrClosed
+	}
+	return result, err
+}
+
+// tally is a WaitGroup whose wait can be given up without leaving a goroutine behind.
+type tally struct {
+	mu    sync.Mutex
+	count int
+	zero  chan struct{}
+}
+
+func (t *tally) add(n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.count == 0 {
+		t.zero = make(chan struct{})
+	}
+	if t.count += n; t.count == 0 {
+		close(t.zero)
+	}
+}
+
+func (t *tally) wait(ctx context.Context) error {
+	t.mu.Lock()
+	count, zero := t.count, t.zero
+	t.mu.Unlock()
+	if count == 0 {
+		return nil
+	}
+	select {
+	case <-zero:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,73 @@
+package kfka
+
+import (
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"github.com/kfka-go/eventlog/internal/names"
+)
+
+// Limits on a message and on a batch. See also [WithMaxPayload].
+const (
+	MaxNameBytes      = names.MaxBytes // a topic, type, ID or property name
+	MaxProperties     = 64
+	MaxPropertyBytes  = 16 << 10 // all names and values of one message
+	DefaultMaxPayload = 4 << 20
+	MaxBatchMessages  = 1_000_000
+	MaxBatchBytes     = 256 << 20
+)
+
+// Message is one event. Only Topic is required.
+//
+// Publishing copies a message, and every reader gets a copy of its own, so both
+// sides may change or reuse Payload and Properties. Empty ones are read as nil.
+type Message struct {
+	// Seq is the place in the log: 1, 2, 3. Publishing sets it.
+	Seq int64
+	// ID is unique in the log; a UUIDv7 unless given. Give one to make a retry safe.
+	ID    string
+	Topic string
+	Type  string
+	// Time is now unless given, and is kept in UTC to the microsecond. It is
+	// yours to use: order and retention do not depend on it.
+	Time time.Time
+	// Properties are what predicates can match besides the topic and the type.
+	Properties map[string]string
+	Payload    []byte
+}
+
+// check returns the size of msg, or the first limit that it breaks.
+func (msg *Message) check(maxPayload int) (size int, err error) {
+	if err := names.Require("topic", msg.Topic); err != nil {
+		return 0, err
+	}
+	if err := names.Check("type", msg.Type); err != nil {
+		return 0, err
+	}
+	if err := names.Check("ID", msg.ID); err != nil {
+		return 0, err
+	}
+	if year := msg.Time.UTC().Year(); year < 1 || year > 9999 {
+		return 0, fmt.Errorf("time is in the year %d, outside 1 to 9999", year)
+	}
+	if len(msg.Payload) > maxPayload {
+		return 0, fmt.Errorf("payload is %d bytes, over the limit of %d", len(msg.Payload), maxPayload)
+	}
+	if len(msg.Properties) > MaxProperties {
+		return 0, fmt.Errorf("%d properties, over the limit of %d", len(msg.Properties), MaxProperties)
+	}
+	for name, value := range msg.Properties {
+		if err := names.Require("property name", name); err != nil {
+			return 0, err
+		}
+		if !utf8.ValidString(value) {
+			return 0, fmt.Errorf("the value of property %q is not valid UTF-8", name)
+		}
+		size += len(name) + len(value)
+	}
+	if size > MaxPropertyBytes {
+		return 0, fmt.Errorf("properties are %d bytes together, over the limit of %d", size, MaxPropertyBytes)
+	}
+	return size + len(msg.ID) + len(msg.Topic) + len(msg.Type) + len(msg.Payload), nil
+}

@@ -1,0 +1,152 @@
+package kfka
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// Limits on one call of [Manager.ReadBefore].
+const (
+	MaxReadBefore   = 10_000
+	readBeforeBytes = 32 << 20
+)
+
+// Read yields the history that matches p, oldest first, up to the message that
+// is newest when the loop begins. With no start position it yields all of it.
+// An error is the last thing yielded.
+func (m *Manager) Read(ctx context.Context, p predicate.Predicate) iter.Seq2[Message, error] {
+	if p.Start().Kind == predicate.Live {
+		p = p.FromStart()
+	}
+	return messages("read", func(yield func(Message) bool) error {
+		s, err := m.startScan(ctx, p)
+		if err != nil {
+			return err
+		}
+		for s.seq < s.opened.Head {
+			recs, err := s.next(ctx, s.opened.Head)
+			if err != nil {
+				return err
+			}
+			if more, err := (Batch{m: m, recs: recs}).each(ctx.Err, yield); !more {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Follow yields the history that matches p and then each new match, on the
+// caller's goroutine, until the loop is left, ctx ends or the Manager is closed.
+// An error is the last thing yielded.
+//
+// The start position is fixed before Follow returns, so a message published
+// between the call and the loop is not missed.
+func (m *Manager) Follow(ctx context.Context, p predicate.Predicate) iter.Seq2[Message, error] {
+	start, startErr := m.startScan(ctx, p)
+	return messages("follow", func(yield func(Message) bool) error {
+		if startErr != nil {
+			return startErr
+		}
+		// Subscribing waits for the loop, so an unused iterator holds nothing.
+		s := *start
+		s.ready = nil
+		sub, err := m.tail.subscribe(&s)
+		if err != nil {
+			return err
+		}
+		defer sub.Close()
+		return sub.deliver(ctx, yield, func() {})
+	})
+}
+
+// messages turns a function that produces messages and may fail into an iterator.
+func messages(action string, produce func(yield func(Message) bool) error) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		if err := produce(func(msg Message) bool { return yield(msg, nil) }); err != nil {
+			yield(Message{}, fmt.Errorf("kfka: %s: %w", action, err))
+		}
+	}
+}
+
+// Get returns the message with this ID, or [ErrUnknownID].
+func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
+	msg, err := whileOpen(ctx, m, func(ctx context.Context) (Message, error) {
+		if err := names.Require("ID", id); err != nil {
+			return Message{}, fmt.Errorf("%w: %w", ErrUnknownID, err)
+		}
+		r, err := m.find(ctx, id)
+		if err != nil {
+			return Message{}, err
+		}
+		st, err := m.state(ctx)
+		if err != nil {
+			return Message{}, err
+		}
+		if st.Horizon.Hides(r.Topic, r.Seq) {
+			return Message{}, unknownID(id)
+		}
+		return m.decode(r, false)
+	})
+	if err != nil {
+		return Message{}, fmt.Errorf("kfka: get: %w", err)
+	}
+	return msg, nil
+}
+
+// ReadBefore pages backwards, as for a chat's "load older". It returns the last
+// limit matches whose Seq is below before, oldest first; before 0 means the
+// newest. Pass the first Seq of one page to get the next.
+//
+// A page of large messages stops at about 32 MiB, so only an empty page marks
+// the end. The filter may not have a start position.
+func (m *Manager) ReadBefore(ctx context.Context, filter predicate.Predicate, before int64, limit int) ([]Message, error) {
+	msgs, err := whileOpen(ctx, m, func(ctx context.Context) ([]Message, error) {
+		switch {
+		case filter.Start().Kind != predicate.Live:
+			return nil, fmt.Errorf("%w: a start position has no meaning when paging backwards", predicate.ErrInvalid)
+		case before < 0:
+			return nil, fmt.Errorf("before is %d, and may not be below 0", before)
+		case limit < 1 || limit > MaxReadBefore:
+			return nil, fmt.Errorf("limit is %d, outside 1 to %d", limit, MaxReadBefore)
+		}
+		return m.readBefore(ctx, filter, before, limit)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("kfka: read before %d: %w", before, err)
+	}
+	slices.Reverse(msgs)
+	return msgs, nil
+}
+
+func (m *Manager) readBefore(ctx context.Context, filter predicate.Predicate, before int64, limit int) ([]Message, error) {
+	s, err := m.startScan(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	through := s.opened.Head
+	if before > 0 {
+		through = min(through, before-1)
+	}
+	var msgs []Message
+	size := 0
+	for b := s.backward(through, int64(limit)); !b.done(); {
+		recs, err := b.next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		more, err := Batch{m: m, recs: recs}.each(ctx.Err, func(msg Message) bool {
+			msgs, size = append(msgs, msg), size+len(msg.Payload)
+			return size < readBeforeBytes
+		})
+		if !more {
+			return msgs, err
+		}
+	}
+	return msgs, nil
+}

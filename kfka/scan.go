@@ -1,0 +1,181 @@
+package kfka
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// Pages begin small, for a reader that wants little, and grow to these limits.
+const (
+	firstPageRecords = 128
+	pageRecords      = 4096
+	pageBytes        = 2 << 20
+)
+
+// Position is a place in the log that can be stored, and resumed from with
+// [Manager.SubscribeAt] and the same filter.
+type Position struct {
+	// Seq is the place: every match up to and including it has been returned.
+	Seq int64
+	// Excused measures the messages after Seq that had expired before the reader
+	// began, so that resuming does not report them as lost. Keep it with Seq. It
+	// is 0 unless topics have ages of their own.
+	Excused int64
+}
+
+// scan reads history forwards, page by page, and notices what expires ahead of it.
+type scan struct {
+	m      *Manager
+	filter predicate.Predicate
+	opened evict.State
+	seq    int64
+	// known is what had expired when the scan began. Its loss is no error.
+	known evict.Horizon
+	// forgiving holds until the first page of a scan that begins with whatever
+	// is left, for which history that expires meanwhile is no loss either.
+	forgiving bool
+	noPayload bool
+	limit     int      // of records, for the next page
+	ready     []Record // read while finding the start: every match up to opened.Head
+}
+
+// next returns the next matches, and moves the scan past them or towards through.
+func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
+	if recs := s.ready; recs != nil {
+		s.ready, s.seq, s.forgiving = nil, s.opened.Head, false
+		return recs, nil
+	}
+	page, err := whileOpen(ctx, s.m, func(ctx context.Context) (checkedPage, error) {
+		return s.m.readChecked(ctx, Query{
+			Filter: s.filter, After: s.seq, Through: through,
+			MaxRecords: s.limit, MaxBytes: pageBytes, NoPayload: s.noPayload,
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read after %d: %w", s.seq, err)
+	}
+	if err := sameLog(page.state, s.opened.LogID, through); err != nil {
+		return nil, err
+	}
+	h := page.state.Horizon
+	if s.forgiving && highestFloor(h, s.filter) <= s.opened.Head {
+		s.known = h
+	}
+	if err := checkLoss(h, s.filter, s.position()); err != nil {
+		return nil, err
+	}
+	s.limit = nextLimit(s.limit, page.Records)
+	s.seq = page.Rest.After
+	recs := dropExpired(page.Records, h)
+	s.forgiving = s.forgiving && len(recs) == 0
+	return recs, nil
+}
+
+func (s *scan) position() Position { return s.positionAt(s.seq) }
+
+func (s *scan) positionAt(seq int64) Position {
+	return Position{Seq: seq, Excused: expiredAfter(s.known, s.filter, seq)}
+}
+
+// checkedPage is a page with the state that followed it. The horizon moves
+// before any row is deleted, so if that state shows no loss, the page is whole.
+type checkedPage struct {
+	Page
+	state evict.State
+}
+
+func (m *Manager) readChecked(ctx context.Context, q Query) (page checkedPage, err error) {
+	if page.Page, err = m.readPage(ctx, q); err == nil {
+		page.state, err = limited(ctx, m, m.store.State)
+	}
+	return page, err
+}
+
+func (m *Manager) readPage(ctx context.Context, q Query) (Page, error) {
+	return limited(ctx, m, func(ctx context.Context) (Page, error) { return m.store.Read(ctx, q) })
+}
+
+// limited runs one query of a reader, when it is that reader's turn.
+func limited[T any](ctx context.Context, m *Manager, query func(context.Context) (T, error)) (T, error) {
+	if err := m.reads.Acquire(ctx, 1); err != nil {
+		var none T
+		return none, err
+	}
+	defer m.reads.Release(1)
+	return query(ctx)
+}
+
+// firstLimit and nextLimit ask for about as many records as fit in a page,
+// because a database sends every row asked for, even after the page is full.
+func firstLimit(st evict.State, want int64) int {
+	average := st.Bytes()/max(st.Count(), 1) + 1
+	return int(max(1, min(want, pageRecords, pageBytes/average)))
+}
+
+func nextLimit(limit int, last []Record) int {
+	if len(last) == 0 {
+		return limit
+	}
+	return max(1, min(limit*4, pageRecords, pageBytes/(footprint(last)/len(last))))
+}
+
+func dropExpired(recs []Record, h evict.Horizon) []Record {
+	if len(recs) == 0 || min(recs[0].Seq, recs[len(recs)-1].Seq) > highestFloor(h, predicate.All()) {
+		return recs
+	}
+	return slices.DeleteFunc(recs, func(r Record) bool { return h.Hides(r.Topic, r.Seq) })
+}
+
+// expiredAfter sums how far each of the filter's floors lies beyond seq. Floors
+// only rise, so the sum grows exactly when more expires beyond seq.
+func expiredAfter(h evict.Horizon, filter predicate.Predicate, seq int64) (sum int64) {
+	for floor := range h.Floors(filter) {
+		sum += max(0, floor-seq)
+	}
+	return sum
+}
+
+func highestFloor(h evict.Horizon, filter predicate.Predicate) (highest int64) {
+	for floor := range h.Floors(filter) {
+		highest = max(highest, floor)
+	}
+	return highest
+}
+
+// beforeFirst returns the Seq at and below which no match is live.
+func beforeFirst(st evict.State, filter predicate.Predicate) int64 {
+	lowest := int64(math.MaxInt64)
+	for floor := range st.Horizon.Floors(filter) {
+		lowest = min(lowest, floor)
+	}
+	return min(lowest, st.Head)
+}
+
+func checkLoss(h evict.Horizon, filter predicate.Predicate, pos Position) error {
+	if expiredAfter(h, filter, pos.Seq) <= pos.Excused {
+		return nil
+	}
+	highest := highestFloor(h, filter)
+	seq := max(pos.Seq, beforeFirst(evict.State{Tip: evict.Tip{Head: highest}, Horizon: h}, filter))
+	return &HistoryLostError{
+		After:  pos.Seq,
+		Oldest: highest + 1,
+		Resume: Position{Seq: seq, Excused: expiredAfter(h, filter, seq)},
+	}
+}
+
+// sameLog returns an error unless st is of the log that was seen to reach seq.
+func sameLog(st evict.State, logID string, seq int64) error {
+	if st.LogID != logID {
+		return fmt.Errorf("%w: the log has been recreated", ErrBeyondHead)
+	}
+	if st.Head < seq {
+		return fmt.Errorf("%w: seq %d is past the last message, %d", ErrBeyondHead, seq, st.Head)
+	}
+	return nil
+}

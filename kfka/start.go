@@ -1,0 +1,124 @@
+package kfka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// startScan fixes the start position of p.
+func (m *Manager) startScan(ctx context.Context, p predicate.Predicate) (*scan, error) {
+	return m.startScanExcusing(ctx, p, 0)
+}
+
+func (m *Manager) startScanExcusing(ctx context.Context, p predicate.Predicate, excused int64) (*scan, error) {
+	if err := p.Err(); err != nil {
+		return nil, err
+	}
+	return whileOpen(ctx, m, func(ctx context.Context) (*scan, error) {
+		start := p.Start()
+		if start.Kind == predicate.LastSeenID {
+			seen, err := m.find(ctx, start.ID)
+			if err != nil {
+				return nil, err
+			}
+			start.N = seen.Seq
+		}
+		st, err := m.state(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s := &scan{m: m, filter: p, opened: st, known: st.Horizon, limit: firstLimit(st, firstPageRecords)}
+		switch start.Kind {
+		case predicate.Live:
+			s.seq = st.Head
+		case predicate.After, predicate.LastSeenID:
+			s.seq = start.N
+			if err = sameLog(st, st.LogID, s.seq); err == nil {
+				err = checkLoss(st.Horizon, p, Position{Seq: s.seq, Excused: excused})
+			}
+		case predicate.FromStart:
+			s.seq, s.forgiving = beforeFirst(st, p), true
+		case predicate.Since:
+			s.seq, err = limited(ctx, m, func(ctx context.Context) (int64, error) { return m.store.SeqBefore(ctx, start.Time) })
+			s.seq, s.forgiving = min(max(s.seq, beforeFirst(st, p)), st.Head), true
+		case predicate.Rewind:
+			err = s.rewind(ctx, start.N)
+		}
+		return s, err
+	})
+}
+
+// find returns the row with the ID, which may have expired.
+func (m *Manager) find(ctx context.Context, id string) (*Record, error) {
+	recs, err := limited(ctx, m, func(ctx context.Context) ([]Record, error) { return m.store.Lookup(ctx, []string{id}) })
+	if err != nil {
+		return nil, err
+	}
+	if len(recs) == 0 {
+		return nil, unknownID(id)
+	}
+	return &recs[0], nil
+}
+
+func unknownID(id string) error {
+	return fmt.Errorf("%w: %q has expired or was never published", ErrUnknownID, id)
+}
+
+// rewind moves the scan to before the last n matches. It keeps them if they fit
+// in a page, and otherwise only counts.
+func (s *scan) rewind(ctx context.Context, n int64) error {
+	s.seq, s.forgiving = s.opened.Head, true
+	var kept []Record
+	b := s.backward(s.opened.Head, n)
+	b.query.NoPayload = n > pageRecords
+	for !b.done() {
+		recs, err := b.next(ctx)
+		if err != nil {
+			return err
+		}
+		if len(recs) > 0 {
+			s.seq = recs[len(recs)-1].Seq - 1
+		}
+		if !b.query.NoPayload {
+			kept = append(kept, recs...)
+			b.query.NoPayload = footprint(kept) > pageBytes
+		}
+	}
+	if !b.query.NoPayload {
+		slices.Reverse(kept)
+		s.ready = kept
+	}
+	return nil
+}
+
+// backScan reads the newest matches first, until it has found enough.
+type backScan struct {
+	*scan
+	query Query
+	want  int64
+}
+
+func (s *scan) backward(through, want int64) *backScan {
+	return &backScan{scan: s, want: want, query: Query{
+		Filter: s.filter, After: beforeFirst(s.opened, s.filter), Through: through, Backward: true,
+		MaxRecords: firstLimit(s.opened, want), MaxBytes: pageBytes,
+	}}
+}
+
+func (b *backScan) done() bool { return b.want == 0 || b.query.Done() }
+
+func (b *backScan) next(ctx context.Context) ([]Record, error) {
+	page, err := b.m.readPage(ctx, b.query)
+	if err != nil {
+		return nil, fmt.Errorf("read back from %d: %w", b.query.Through, err)
+	}
+	limit := nextLimit(b.query.MaxRecords, page.Records)
+	recs := dropExpired(page.Records, b.known)
+	b.want -= int64(len(recs))
+	b.query = page.Rest
+	b.query.MaxRecords = int(min(int64(limit), b.want))
+	return recs, nil
+}

@@ -1,0 +1,242 @@
+package kfka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// maxSpans bounds what a subscription remembers of where its unread matches are.
+const maxSpans = 32
+
+// span is the Seqs above after, up to and including through.
+type span struct{ after, through int64 }
+
+// Subscription is the pull interface under [Manager.Follow] and
+// [Manager.AddListener], for code that needs batches, a position to store, or to
+// wait for messages in a select. One goroutine at a time may use it; any may
+// close it. It holds no goroutine of its own.
+type Subscription struct {
+	scan *scan
+	wake signal
+	err  atomic.Pointer[error]
+
+	// Every match between the scan's position and the tail's head lies in a span.
+	mu    sync.Mutex
+	spans []span
+
+	// These belong to the tail.
+	keys   []predicate.Key
+	tested int64 // the last Seq tested against the filter
+}
+
+// Subscribe fixes the start position of p and returns a Subscription, which the
+// caller must close. ctx bounds only this call.
+func (m *Manager) Subscribe(ctx context.Context, p predicate.Predicate) (*Subscription, error) {
+	return m.subscribe(ctx, p, 0)
+}
+
+// SubscribeAt resumes from the [Subscription.Position] of an earlier
+// subscription with the same filter, in any process.
+func (m *Manager) SubscribeAt(ctx context.Context, filter predicate.Predicate, pos Position) (*Subscription, error) {
+	return m.subscribe(ctx, filter.After(pos.Seq), pos.Excused)
+}
+
+func (m *Manager) subscribe(ctx context.Context, p predicate.Predicate, excused int64) (sub *Subscription, err error) {
+	s, err := m.startScanExcusing(ctx, p, excused)
+	if err == nil {
+		sub, err = m.tail.subscribe(s)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kfka: subscribe: %w", err)
+	}
+	return sub, nil
+}
+
+// Next waits for the next matches. If ctx ends, the subscription stays usable.
+// While the database is away it waits for it to come back.
+func (s *Subscription) Next(ctx context.Context) (Batch, error) {
+	for {
+		if batch, err := s.Poll(ctx); err != nil || batch.Len() > 0 {
+			return batch, err
+		}
+		if err := s.wait(ctx); err != nil {
+			return Batch{}, err
+		}
+	}
+}
+
+// Poll is [Subscription.Next] without the wait for new messages: it returns an
+// empty batch when it has caught up with what this Manager has seen.
+func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
+	m := s.scan.m
+	for failures := 0; ; {
+		if err := s.ended(ctx); err != nil {
+			return Batch{}, err
+		}
+		through, ok := s.skipToSpan()
+		if !ok {
+			return Batch{}, nil
+		}
+		batch, err := s.read(ctx, through)
+		switch {
+		case err == nil && batch.Len() > 0:
+			return batch, nil
+		case err == nil, ctx.Err() != nil:
+		case errors.Is(err, ErrHistoryLost), errors.Is(err, ErrBeyondHead), errors.Is(err, ErrClosed):
+			m.tail.unsubscribe(s, err)
+		default:
+			if failures == 0 {
+				m.logger.Warn("kfka: a reader cannot reach the log, and keeps trying", "error", err)
+			}
+			_, _ = whileOpen(ctx, m, func(ctx context.Context) (struct{}, error) { // the loop sees why it ended
+				return struct{}{}, retry.Database.Wait(ctx, failures)
+			})
+			failures++
+		}
+	}
+}
+
+// Ready receives a value when [Subscription.Poll] may have something to return,
+// after it has returned an empty batch.
+func (s *Subscription) Ready() <-chan struct{} { return s.wake }
+
+// Position is how far the subscription has come. It also moves past messages
+// that do not match, whenever [Subscription.Poll] is called.
+func (s *Subscription) Position() Position { return s.scan.position() }
+
+// PositionAfter is the position that follows a message of the last batch.
+func (s *Subscription) PositionAfter(seq int64) Position { return s.scan.positionAt(seq) }
+
+// Close ends the subscription, after which it returns [ErrClosed].
+func (s *Subscription) Close() { s.scan.m.tail.unsubscribe(s, ErrClosed) }
+
+func (s *Subscription) ended(ctx context.Context) error {
+	if err := s.err.Load(); err != nil {
+		return *err
+	}
+	return ctx.Err()
+}
+
+func (s *Subscription) wait(ctx context.Context) error {
+	select {
+	case <-s.wake:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// read takes the next matches from the recent messages, or else from the store.
+func (s *Subscription) read(ctx context.Context, through int64) (Batch, error) {
+	sc := s.scan
+	if sc.ready == nil {
+		if recs, reached, ok := sc.m.tail.recent.matches(sc.filter, span{sc.seq, through}); ok {
+			sc.seq, sc.forgiving = reached, false
+			return Batch{m: sc.m, recs: dropExpired(recs, sc.known), shared: true}, nil
+		}
+	}
+	recs, err := sc.next(ctx, through)
+	return Batch{m: sc.m, recs: recs}, err
+}
+
+// skipToSpan moves the position over messages that are known not to match, and
+// returns where the unread spans end, if there are any.
+func (s *Subscription) skipToSpan() (through int64, ok bool) {
+	sc := s.scan
+	head := sc.m.tail.head.Load() // before the spans: the tail notes matches first
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	read := 0
+	for read < len(s.spans) && s.spans[read].through <= sc.seq {
+		read++
+	}
+	s.spans = append(s.spans[:0], s.spans[read:]...)
+	if len(s.spans) == 0 {
+		if s.err.Load() == nil { // once it has ended, the tail notes nothing
+			sc.seq = max(sc.seq, head)
+		}
+		return 0, false
+	}
+	sc.seq = max(sc.seq, s.spans[0].after)
+	// Spans that lie close together are cheaper to read as one.
+	through = s.spans[0].through
+	for _, next := range s.spans[1:] {
+		if next.after-through > firstPageRecords {
+			break
+		}
+		through = next.through
+	}
+	return through, true
+}
+
+// note records that a span, beyond all earlier ones, may hold matches. It
+// reports whether the subscription had nothing to read before.
+func (s *Subscription) note(sp span) (wasIdle bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := len(s.spans)
+	if n > 0 && (n == maxSpans || s.spans[n-1].through >= sp.after) {
+		s.spans[n-1].through = max(s.spans[n-1].through, sp.through)
+	} else {
+		s.spans = append(s.spans, sp)
+	}
+	return n == 0
+}
+
+// deliver hands each match to yield until that declines or the subscription
+// ends. It calls progress whenever all matches up to its position have been handled.
+func (s *Subscription) deliver(ctx context.Context, yield func(Message) bool, progress func()) error {
+	ended := func() error { return s.ended(ctx) }
+	for {
+		batch, err := s.Poll(ctx)
+		if err != nil {
+			return err
+		}
+		if more, err := batch.each(ended, yield); !more {
+			return err
+		}
+		progress()
+		if batch.Len() == 0 {
+			if err := s.wait(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Batch is a run of matching messages, oldest first, each unpacked on demand.
+type Batch struct {
+	m      *Manager
+	recs   []Record
+	shared bool // other subscriptions hold the same payloads
+}
+
+// Len returns the number of messages.
+func (b Batch) Len() int { return len(b.recs) }
+
+// Seq returns the Seq of message i without unpacking it.
+func (b Batch) Seq(i int) int64 { return b.recs[i].Seq }
+
+// Message returns message i, which the caller may change. It fails only if the
+// payload cannot be decompressed.
+func (b Batch) Message(i int) (Message, error) { return b.m.decode(&b.recs[i], b.shared) }
+
+// each yields the messages while ended returns nil, and reports whether all were taken.
+func (b Batch) each(ended func() error, yield func(Message) bool) (bool, error) {
+	for i := range b.recs {
+		if err := ended(); err != nil {
+			return false, err
+		}
+		msg, err := b.Message(i)
+		if err != nil || !yield(msg) {
+			return false, err
+		}
+	}
+	return true, nil
+}

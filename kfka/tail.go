@@ -1,0 +1,301 @@
+package kfka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/watermark"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+const (
+	// The pause between polls is a tenth of the time since another process last
+	// published, within these bounds.
+	fastestPoll = 5 * time.Millisecond
+	slowestPoll = 100 * time.Millisecond
+	pollTimeout = 30 * time.Second
+
+	// Local commits beyond this backlog are dropped, and read back from the store.
+	offerCount = 1024
+	offerBytes = 32 << 20
+)
+
+// tail follows the end of the log for all subscriptions of a Manager: it is the
+// only poller, and it rests while there are none.
+//
+// Seqs have no holes and become visible in order, so "everything after head" is
+// a complete question, and no gap ever has to be waited out.
+type tail struct {
+	store  MessageStore
+	logger *slog.Logger
+	recent recent
+
+	offers  chan offer
+	offered atomic.Int64 // bytes in offers
+	poke    signal
+	active  atomic.Bool
+
+	mu     sync.Mutex
+	head   watermark.Mark // matches up to it have been noted; stored under mu
+	logID  string
+	index  index
+	closed bool
+}
+
+// offer is a local commit.
+type offer struct {
+	recs       []Record
+	bytes      int64
+	headBefore int64 // the tail's head before the commit began
+}
+
+func newTail(store MessageStore, logger *slog.Logger) *tail {
+	return &tail{store: store, logger: logger, offers: make(chan offer, offerCount), poke: newSignal(), index: newIndex()}
+}
+
+func (t *tail) subscribe(s *scan) (*Subscription, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return nil, ErrClosed
+	}
+	if t.logID != s.opened.LogID {
+		t.endAll(sameLog(s.opened, t.logID, 0))
+	}
+	if t.index.empty() {
+		t.logID = s.opened.LogID
+		t.head.Store(s.opened.Head)
+		t.active.Store(true)
+		t.poke.raise()
+	} else if t.head.Load() < s.opened.Head {
+		t.poke.raise()
+	}
+	sub := &Subscription{scan: s, wake: newSignal()}
+	sub.note(span{s.seq, max(t.head.Load(), s.opened.Head)})
+	t.index.add(sub)
+	return sub, nil
+}
+
+func (t *tail) unsubscribe(sub *Subscription, reason error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.end(sub, reason)
+}
+
+func (t *tail) end(sub *Subscription, reason error) {
+	if !sub.err.CompareAndSwap(nil, &reason) {
+		return
+	}
+	sub.wake.raise()
+	if t.index.remove(sub); t.index.empty() {
+		t.active.Store(false)
+		t.recent.clear()
+	}
+}
+
+func (t *tail) endAll(reason error) {
+	for sub := range t.index.all {
+		t.end(sub, reason)
+	}
+}
+
+func (t *tail) fail(reason error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.endAll(reason)
+}
+
+func (t *tail) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	t.endAll(ErrClosed)
+}
+
+// reach waits until the tail has seen seq. It needs a subscription to be open.
+func (t *tail) reach(ctx context.Context, seq int64) error {
+	if t.head.Load() < seq {
+		t.poke.raise()
+	}
+	return t.head.Wait(ctx, seq)
+}
+
+// seen returns a Seq that the log is known to have reached, or 0.
+func (t *tail) seen() int64 {
+	if !t.active.Load() {
+		return 0
+	}
+	return t.head.Load()
+}
+
+// offer hands over a local commit, which saves reading it back. It never waits.
+func (t *tail) offer(recs []Record, headBefore int64) {
+	if !t.active.Load() {
+		return
+	}
+	if t.offered.Load() < offerBytes && len(t.offers) < offerCount { // there is one sender
+		o := offer{recs: recs, bytes: int64(footprint(recs)), headBefore: headBefore}
+		t.offered.Add(o.bytes)
+		t.offers <- o
+		return
+	}
+	t.poke.raise()
+}
+
+func (t *tail) run(ctx context.Context) {
+	timer := time.NewTimer(slowestPoll)
+	defer timer.Stop()
+	var lastNews time.Time
+	limit, failures := firstPageRecords, 0
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case o := <-t.offers:
+			if t.accept(o) {
+				continue
+			}
+		case <-t.poke:
+		case <-timer.C:
+		}
+		for range len(t.offers) {
+			t.accept(<-t.offers)
+		}
+		if !t.active.Load() {
+			continue
+		}
+		news, err := t.poll(ctx, &limit)
+		if news {
+			lastNews = time.Now()
+		}
+		pause := min(max(time.Since(lastNews)/10, fastestPoll), slowestPoll)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			failures = 0
+		case errors.Is(err, ErrBeyondHead), errors.Is(err, ErrClosed):
+			t.fail(err)
+		default:
+			if failures == 0 {
+				t.logger.Warn("kfka: cannot reach the log, and keeps trying", "error", err)
+			}
+			pause = max(pause, retry.Database.Delay(failures))
+			failures++
+		}
+		timer.Reset(pause)
+	}
+}
+
+// accept reports false if messages of another process must be read first.
+func (t *tail) accept(o offer) bool {
+	t.offered.Add(-o.bytes)
+	if first := o.recs[0].Seq; first <= o.headBefore {
+		t.fail(fmt.Errorf("%w: the log had reached seq %d, and now gave out %d", ErrBeyondHead, o.headBefore, first))
+		return true
+	}
+	return t.advance(o.recs)
+}
+
+// poll reads what has been appended since the head, and reports whether there was any.
+func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	t.mu.Lock()
+	logID, head := t.logID, t.head.Load()
+	t.mu.Unlock()
+	st, err := t.store.State(ctx)
+	if err != nil {
+		return false, err
+	}
+	if err := sameLog(st, logID, head); err != nil {
+		return false, err
+	}
+	for range len(t.offers) {
+		t.accept(<-t.offers)
+	}
+	// Each subscription finds out for itself whether what expired concerns it.
+	t.skip(highestFloor(st.Horizon, predicate.All()))
+	if head = t.head.Load(); head >= st.Head {
+		return false, nil
+	}
+	page, err := t.store.Read(ctx, Query{After: head, Through: st.Head, MaxRecords: *limit, MaxBytes: pageBytes})
+	if err != nil {
+		return false, err
+	}
+	*limit = nextLimit(*limit, page.Records)
+	// A hole is a row evicted just now; the next poll sees the horizon that explains it.
+	whole := 0
+	for whole < len(page.Records) && page.Records[whole].Seq == head+1+int64(whole) {
+		whole++
+	}
+	if whole == 0 {
+		return true, t.passHole(ctx, page)
+	}
+	t.advance(page.Records[:whole])
+	if t.head.Load() < st.Head {
+		t.poke.raise()
+	}
+	return true, nil
+}
+
+// passHole goes on after rows that were missing directly behind the head. That
+// is eviction, or someone's DELETE, which must not stop delivery for ever.
+func (t *tail) passHole(ctx context.Context, page Page) error {
+	through := page.Rest.After
+	if len(page.Records) > 0 {
+		through = page.Records[0].Seq - 1
+	}
+	st, err := t.store.State(ctx)
+	if err != nil || st.Head < through {
+		return err
+	}
+	if floor := highestFloor(st.Horizon, predicate.All()); floor < through {
+		t.logger.Error("kfka: rows are missing that retention did not evict", "after", max(floor, t.head.Load()), "through", through)
+	}
+	t.skip(through)
+	t.poke.raise()
+	return nil
+}
+
+// advance notes recs, which are consecutive, with the subscriptions that they
+// match. It reports false if they do not connect to the head.
+func (t *tail) advance(recs []Record) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	known := t.head.Load() + 1 - recs[0].Seq
+	if t.index.empty() || known >= int64(len(recs)) {
+		return true
+	}
+	if known < 0 {
+		return false
+	}
+	recs = recs[known:]
+	t.recent.add(recs)
+	idle := t.index.note(recs)
+	t.head.Store(recs[len(recs)-1].Seq)
+	for _, sub := range idle {
+		sub.wake.raise()
+	}
+	return true
+}
+
+// skip moves the head over messages that the tail will not see.
+func (t *tail) skip(through int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	head := t.head.Load()
+	if through <= head {
+		return
+	}
+	t.recent.clear()
+	for sub := range t.index.all {
+		sub.note(span{head, through})
+		sub.wake.raise()
+	}
+	t.head.Store(through)
+}

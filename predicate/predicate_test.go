@@ -1,0 +1,101 @@
+package predicate_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kfka-go/eventlog/internal/testgen"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+func match(p predicate.Predicate, f testgen.Fields) bool {
+	return p.Match(f.Topic, f.Type, func(name string) (string, bool) {
+		value, ok := f.Properties[name]
+		return value, ok
+	})
+}
+
+func hasKey(f testgen.Fields, k predicate.Key) bool {
+	value, ok := f.Properties[k.Name]
+	return map[predicate.Field]bool{
+		predicate.FieldTopic:       f.Topic == k.Value,
+		predicate.FieldTopicPrefix: strings.HasPrefix(f.Topic, k.Value),
+		predicate.FieldType:        f.Type == k.Value,
+		predicate.FieldProperty:    ok && value == k.Value,
+	}[k.Field]
+}
+
+func TestFiltersMeanWhatTheySay(t *testing.T) {
+	g := testgen.New(1)
+	for range 2000 {
+		filter := g.Filter(4)
+		keys := filter.Keys(func(predicate.Key) int { return g.IntN(8) - 1 })
+		for range 20 {
+			f := g.Fields()
+			want := filter.Wants(f)
+			if match(filter.Predicate, f) != want {
+				t.Fatalf("%v on %+v: want %v", filter.Predicate, f, want)
+			}
+			keyed := keys == nil || slices.ContainsFunc(keys, func(k predicate.Key) bool { return hasKey(f, k) })
+			if want && (!keyed || !filter.AllowsTopic(f.Topic)) {
+				t.Fatalf("%v matches %+v, which its keys %v or its topics leave out", filter.Predicate, f, keys)
+			}
+		}
+	}
+}
+
+func TestPredicatesAreImmutable(t *testing.T) {
+	topics := []string{"b", "a"}
+	base := predicate.Topic(topics...).Type("x").Type("x", "y")
+	one, two := base.Property("k", "1"), base.Property("k", "2").Rewind(1)
+	topics[0] = "changed"
+	base.Conditions()[0].Values()[0] = "changed"
+	const common = `topic "a"|"b" and type "x" and type "x"|"y"`
+	got := []string{base.String(), one.String(), two.String()}
+	if want := []string{common, `property "k" "1" and ` + common, `property "k" "2" and ` + common}; !slices.Equal(got, want) || base.Start().Kind != predicate.Live {
+		t.Fatalf("got %q", got)
+	}
+}
+
+func TestMistakesAreNamedAndMatchNothing(t *testing.T) {
+	all, deep, many := predicate.All(), predicate.Topic("t"), make([]string, predicate.MaxValues+1)
+	for i := range many {
+		many[i] = fmt.Sprint(i)
+	}
+	for range predicate.MaxDepth + 1 {
+		deep = predicate.Any(deep.Type(""), predicate.Topic("u"))
+	}
+	for cause, p := range map[string]predicate.Predicate{
+		"topic needs at least one":     predicate.Topic(),
+		"topic is empty":               predicate.Topic(""),
+		"256 bytes, over the limit":    predicate.Topic(strings.Repeat("x", 256)).Type("").FromStart(),
+		"control character":            all.Type("a\n"),
+		"not valid UTF-8":              predicate.TopicPrefix("\xff"),
+		"property name is empty":       all.Property("", "v"),
+		`property "k" needs at least`:  predicate.Any(all, all.Property("k")),
+		"rewind is -1":                 all.Rewind(-1),
+		"after is -2":                  all.And(all.After(-2)),
+		"last seen ID is empty":        all.LastSeenID(""),
+		"no branch":                    predicate.Any(),
+		"branch of Any has a start":    predicate.Any(all.FromStart()),
+		"both sides of And":            all.FromStart().And(all.Rewind(1)),
+		"10001 values, over the limit": predicate.Topic(many...),
+		"nested 17 deep":               deep,
+	} {
+		if err := p.Err(); !errors.Is(err, predicate.ErrInvalid) || !strings.Contains(err.Error(), cause) || match(p, testgen.Fields{Topic: "t"}) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
+}
+
+func Example() {
+	mine := predicate.Any(
+		predicate.Topic("chat").Property("userId", "123"),
+		predicate.TopicPrefix("news."),
+	).Rewind(100)
+	fmt.Println(mine)
+	// Output: (property "userId" "123" and topic "chat" or topic prefix "news.")
+}

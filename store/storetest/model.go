@@ -1,0 +1,219 @@
+package storetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/internal/testgen"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+func agreesWithModel(f fixture) {
+	for seed := range uint64(8) {
+		f.Run(fmt.Sprint("seed", seed), func(t *testing.T) { runModel(newFixture(t, f.newLog), seed) })
+	}
+}
+
+// model is a log as a slice, beside the real one.
+type model struct {
+	fixture
+	testgen.Gen
+	store    kfka.MessageStore
+	managers [2]Log
+	rows     []modelRow
+	ownAge   map[string]bool // topics that have had an age of their own
+	watchers []watcher
+}
+
+type modelRow struct {
+	kfka.Message
+	appendedAfter time.Time // and every earlier batch before
+	expired       bool
+	// blurred marks an expiry that the log need not tell from those of other topics.
+	blurred bool
+}
+
+type watcher struct {
+	*Inbox
+	filter testgen.Filter
+	want   []kfka.Message
+}
+
+func runModel(f fixture, seed uint64) {
+	m := &model{fixture: f, Gen: testgen.New(seed), store: f.open(), managers: [2]Log{f.manager(), f.manager()}, ownAge: map[string]bool{}}
+	for range 120 {
+		switch step := m.IntN(20); {
+		case step < 6 || len(m.rows) == 0:
+			m.publish()
+		case step < 8:
+			m.evict()
+		case step < 10:
+			m.pageBack()
+		default:
+			m.read()
+		}
+	}
+	m.checkWatchers()
+}
+
+func (m *model) anyManager() Log { return m.managers[m.IntN(2)] }
+
+func wants(filter testgen.Filter, msg kfka.Message) bool {
+	return filter.Wants(testgen.Fields{Topic: msg.Topic, Type: msg.Type, Properties: msg.Properties})
+}
+
+func (m *model) publish() {
+	batch := make([]kfka.Message, 1+m.IntN(40))
+	for i := range batch {
+		fields := m.Fields()
+		batch[i] = kfka.Message{Topic: fields.Topic, Type: fields.Type, Properties: fields.Properties, Payload: m.Bytes(20)}
+	}
+	start := laterThanTip(m.fixture, m.store)
+	for _, msg := range m.anyManager().Put(batch...) {
+		Equal(m, "seq", msg.Seq, int64(len(m.rows)+1))
+		m.rows = append(m.rows, modelRow{Message: msg, appendedAfter: start})
+		for i := range m.watchers {
+			if w := &m.watchers[i]; wants(w.filter, msg) {
+				w.want = append(w.want, msg)
+			}
+		}
+	}
+}
+
+func (m *model) live(filter testgen.Filter, keep func(modelRow) bool) (msgs []kfka.Message) {
+	for _, r := range m.rows {
+		if !r.expired && wants(filter, r.Message) && keep(r) {
+			msgs = append(msgs, r.Message)
+		}
+	}
+	return msgs
+}
+
+func lastN(msgs []kfka.Message, n int) []kfka.Message { return msgs[max(0, len(msgs)-n):] }
+
+func (m *model) pageBack() {
+	filter, before, limit := m.Filter(2), int64(1+m.IntN(len(m.rows)+1)), 1+m.IntN(60)
+	log := m.anyManager()
+	got, err := log.ReadBefore(log.Ctx, filter.Predicate, before, limit)
+	Check(m, err)
+	wantMessages(m.fixture, got, lastN(m.live(filter, func(r modelRow) bool { return r.Seq < before }), limit))
+}
+
+// read checks one filter from one start position, and leaves a listener on it.
+func (m *model) read() {
+	filter, from := m.Filter(2), m.rows[m.IntN(len(m.rows))]
+	p, want := filter.FromStart(), m.live(filter, func(modelRow) bool { return true })
+	exact := false
+	switch m.IntN(5) {
+	case 0:
+		n := m.IntN(50)
+		p, want = p.Rewind(n), lastN(want, n)
+	case 1:
+		p, want = p.Since(from.appendedAfter), m.live(filter, func(r modelRow) bool { return !r.appendedAfter.Before(from.appendedAfter) })
+	case 2, 3:
+		if p, exact = p.After(from.Seq), true; !from.expired && m.IntN(2) == 0 {
+			p = p.LastSeenID(from.ID)
+		}
+		want = m.live(filter, func(r modelRow) bool { return r.Seq > from.Seq })
+	}
+	log := m.anyManager()
+	got, err := Collect(log.Read(log.Ctx, p))
+	missed := func(test func(modelRow) bool) bool {
+		return exact && slices.ContainsFunc(m.rows[from.Seq:], func(r modelRow) bool { return r.expired && test(r) })
+	}
+	if errors.Is(err, kfka.ErrHistoryLost) && missed(func(r modelRow) bool { return r.blurred || filter.AllowsTopic(r.Topic) }) {
+		return
+	}
+	if err != nil || missed(func(r modelRow) bool { return wants(filter, r.Message) }) {
+		m.Fatalf("%v from %+v: got error %v", p, p.Start(), err)
+	}
+	if !slices.Equal(Seqs(got), Seqs(want)) {
+		m.Errorf("%v from %+v", p, p.Start())
+	}
+	wantMessages(m.fixture, got, want)
+	m.watchers = append(m.watchers, watcher{log.Listen(p), filter, slices.Clone(want)})
+}
+
+func (m *model) checkWatchers() {
+	for _, w := range m.watchers {
+		wantMessages(m.fixture, w.Messages(), w.want)
+	}
+}
+
+// stoppedClock is a store at a chosen time.
+type stoppedClock struct {
+	kfka.MessageStore
+	now time.Time
+}
+
+func (s stoppedClock) State(ctx context.Context) (evict.State, error) {
+	st, err := s.MessageStore.State(ctx)
+	st.Now = s.now
+	return st, err
+}
+
+func (r modelRow) size() int64 {
+	return int64(len(r.ID) + len(r.Topic) + len(r.Type) + len(props.Encode(r.Properties)) + len(r.Payload))
+}
+
+func (m *model) stats() kfka.Stats {
+	stats := kfka.Stats{LastSeq: int64(len(m.rows))}
+	for _, r := range slices.Backward(m.rows) {
+		if !r.expired {
+			stats.Count, stats.Bytes, stats.FirstSeq = stats.Count+1, stats.Bytes+r.size(), r.Seq
+		}
+	}
+	return stats
+}
+
+// evict applies a random policy, at a time when an hour's age reaches a random batch.
+func (m *model) evict() {
+	m.checkWatchers() // so that none is overtaken
+	ages := []time.Duration{0, time.Hour}
+	stats, cutoff := m.stats(), m.rows[m.IntN(len(m.rows))].appendedAfter
+	policy := evict.Policy{
+		MaxAge:      ages[m.IntN(3)/2],
+		TopicMaxAge: map[string]time.Duration{m.Pick(testgen.Topics): ages[m.IntN(2)], m.Pick(testgen.Topics): time.Hour},
+		MaxCount:    int64(m.IntN(3)/2) * m.Int64N(stats.Count+1),
+		MaxBytes:    int64(m.IntN(3)/2) * m.Int64N(stats.Bytes+1),
+	}
+	for topic := range policy.TopicMaxAge {
+		m.ownAge[topic] = true
+	}
+	expire := func(r *modelRow) { r.expired, r.blurred = true, !m.ownAge[r.Topic] }
+	for i := range m.rows {
+		r := &m.rows[i]
+		age, own := policy.TopicMaxAge[r.Topic]
+		if !own {
+			age = policy.MaxAge
+		}
+		if !r.expired && age > 0 && r.appendedAfter.Before(cutoff) {
+			expire(r)
+		}
+	}
+	left := m.stats()
+	for i := range m.rows {
+		if r := &m.rows[i]; !r.expired && (policy.MaxCount > 0 && left.Count > policy.MaxCount || policy.MaxBytes > 0 && left.Bytes > policy.MaxBytes) {
+			expire(r)
+			left.Count, left.Bytes = left.Count-1, left.Bytes-r.size()
+		}
+	}
+
+	evictor, err := evict.New(stoppedClock{m.store, cutoff.Add(time.Hour - time.Microsecond)}, policy)
+	Check(m, err)
+	if _, err = evictor.Expire(m.Context()); err == nil && m.IntN(2) == 0 { // otherwise the rows stay, hidden
+		_, err = evictor.Sweep(m.Context())
+		rows, listErr := m.store.Entries(m.Context(), "", 0, int64(len(m.rows)), len(m.rows))
+		Check(m, listErr)
+		Equal(m, "rows left", int64(len(rows)), m.stats().Count)
+	}
+	Check(m, err)
+	Equal(m, "stats", m.anyManager().Figures(), m.stats())
+}

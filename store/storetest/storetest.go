@@ -1,0 +1,75 @@
+// Package storetest is the conformance suite that every kfka.MessageStore passes.
+// It drives a store through a Manager, as a program would.
+package storetest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/testgen"
+	"github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// NewLog creates an empty log for one test. Each call of open returns another
+// store on that log, as another process would have. Both clean up through t.
+type NewLog func(t *testing.T) (open func() kfka.MessageStore)
+
+// IndexedProperties are properties that the suite uses. If a store can index
+// properties, run the suite with these indexed; it uses others too.
+func IndexedProperties() []string {
+	return []string{"userId", testgen.Names[0], testgen.Names[3], testgen.Names[5]}
+}
+
+// Run runs the suite. With -short it leaves out the tests that move much data.
+func Run(t *testing.T, newLog NewLog) {
+	t.Helper()
+	tests := [][]test{publishTests, readTests, listenerTests, retentionTests, {{"AgreesWithModel", agreesWithModel}}}
+	if !testing.Short() {
+		tests = append(tests, volumeTests)
+	}
+	for _, group := range tests {
+		for _, test := range group {
+			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, newLog)) })
+		}
+	}
+}
+
+// RunQuick runs the part of the suite that shows whether a store's settings,
+// such as a connection's character set, change its behaviour.
+func RunQuick(t *testing.T, newLog NewLog) {
+	t.Helper()
+	for _, test := range publishTests {
+		t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, newLog)) })
+	}
+	t.Run("AgreesWithModel", func(t *testing.T) { runModel(newFixture(t, newLog), 1) })
+}
+
+type test struct {
+	name string
+	run  func(fixture)
+}
+
+type fixture struct {
+	*testing.T
+	newLog NewLog
+	open   func() kfka.MessageStore
+}
+
+func newFixture(t *testing.T, newLog NewLog) fixture {
+	t.Helper()
+	return fixture{T: t, newLog: newLog, open: newLog(t)}
+}
+
+func (f fixture) manager(opts ...kfka.Option) testlog.Log {
+	f.Helper()
+	return testlog.New(f, f.open(), opts...)
+}
+
+// retaining returns a Manager that evicts only when asked.
+func (f fixture) retaining(policy evict.Policy) testlog.Log {
+	f.Helper()
+	policy.Interval = time.Hour
+	return f.manager(kfka.WithRetention(policy))
+}
