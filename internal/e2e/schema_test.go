@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+func openError(t *testing.T, l testdb.Log, opts ...dburl.Option) error {
+	t.Helper()
+	_, err := dburl.Open(Context(t), l.Address, append(opts, dburl.WithLog(l.Name))...)
+	return err
+}
+
+func TestPrintedSchemaServesWithMigrationsOff(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		off, indexed := dburl.WithoutMigrations(), dburl.WithIndexedProperties("userId")
+		WantError(t, openError(t, l, off), migrations.ErrSchemaMissing)
+
+		script, err := dburl.Schema(l.Dialect, dburl.WithLog(l.Name), indexed)
+		Check(t, err)
+		db := l.DB(t)
+		for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
+			testdb.Exec(t, db, statement)
+		}
+		WantSeqs(t, New(t, l.Open(t, off, indexed)).PutOn("t"), 1)
+		WantError(t, openError(t, l, off, dburl.WithIndexedProperties("other")), migrations.ErrSchemaMissing)
+	})
+}
+
+func TestNewerSchemaIsRefused(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		l.Open(t)
+		testdb.Exec(t, l.DB(t), "UPDATE "+l.Table("head")+" SET schema_version = 99")
+		err := openError(t, l)
+		WantError(t, err, migrations.ErrSchemaTooNew)
+		Equal(t, "it names the table and the version", strings.Contains(err.Error(), l.Table("head")+" has version 99"), true)
+	})
+}
+
+func TestIndexCanBeAddedToALogWithData(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		user := func(id string) kfka.Message {
+			return kfka.Message{Topic: "t", Properties: map[string]string{"userId": id, "userid": "x"}}
+		}
+		old := l.Manager(t)
+		old.Put(user("1"))
+		old.Put(user("2"))
+		m := New(t, l.Open(t, dburl.WithIndexedProperties("userId", "userid")))
+		old.Put(user("1")) // from a process that knows nothing of the index
+		WantSeqs(t, m.History(predicate.All().Property("userId", "1")), 1, 3)
+		WantSeqs(t, m.History(predicate.All().Property("userid", "x")), 1, 2, 3)
+	})
+}
+
+func TestNamedLogsShareNothing(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		second := l
+		second.Name += "_head"
+		db := l.DB(t)
+		t.Cleanup(func() { second.Drop(t, db) })
+		a, b := l.Manager(t), second.Manager(t)
+		a.Put(kfka.Message{ID: "same", Topic: "a"})
+		WantSeqs(t, b.Put(kfka.Message{ID: "same", Topic: "b"}), 1)
+		Check(t, a.Clear(a.Ctx))
+		WantSeqs(t, b.History(predicate.All()), 1)
+
+		l.Name = "x; DROP TABLE y"
+		Equal(t, "a bad name is refused", strings.Contains(openError(t, l).Error(), "log name"), true)
+	})
+}
+
+func TestTableIsReadable(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		l.Manager(t).Put(kfka.Message{ID: "1", Topic: "chat", Type: "said", Properties: map[string]string{"user": "Zoë"}, Payload: []byte("hi")})
+		var row [5]string
+		err := l.DB(t).QueryRowContext(t.Context(), "SELECT id, topic, type, properties, payload FROM "+l.Table("messages")).
+			Scan(&row[0], &row[1], &row[2], &row[3], &row[4])
+		Check(t, err)
+		Equal(t, "row", row, [5]string{"1", "chat", "said", `{"user":"Zoë"}`, "hi"})
+	})
+}
+
+func TestRecreatedLogEndsItsListeners(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		m := l.Manager(t)
+		in := m.Listen(predicate.All())
+		m.PutOn("t")
+		WantSeqs(t, in.Messages(), 1)
+		l.Drop(t, l.DB(t))
+		l.Manager(t).PutOn("t", "t", "t")
+		<-in.Done()
+		WantError(t, in.Err(), kfka.ErrBeyondHead)
+	})
+}

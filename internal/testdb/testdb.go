@@ -1,0 +1,134 @@
+// Package testdb gives tests real databases, with a log of their own in each.
+package testdb
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+)
+
+// Main runs a package's tests, stops the servers that they started, and fails
+// if a goroutine is left.
+func Main(m *testing.M) {
+	code := m.Run()
+	if !stopServers() && code == 0 {
+		code = 1
+	}
+	// The HTTP client that talks to Docker keeps idle connections.
+	docker := []goleak.Option{
+		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
+		goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
+		goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1"),
+	}
+	if err := goleak.Find(docker...); err != nil && code == 0 {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// Log is the place of one log, which does not exist until it is opened.
+type Log struct {
+	Dialect migrations.Dialect
+	Address string
+	Name    string
+}
+
+// SQLite returns a log in a new file.
+func SQLite(t testing.TB) Log {
+	return Log{Dialect: migrations.SQLite, Address: filepath.Join(t.TempDir(), "log.db"), Name: "test"}
+}
+
+// MySQL returns a log on the MySQL or MariaDB server under test.
+func MySQL(t testing.TB) Log { return onServer(t, migrations.MySQL, mysqlServer) }
+
+func onServer(t testing.TB, dialect migrations.Dialect, s *server) Log {
+	t.Helper()
+	l := Log{Dialect: dialect, Address: s.address(t), Name: "t" + strings.ToLower(rand.Text()[:12])}
+	db := l.DB(t)
+	t.Cleanup(func() { l.Drop(t, db) })
+	return l
+}
+
+// Each runs test once for each SQL database.
+func Each(t *testing.T, test func(t *testing.T, log Log)) {
+	t.Helper()
+	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
+	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
+}
+
+// Table returns the full name of one of the log's tables.
+func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffix }
+
+// Drop removes the log's tables.
+func (l Log) Drop(t testing.TB, db *sql.DB) {
+	t.Helper()
+	for _, table := range []string{"messages", "head"} {
+		if _, err := db.ExecContext(context.Background(), "DROP TABLE IF EXISTS "+l.Table(table)); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// Open returns a store that is closed with the test.
+func (l Log) Open(t testing.TB, opts ...dburl.Option) dburl.Store {
+	t.Helper()
+	store, err := dburl.Open(testlog.Context(t), l.Address, append(opts, dburl.WithLog(l.Name))...)
+	testlog.Check(t, err)
+	t.Cleanup(func() { testlog.Check(t, store.Close()) })
+	return store
+}
+
+// Manager returns a Manager on a store of its own, as another process would have.
+func (l Log) Manager(t testing.TB, opts ...kfka.Option) testlog.Log {
+	t.Helper()
+	return testlog.New(t, l.Open(t), opts...)
+}
+
+// With returns the log with driver parameters added to its address.
+func (l Log) With(params string) Log {
+	if strings.Contains(l.Address, "?") {
+		l.Address += "&" + params
+	} else {
+		l.Address += "?" + params
+	}
+	return l
+}
+
+// DB returns a plain pool on the log's database, which is closed with the test.
+func (l Log) DB(t testing.TB) *sql.DB {
+	t.Helper()
+	if l.Dialect == migrations.SQLite && !strings.Contains(l.Address, "?") {
+		l = l.With("_pragma=busy_timeout(60000)")
+	}
+	db, err := sql.Open(string(l.Dialect), l.Address)
+	testlog.Check(t, err)
+	t.Cleanup(func() { testlog.Check(t, db.Close()) })
+	return db
+}
+
+// Exec runs a statement.
+func Exec(t testing.TB, db *sql.DB, statement string) {
+	t.Helper()
+	_, err := db.ExecContext(testlog.Context(t), statement)
+	testlog.Check(t, err)
+}
+
+// Number returns the result of a query for one number.
+func Number(t testing.TB, db *sql.DB, query string) (n int64) {
+	t.Helper()
+	testlog.Check(t, db.QueryRowContext(testlog.Context(t), query).Scan(&n))
+	return n
+}

@@ -1,0 +1,97 @@
+// Package sqlstore is the SQL store that every dialect shares.
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"time"
+
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+)
+
+// Querier is a pool, a connection or a transaction.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Syntax is the SQL text that differs between databases.
+type Syntax interface {
+	Dialect() migrations.Dialect
+	// Text returns s as an argument that is stored and compared byte for byte.
+	Text(s string) any
+	// Now is the database's clock in Unix microseconds, or "" if it is this host's.
+	Now() string
+	// Property is an expression for a property's escaped value, or NULL without it.
+	Property(name string) string
+	// IndexKey returns what a property's index is on, and the argument that finds
+	// an escaped value there. The index may also return longer values.
+	IndexKey(ix Index, escaped string) (expression string, arg any)
+	// CreateIndex returns the statement that adds ix.
+	CreateIndex(t Tables, ix Index) string
+	// ListIndexes returns a query for the names of the indexes on the messages table.
+	ListIndexes(t Tables) string
+	// UseIndex follows a table's name to force an index; "" means the primary key.
+	UseIndex(name string) string
+}
+
+// Engine is how one database runs statements. A function given to it may be
+// called again if the database asks for that, after a rollback.
+type Engine interface {
+	Syntax
+	// Read runs queries that see everything committed before the call.
+	Read(ctx context.Context, fn func(Querier) error) error
+	// Write runs one statement, and commits it durably.
+	Write(ctx context.Context, fn func(Querier) error) error
+	// Prepare is called once the tables exist.
+	Prepare(ctx context.Context) error
+	// Append is [kfka.MessageStore.Append], with the driver's errors.
+	Append(ctx context.Context, recs []kfka.Record) (first int64, err error)
+	// Classify says what a driver's error means.
+	Classify(err error) Fault
+	// Close releases what the engine opened itself.
+	Close() error
+}
+
+// Fault is the meaning of a database error.
+type Fault uint8
+
+// The faults. After all but Interrupted, nothing was written.
+const (
+	Refused     Fault = iota // for good
+	Duplicate                // of a unique key
+	Passing                  // another attempt may succeed
+	Interrupted              // the answer was lost, so a write may have been committed
+	NoTable
+	Exists // the column, index or table that DDL wanted to add
+)
+
+// Tables names the tables of one log.
+type Tables struct{ Messages, Head string }
+
+// Columns are those of the messages table, in the order that a row is inserted:
+// three that depend on the row before, then those of [AppendArgs].
+const Columns = "(seq, appended_us, total_size, size, id, topic, type, time_us, encoding, properties, payload)"
+
+// OwnColumns is the number of values that [AppendArgs] adds.
+const OwnColumns = 8
+
+// AppendArgs adds the values of a row that come from the record alone.
+func AppendArgs(args []any, s Syntax, r *kfka.Record) []any {
+	payload := r.Payload
+	if payload == nil {
+		payload = []byte{} // drivers send nil as NULL
+	}
+	return append(args, int64(r.Size()), s.Text(r.ID), s.Text(r.Topic), s.Text(r.Type), r.Time.UnixMicro(),
+		s.Text(r.Encoding), s.Text(r.Properties), payload)
+}
+
+// Discard closes conn instead of letting it go back to its pool.
+func Discard(conn *sql.Conn) {
+	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+}
+
+func fromMicros(us int64) time.Time { return time.UnixMicro(us).UTC() }

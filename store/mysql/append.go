@@ -1,0 +1,166 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+const (
+	statementRows  = 4000 // 10 placeholders each, of 65,535
+	statementBytes = 8 << 20
+	rowOverhead    = 256 // bytes of SQL text around a row's values
+)
+
+// Append is one INSERT, and so one round trip and one commit, unless the batch
+// is too large for a statement.
+func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, err error) {
+	chunks, err := e.split(recs)
+	if err != nil {
+		return 0, err
+	}
+	if len(chunks) > 1 || e.explicit {
+		err = e.transact(ctx, func(tx *sql.Tx) error {
+			first, err = e.insertChunks(ctx, tx, chunks)
+			return err
+		})
+		return first, err
+	}
+	stmt, err := e.inserts.get(ctx, e, len(recs))
+	if err != nil {
+		return 0, err
+	}
+	if stmt == nil {
+		return e.insertChunks(ctx, e.writer, chunks)
+	}
+	return firstSeq(stmt.ExecContext(ctx, e.insertArgs(recs)...))
+}
+
+func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, chunks [][]kfka.Record) (first int64, err error) {
+	for i, chunk := range chunks {
+		seq, err := firstSeq(q.ExecContext(ctx, e.insertText(len(chunk)), e.insertArgs(chunk)...))
+		if err != nil {
+			return 0, err
+		}
+		if i == 0 {
+			first = seq
+		}
+	}
+	return first, nil
+}
+
+// insertText returns the statement that appends n rows.
+//
+// Its first value locks the head row and then reads the tip: the later of the
+// last message and the head row's copy of it. The lock lasts until the commit,
+// so Seqs become visible in order, which AUTO_INCREMENT cannot promise. Should two
+// writers ever read the same tip, as on two nodes of a cluster, the primary key
+// fails one of them.
+//
+// Advancing a counter first, in a transaction, takes four round trips. Three of
+// them hold the lock, and a client that freezes between them holds up everyone.
+func (e *engine) insertText(n int) string {
+	own := strings.Repeat(",?", sqlstore.OwnColumns) + ")"
+	tip := fmt.Sprintf("SELECT seq + 0 * (@kfka_time := GREATEST(appended_us, %s)) + 0 * (@kfka_size := total_size) FROM ("+
+		"(SELECT seq, appended_us, total_size FROM %s WHERE id = 1 FOR UPDATE) UNION ALL "+
+		"(SELECT seq, appended_us, total_size FROM %s ORDER BY seq DESC LIMIT 1 LOCK IN SHARE MODE)"+
+		") tips ORDER BY seq DESC LIMIT 1", e.Now(), e.tables.Head, e.tables.Messages)
+	return "INSERT INTO " + e.tables.Messages + " " + sqlstore.Columns +
+		" VALUES (LAST_INSERT_ID((@kfka_seq := (" + tip + ")) + ?),@kfka_time,@kfka_size+?" + own +
+		strings.Repeat(",(@kfka_seq+?,@kfka_time,@kfka_size+?"+own, n-1)
+}
+
+func (e *engine) insertArgs(recs []kfka.Record) []any {
+	args := make([]any, 0, len(recs)*(2+sqlstore.OwnColumns))
+	var size int64
+	for i := range recs {
+		size += int64(recs[i].Size())
+		args = sqlstore.AppendArgs(append(args, int64(i+1), size), e.syntax, &recs[i])
+	}
+	return args
+}
+
+func firstSeq(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.LastInsertId()
+}
+
+// split cuts recs into statements that fit a packet even if every byte needs escaping.
+func (e *engine) split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
+	room := e.maxPacket/2 - 1024
+	start, bytes := 0, 0
+	for i := range recs {
+		size := recs[i].Size() + rowOverhead
+		if size > room {
+			return nil, fmt.Errorf("%w: it is %d bytes, and the server's max_allowed_packet of %d must be more than twice that",
+				kfka.ErrInvalidMessage, size, e.maxPacket)
+		}
+		if i > start && (i-start == statementRows || bytes+size > min(room, statementBytes)) {
+			chunks, start, bytes = append(chunks, recs[start:i]), i, 0
+		}
+		bytes += size
+	}
+	return append(chunks, recs[start:]), nil
+}
+
+// Bounds on what the server keeps prepared for one connection.
+const (
+	cachedStatements = 16
+	cachedRows       = 2 * statementRows
+)
+
+// insertCache keeps prepared the INSERTs whose number of rows recurs.
+type insertCache struct {
+	mu       sync.Mutex
+	prepared map[int]*sql.Stmt
+	order    []int // of preparing
+	rows     int
+	lastMiss int
+}
+
+// get returns nil if the statement is not worth preparing yet.
+func (c *insertCache) get(ctx context.Context, e *engine, n int) (*sql.Stmt, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if stmt := c.prepared[n]; stmt != nil {
+		return stmt, nil
+	}
+	if n != 1 && n != c.lastMiss {
+		c.lastMiss = n
+		return nil, nil
+	}
+	stmt, err := e.writer.PrepareContext(ctx, e.insertText(n))
+	if err != nil {
+		return nil, err
+	}
+	if c.prepared == nil {
+		c.prepared = map[int]*sql.Stmt{}
+	}
+	c.prepared[n], c.order, c.rows = stmt, append(c.order, n), c.rows+n
+	for len(c.order) > cachedStatements || c.rows > cachedRows {
+		c.dropOldest()
+	}
+	return stmt, nil
+}
+
+func (c *insertCache) dropOldest() {
+	n := c.order[0]
+	_ = c.prepared[n].Close() // fails only if it was closed before
+	delete(c.prepared, n)
+	c.order, c.rows = c.order[1:], c.rows-n
+}
+
+func (c *insertCache) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.order) > 0 {
+		c.dropOldest()
+	}
+}

@@ -1,0 +1,167 @@
+package mysql_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	driver "github.com/go-sql-driver/mysql"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/mysql"
+	"github.com/kfka-go/eventlog/store/storetest"
+)
+
+func TestMain(m *testing.M) { testdb.Main(m) }
+
+var indexes = mysql.WithIndexedProperties(storetest.IndexedProperties()...)
+
+func TestConformance(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) func() kfka.MessageStore {
+		l := testdb.MySQL(t)
+		return func() kfka.MessageStore { return l.Open(t, indexes) }
+	})
+}
+
+func borrow(t *testing.T, l testdb.Log, db *sql.DB) *mysql.Store {
+	t.Helper()
+	store, err := mysql.New(Context(t), db, mysql.WithLog(l.Name), indexes)
+	Check(t, err)
+	t.Cleanup(func() { Check(t, store.Close()) })
+	return store
+}
+
+func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
+	for name, params := range map[string]string{
+		"defaults":      "parseTime=false",
+		"latin1":        "charset=latin1&parseTime=true&clientFoundRows=true&time_zone=%27%2B09:00%27&sql_mode=%27%27",
+		"ansi":          "charset=utf8&interpolateParams=true&sql_mode=%27ANSI,NO_BACKSLASH_ESCAPES,TRADITIONAL%27&sql_safe_updates=1",
+		"no autocommit": "autocommit=0&columnsWithAlias=true&multiStatements=true",
+	} {
+		t.Run(name, func(t *testing.T) {
+			storetest.RunQuick(t, func(t *testing.T) func() kfka.MessageStore {
+				l := testdb.MySQL(t).With(params)
+				return func() kfka.MessageStore {
+					db := l.DB(t)
+					db.SetMaxOpenConns(1)
+					return borrow(t, l, db)
+				}
+			})
+		})
+	}
+}
+
+func TestBorrowedConnectionsGoBackAsTheyCame(t *testing.T) {
+	l := testdb.MySQL(t).With("wait_timeout=1234")
+	db := l.DB(t)
+	db.SetMaxOpenConns(1)
+	id := testdb.Number(t, db, "SELECT CONNECTION_ID()")
+	store := borrow(t, l, db)
+	New(t, store).Put(slices.Repeat([]kfka.Message{{Topic: "needs a transaction"}}, 5000)...)
+	Check(t, store.Close())
+	Equal(t, "connection", testdb.Number(t, db, "SELECT CONNECTION_ID()"), id)
+	Equal(t, "wait_timeout", testdb.Number(t, db, "SELECT @@session.wait_timeout"), 1234)
+}
+
+// A session's timestamp variable sets the server's clock apart from this host's.
+func TestRetentionIgnoresTheHostsClock(t *testing.T) {
+	for _, skew := range []time.Duration{-5 * time.Minute, 5 * time.Minute} {
+		l, server := testdb.MySQL(t), time.Now().Add(skew)
+		at := func(t0 time.Time) Log {
+			return l.With(fmt.Sprint("timestamp=", t0.Unix())).Manager(t, kfka.WithRetention(evict.Policy{MaxAge: time.Minute}))
+		}
+		m, other := at(server), at(server.Add(59*time.Second))
+		in := other.Listen(predicate.All())
+		m.Put(kfka.Message{Topic: "t"}, kfka.Message{Topic: "t", Time: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)})
+		at(server.Add(-time.Hour)).PutOn("t") // the server's clock is put back
+		WantSeqs(t, in.Messages(), 1, 2, 3)
+		Equal(t, "evicted early", m.Sweep()+other.Sweep(), 0)
+		Equal(t, "evicted on time", at(server.Add(61*time.Second)).Sweep(), 3)
+	}
+}
+
+func TestURLAndDSNReachTheSameLog(t *testing.T) {
+	l := testdb.MySQL(t)
+	l.Manager(t).PutOn("t")
+	cfg, err := driver.ParseDSN(l.Address)
+	Check(t, err)
+	u := url.URL{Scheme: "mysql", User: url.UserPassword(cfg.User, cfg.Passwd), Host: cfg.Addr, Path: cfg.DBName, RawQuery: "loc=Europe/Oslo"}
+	l.Address = u.String()
+	WantSeqs(t, l.Manager(t).PutOn("t"), 2)
+}
+
+func wantQuietFailure(t *testing.T, address, cause string) {
+	t.Helper()
+	_, err := mysql.Open(Context(t), address)
+	if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "3cret") {
+		t.Errorf("%s: got %v, want an error with %q and no password", address, err, cause)
+	}
+}
+
+func TestWrongPasswordIsNotInTheError(t *testing.T) {
+	cfg, err := driver.ParseDSN(testdb.MySQL(t).Address)
+	Check(t, err)
+	cfg.Passwd = "s3cret"
+	wantQuietFailure(t, cfg.FormatDSN(), "Access denied")
+}
+
+func TestBadAddressFailsWithoutThePassword(t *testing.T) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	Check(t, err)
+	host := listener.Addr().String()
+	wantQuietFailure(t, "mysql://u:s3cret@"+host+"/db?timeout=100ms", "deadline") // it accepts, and says nothing
+	Check(t, listener.Close())
+	for address, cause := range map[string]string{
+		"mysql://u:s3cret@" + host + "/db":      "refused",
+		"u:s3cret@tcp(" + host + ")/db":         "refused",
+		"mysql://u:s3cret@" + host:              "no database",
+		"mysql://u:s3cret%@" + host + "/db":     "%25",
+		"mysql://u:12/s3cret@" + host + "/db":   "%2F",
+		"postgres://u:s3cret@" + host + "/db":   "mysql://",
+		"u:s3cret@" + host + "/db":              "nor a DSN",
+		"u:x/s3cret@tcp(" + host + ")":          "nor a DSN",
+		"mysql://u:s3cret@" + host + "/d?tls=x": "config name",
+	} {
+		wantQuietFailure(t, address, cause)
+	}
+}
+
+func ExampleOpen() {
+	ctx := context.Background()
+	store, err := mysql.Open(ctx, "mysql://kfka:kfka@127.0.0.1:3306/kfka", mysql.WithIndexedProperties("userId"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer store.Close()
+
+	m, err := kfka.New(ctx, store)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer m.Close(ctx)
+}
+
+func ExampleSchema() {
+	script, err := mysql.Schema(mysql.WithLog("orders"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for line := range strings.Lines(script) {
+		if strings.HasPrefix(line, "CREATE") {
+			fmt.Print(line)
+			break
+		}
+	}
+	// Output: CREATE TABLE IF NOT EXISTS kfka_orders_messages (
+}

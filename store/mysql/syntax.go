@@ -1,0 +1,48 @@
+package mysql
+
+import (
+	"fmt"
+
+	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+// indexedBytes is how much of a property's value its index holds.
+const indexedBytes = 255
+
+type syntax struct{}
+
+func (syntax) Dialect() migrations.Dialect { return migrations.MySQL }
+
+// Text sends bytes, which no connection's character set can change.
+func (syntax) Text(s string) any { return []byte(s) }
+
+// Now does not depend on the session's time zone, as UNIX_TIMESTAMP(NOW()) would.
+func (syntax) Now() string { return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))" }
+
+// Property uses hex literals, which mean the same in every sql_mode.
+func (syntax) Property(name string) string {
+	return fmt.Sprintf("IF(LOCATE(X'%[1]x', properties), SUBSTRING_INDEX(SUBSTRING_INDEX(properties, X'%[1]x', -1), X'22', 1), NULL)", props.Opening(name))
+}
+
+func (syntax) IndexKey(ix sqlstore.Index, escaped string) (string, any) {
+	return ix.Name, []byte(escaped[:min(len(escaped), indexedBytes)])
+}
+
+// CreateIndex adds a virtual column, since MariaDB has no indexes on expressions.
+func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) string {
+	return fmt.Sprintf("ALTER TABLE %[1]s\n  ADD COLUMN %[2]s VARBINARY(%[3]d) AS (LEFT(%[4]s, %[3]d)) VIRTUAL,\n  ADD INDEX %[2]s (%[2]s, seq)",
+		t.Messages, ix.Name, indexedBytes, s.Property(ix.Property))
+}
+
+func (syntax) ListIndexes(t sqlstore.Tables) string {
+	return "SELECT DISTINCT index_name FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = '" + t.Messages + "'"
+}
+
+func (syntax) UseIndex(name string) string {
+	if name == "" {
+		name = "PRIMARY"
+	}
+	return " FORCE INDEX (" + name + ")"
+}

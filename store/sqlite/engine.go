@@ -1,0 +1,181 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+const (
+	busyFor = 30 * time.Second
+	// The WAL is cut back to this size, and forced back at four times it.
+	walBytes         = 16 << 20
+	walCheckInterval = 250 * time.Millisecond
+	walResetFor      = 250 * time.Millisecond
+)
+
+// SQLite's own busy handler sleeps for up to 100 ms and ignores contexts, so a
+// process that waits in it starves beside a busy one.
+var busyBackoff = retry.Backoff{Min: 200 * time.Microsecond, Max: 4 * time.Millisecond}
+
+type engine struct {
+	syntax
+	reader, writer *sql.DB
+	owned          bool
+	foreign        bool // someone else chose the connections' settings
+	tables         sqlstore.Tables
+	inserts        inserts
+
+	// turn queues this process's writers fairly, and guards walChecked.
+	turn       *semaphore.Weighted
+	walChecked time.Time
+}
+
+func newEngine(tables sqlstore.Tables) *engine {
+	return &engine{tables: tables, turn: semaphore.NewWeighted(1)}
+}
+
+func (e *engine) useWAL(ctx context.Context) error {
+	var mode string
+	err := whileBusy(ctx, func() error { return e.writer.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode) })
+	if err == nil && mode != "wal" {
+		return fmt.Errorf("the journal mode stays %q instead of WAL; the file must be on a local disk", mode)
+	}
+	return err
+}
+
+func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
+	return whileBusy(ctx, func() error { return fn(e.reader) })
+}
+
+func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) error {
+	return e.transact(ctx, func(tx *sql.Tx) error { return fn(tx) })
+}
+
+func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
+	if err := e.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.turn.Release(1)
+	err := whileBusy(ctx, func() error {
+		conn, err := e.writer.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		if e.foreign {
+			restore, err := syncInFull(ctx, conn)
+			if err != nil {
+				return err
+			}
+			defer restore()
+		}
+		tx, err := conn.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
+		if err := fn(tx); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+	if err == nil && e.owned && time.Since(e.walChecked) > walCheckInterval {
+		e.limitWAL(ctx)
+		e.walChecked = time.Now()
+	}
+	return err
+}
+
+// syncInFull makes commits on conn durable until restore is called.
+func syncInFull(ctx context.Context, conn *sql.Conn) (restore func(), err error) {
+	const full = 2
+	var level int
+	if err := conn.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level); err != nil || level >= full {
+		return func() {}, err
+	}
+	restore = func() {
+		if _, err := conn.ExecContext(context.WithoutCancel(ctx), fmt.Sprint("PRAGMA synchronous = ", level)); err != nil {
+			sqlstore.Discard(conn)
+		}
+	}
+	_, err = conn.ExecContext(context.WithoutCancel(ctx), "PRAGMA synchronous = FULL")
+	return restore, err
+}
+
+// limitWAL holds back this process's writes for a moment if the WAL has grown.
+// It restarts only at an instant when no reader uses it, and while writes go on,
+// short reads that overlap can put that off for ever.
+func (e *engine) limitWAL(ctx context.Context) {
+	var busy, frames, copied, pageSize int
+	checkpoint := func(mode string) error {
+		return e.writer.QueryRowContext(ctx, "PRAGMA wal_checkpoint("+mode+")").Scan(&busy, &frames, &copied)
+	}
+	// The commit is durable whatever happens here, and the next write tries again.
+	if checkpoint("NOOP") != nil || e.writer.QueryRowContext(ctx, "PRAGMA page_size").Scan(&pageSize) != nil || frames*pageSize < 4*walBytes {
+		return
+	}
+	for n, start := 0, time.Now(); time.Since(start) < walResetFor; n++ {
+		if checkpoint("RESTART") != nil || busy == 0 || busyBackoff.Wait(ctx, n) != nil {
+			return
+		}
+	}
+}
+
+// whileBusy repeats fn while another connection holds a lock that it needs.
+func whileBusy(ctx context.Context, fn func() error) error {
+	start := time.Now()
+	for n := 0; ; n++ {
+		err := fn()
+		if err == nil || !isBusy(err) || time.Since(start) > busyFor {
+			return err
+		}
+		if ended := busyBackoff.Wait(ctx, n); ended != nil {
+			return fmt.Errorf("%w: %w", ended, err)
+		}
+	}
+}
+
+// Errors are told apart by SQLite's own texts, which every driver passes on.
+func says(err error, texts ...string) bool {
+	for _, text := range texts {
+		if strings.Contains(err.Error(), text) {
+			return true
+		}
+	}
+	return false
+}
+
+func isBusy(err error) bool {
+	return says(err, "database is locked", "table is locked", "schema is locked", "locking protocol")
+}
+
+func (e *engine) Classify(err error) sqlstore.Fault {
+	switch {
+	case says(err, "UNIQUE constraint failed"):
+		return sqlstore.Duplicate
+	case says(err, "no such table"):
+		return sqlstore.NoTable
+	case isBusy(err), says(err, "disk is full"):
+		return sqlstore.Passing
+	case says(err, "disk I/O error", "interrupted"), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return sqlstore.Interrupted
+	}
+	return sqlstore.Refused
+}
+
+func (e *engine) Close() error {
+	e.inserts.close()
+	if !e.owned {
+		return nil
+	}
+	return errors.Join(e.reader.Close(), e.writer.Close())
+}

@@ -1,0 +1,141 @@
+// Package sqlite keeps a log in a SQLite file, without cgo. Every commit is
+// synced to disk, and several processes on one host may share the file.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	_ "modernc.org/sqlite" // the driver
+
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+const readConnections = 8
+
+// Store is a kfka.MessageStore.
+type Store struct{ *sqlstore.Store }
+
+// Open opens or creates a database file in WAL mode, and creates or migrates the
+// log's tables. The address is a path, sqlite:PATH, sqlite://PATH, or a file: URI
+// with the parameters of modernc.org/sqlite. The file must be on a local disk.
+func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
+	store, err := open(ctx, address, opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %s: %w", address, err)
+	}
+	return &Store{store}, nil
+}
+
+func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, error) {
+	cfg, err := sqlstore.NewConfig(opts)
+	if err != nil {
+		return nil, err
+	}
+	path, params, err := parseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	mustExist := filepath.Dir(path)
+	if cfg.NoMigrations {
+		mustExist = path
+	}
+	if _, err := os.Stat(mustExist); err != nil && cfg.NoMigrations {
+		return nil, fmt.Errorf("%w: %w", migrations.ErrSchemaMissing, err)
+	} else if err != nil {
+		return nil, err
+	}
+	e := newEngine(cfg.Tables)
+	e.owned, e.foreign = true, len(params) > 0
+	if e.reader, err = openPool(path, params, readConnections); err != nil {
+		return nil, err
+	}
+	params.Set("_txlock", "immediate")
+	params["_pragma"] = append(params["_pragma"], "synchronous(FULL)", "fullfsync(1)", fmt.Sprintf("journal_size_limit(%d)", walBytes))
+	if e.writer, err = openPool(path, params, 1); err != nil {
+		return nil, errors.Join(err, e.reader.Close())
+	}
+	if !cfg.NoMigrations {
+		if err := e.useWAL(ctx); err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+	}
+	return sqlstore.Open(ctx, e, cfg)
+}
+
+// New is [Open] on a pool that the caller owns, with any driver settings. The
+// store's own commits are synced in full whatever those say. The journal mode
+// stays as it is; WAL is much the fastest.
+func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
+	store, err := borrow(ctx, db, opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open: %w", err)
+	}
+	return &Store{store}, nil
+}
+
+func borrow(ctx context.Context, db *sql.DB, opts []Option) (*sqlstore.Store, error) {
+	if db == nil {
+		return nil, errors.New("the *sql.DB is nil")
+	}
+	cfg, err := sqlstore.NewConfig(opts)
+	if err != nil {
+		return nil, err
+	}
+	e := newEngine(cfg.Tables)
+	e.reader, e.writer, e.foreign = db, db, true
+	var file string
+	err = whileBusy(ctx, func() error {
+		return db.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&file)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if file == "" && db.Stats().MaxOpenConnections != 1 {
+		return nil, errors.New("each connection to an in-memory database has its own; call SetMaxOpenConns(1), or use store/memory")
+	}
+	return sqlstore.Open(ctx, e, cfg)
+}
+
+func parseAddress(address string) (path string, params url.Values, err error) {
+	path, params = address, url.Values{}
+	scheme, rest, _ := strings.Cut(address, ":")
+	if scheme = strings.ToLower(scheme); scheme == "sqlite" || scheme == "file" {
+		var query string
+		path, query, _ = strings.Cut(strings.TrimPrefix(rest, "//"), "?")
+		if params, err = url.ParseQuery(query); err != nil {
+			return "", nil, err
+		}
+		if path, err = url.PathUnescape(path); err != nil {
+			return "", nil, err
+		}
+	} else if before, query, _ := strings.Cut(address, "?"); strings.Contains(query, "=") {
+		path = before
+		if params, err = url.ParseQuery(query); err != nil {
+			return "", nil, err
+		}
+	}
+	if path == "" || path == ":memory:" || params.Get("mode") == "memory" {
+		return "", nil, errors.New("a log needs a file; for one in memory, use store/memory")
+	}
+	path, err = filepath.Abs(path) // later connections must not follow a change of directory
+	return path, params, err
+}
+
+func openPool(path string, params url.Values, size int) (*sql.DB, error) {
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: params.Encode()}
+	db, err := sql.Open("sqlite", uri.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size)
+	return db, nil
+}

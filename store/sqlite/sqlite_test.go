@@ -1,0 +1,164 @@
+package sqlite_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/sqlite"
+	"github.com/kfka-go/eventlog/store/storetest"
+)
+
+func TestMain(m *testing.M) { testdb.Main(m) }
+
+var indexes = sqlite.WithIndexedProperties(storetest.IndexedProperties()...)
+
+func TestConformance(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) func() kfka.MessageStore {
+		l := testdb.SQLite(t)
+		return func() kfka.MessageStore { return l.Open(t, indexes) }
+	})
+}
+
+func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
+	for _, params := range []string{"_txlock=deferred", "_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)&_texttotime=1"} {
+		t.Run(params, func(t *testing.T) {
+			storetest.RunQuick(t, func(t *testing.T) func() kfka.MessageStore {
+				l := testdb.SQLite(t).With(params)
+				return func() kfka.MessageStore { return borrow(t, l.DB(t)) }
+			})
+		})
+	}
+}
+
+func borrow(t *testing.T, db *sql.DB) *sqlite.Store {
+	t.Helper()
+	store, err := sqlite.New(Context(t), db, indexes)
+	Check(t, err)
+	t.Cleanup(func() { Check(t, store.Close()) })
+	return store
+}
+
+func TestCommitsAreSyncedAndBorrowedConnectionsGoBackAsTheyCame(t *testing.T) {
+	db := testdb.SQLite(t).With("_pragma=synchronous(OFF)").DB(t)
+	db.SetMaxOpenConns(1)
+	store := borrow(t, db)
+	testdb.Exec(t, db, "CREATE TABLE seen (level INTEGER)")
+	testdb.Exec(t, db, "CREATE TEMP TRIGGER spy AFTER INSERT ON kfka_messages BEGIN INSERT INTO seen SELECT * FROM pragma_synchronous; END")
+	New(t, store).PutOn("t")
+	Check(t, store.Close())
+	Equal(t, "synchronous during the write", testdb.Number(t, db, "SELECT level FROM seen"), 2)
+	Equal(t, "synchronous afterwards", testdb.Number(t, db, "PRAGMA synchronous"), 0)
+}
+
+func TestAddressesNameTheSameFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	abs, err := filepath.Abs("my log.db")
+	Check(t, err)
+	for i, address := range []string{"my log.db", abs, "sqlite:my log.db", "sqlite://" + abs, "file:my%20log.db?_pragma=cache_size(100)"} {
+		store, err := sqlite.Open(t.Context(), address)
+		Check(t, err)
+		WantSeqs(t, New(t, store).PutOn("t"), int64(i+1))
+		Check(t, store.Close())
+	}
+}
+
+func TestBadAddressesAreRefused(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const text = "This is somebody's letter, and not a database of any kind."
+	Check(t, os.WriteFile("letter.txt", []byte(text), 0o600))
+	for _, address := range []string{"", ":memory:", "no/such/folder.db", "letter.txt", "."} {
+		if _, err := sqlite.Open(t.Context(), address); err == nil {
+			t.Errorf("%q was opened", address)
+		}
+	}
+	_, err := sqlite.Open(t.Context(), "new.db", sqlite.WithoutMigrations())
+	WantError(t, err, migrations.ErrSchemaMissing)
+	files, err := os.ReadDir(".")
+	Check(t, err)
+	Equal(t, "files", len(files), 1)
+	letter, err := os.ReadFile("letter.txt")
+	Check(t, err)
+	Equal(t, "the letter", string(letter), text)
+}
+
+func TestFileLevelsOffWhileAReplayIsPaused(t *testing.T) {
+	l := testdb.SQLite(t)
+	m := l.Manager(t, kfka.WithRetention(evict.Policy{MaxCount: 500, Interval: time.Millisecond}))
+	msg := kfka.Message{Topic: "t", Payload: make([]byte, 16<<10)}
+	m.Fill(500, msg)
+
+	ctx, stop := context.WithCancel(m.Ctx)
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer stop()
+	paused := make(chan struct{})
+	other := l.Manager(t)
+	readers.Go(func() {
+		for _, err := range other.Read(ctx, predicate.All()) {
+			if err != nil {
+				t.Error(err)
+			}
+			close(paused)
+			<-ctx.Done()
+			break
+		}
+	})
+	<-paused
+	for range 2 { // short reads that overlap
+		readers.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = other.ReadBefore(ctx, predicate.All(), 0, 50)
+			}
+		})
+	}
+
+	size := func(suffix string) int64 {
+		info, err := os.Stat(l.Address + suffix)
+		Check(t, err)
+		return info.Size() >> 20
+	}
+	for range 100 { // 400 MiB in all
+		m.Fill(250, msg)
+		m.Sweep()
+		if file, wal := size(""), size("-wal"); file > 32 || wal > 100 {
+			t.Fatalf("the file has %d MiB and the WAL %d, for 8 MiB of messages", file, wal)
+		}
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+
+	store, err := sqlite.Open(ctx, filepath.Join(dir, "events.db"), sqlite.WithIndexedProperties("userId"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer store.Close()
+	m, err := kfka.New(ctx, store)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer m.Close(ctx)
+
+	msg, err := m.Publish(ctx, kfka.Message{Topic: "chat"})
+	fmt.Println(msg.Seq, err)
+	// Output: 1 <nil>
+}

@@ -1,0 +1,44 @@
+package sqlite
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+type syntax struct{}
+
+func (syntax) Dialect() migrations.Dialect { return migrations.SQLite }
+
+func (syntax) Text(s string) any { return s }
+
+// Now is empty because SQLite's clock is this host's, rounded to milliseconds.
+func (syntax) Now() string { return "" }
+
+func (syntax) Property(name string) string {
+	opening := "'" + strings.ReplaceAll(props.Opening(name), "'", "''") + "'"
+	rest := fmt.Sprintf("substr(properties, nullif(instr(properties, %[1]s), 0) + length(%[1]s))", opening)
+	return fmt.Sprintf(`substr(%[1]s, 1, instr(%[1]s, '"') - 1)`, rest)
+}
+
+func (s syntax) IndexKey(ix sqlstore.Index, escaped string) (string, any) {
+	return s.Property(ix.Property), escaped
+}
+
+func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) string {
+	return fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s ON %s (%s)", ix.Name, t.Messages, s.Property(ix.Property))
+}
+
+func (syntax) ListIndexes(t sqlstore.Tables) string {
+	return "SELECT name FROM sqlite_master WHERE type = 'index' AND tbl_name = '" + t.Messages + "'"
+}
+
+func (syntax) UseIndex(name string) string {
+	if name == "" {
+		return " NOT INDEXED"
+	}
+	return " INDEXED BY " + name
+}
