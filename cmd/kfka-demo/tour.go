@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// tour is the narrated run.
+type tour struct {
+	out     io.Writer
+	address string
+	topic   string
+	m       *kfka.Manager
+	sent    []kfka.Message
+}
+
+// withManager runs use on a Manager with connections of its own, as another process would have.
+func withManager(ctx context.Context, address string, use func(*kfka.Manager) error, opts ...kfka.Option) error {
+	store, err := dburl.Open(ctx, address, dburl.WithLog(demoLog), dburl.WithIndexedProperties("user"))
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	m, err := kfka.New(ctx, store, opts...)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(m), m.Close(context.WithoutCancel(ctx)))
+}
+
+func (t *tour) run(ctx context.Context) error {
+	return withManager(ctx, t.address, func(m *kfka.Manager) error {
+		t.m = m
+		for i, step := range []struct {
+			title string
+			run   func(context.Context) error
+		}{
+			{"Publish four messages. Each is committed, and has its place in one order.", t.publish},
+			{"Rewind: the last two on the topic.", t.rewind},
+			{"Resume after the ID of the first, as a browser does when it reconnects.", t.resume},
+			{"Match a property: only what ada said.", t.match},
+			{"A second Manager listens, and hears the first through the database.", t.hear},
+			{"Evict all but the newest two. Resuming from before them is an error, never a silent gap.", t.evict},
+		} {
+			fmt.Fprintf(t.out, "\n%d. %s\n", i+1, step.title)
+			if err := step.run(ctx); err != nil {
+				return fmt.Errorf("step %d: %w", i+1, err)
+			}
+		}
+		fmt.Fprintln(t.out, "\nEverything shown was checked.")
+		return nil
+	})
+}
+
+func (t *tour) say(ctx context.Context, user, text string) error {
+	msg, err := t.m.Publish(ctx, kfka.Message{Topic: t.topic, Type: "said", Properties: map[string]string{"user": user}, Payload: []byte(text)})
+	t.sent = append(t.sent, msg)
+	return err
+}
+
+func (t *tour) publish(ctx context.Context) error {
+	for _, line := range [][2]string{{"ada", "Hello!"}, {"bob", "Hi, Ada."}, {"ada", "Where do these go?"}, {"bob", "Into a SQL table."}} {
+		if err := t.say(ctx, line[0], line[1]); err != nil {
+			return err
+		}
+	}
+	return t.expect(t.m.Read(ctx, predicate.Topic(t.topic)), t.sent...)
+}
+
+func (t *tour) rewind(ctx context.Context) error {
+	return t.expect(t.m.Read(ctx, predicate.Topic(t.topic).Rewind(2)), t.sent[2:]...)
+}
+
+func (t *tour) resume(ctx context.Context) error {
+	return t.expect(t.m.Read(ctx, predicate.Topic(t.topic).LastSeenID(t.sent[0].ID)), t.sent[1:]...)
+}
+
+func (t *tour) match(ctx context.Context) error {
+	return t.expect(t.m.Read(ctx, predicate.Topic(t.topic).Property("user", "ada")), t.sent[0], t.sent[2])
+}
+
+func (t *tour) hear(ctx context.Context) error {
+	return withManager(ctx, t.address, func(second *kfka.Manager) error {
+		heard := make(chan kfka.Message, 1)
+		l, err := second.AddListener(ctx, predicate.Topic(t.topic), func(_ context.Context, msg kfka.Message) error {
+			heard <- msg
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if err := t.say(ctx, "ada", "Can you hear me over there?"); err != nil {
+			return err
+		}
+		select {
+		case msg := <-heard:
+			return t.show([]kfka.Message{msg}, t.sent[4:])
+		case <-l.Done():
+			return l.Err()
+		}
+	})
+}
+
+func (t *tour) evict(ctx context.Context) error {
+	return withManager(ctx, t.address, func(m *kfka.Manager) error {
+		if _, err := m.Evict(ctx); err != nil {
+			return err
+		}
+		if err := t.expect(t.m.Read(ctx, predicate.All()), t.sent[3:]...); err != nil {
+			return err
+		}
+		err := t.expect(t.m.Read(ctx, predicate.Topic(t.topic).After(t.sent[0].Seq)))
+		if !errors.Is(err, kfka.ErrHistoryLost) {
+			return errors.Join(errors.New("the loss was not reported"), err)
+		}
+		fmt.Fprintln(t.out, "  ", err)
+		return nil
+	}, kfka.WithRetention(evict.Policy{MaxAge: 72 * time.Hour, MaxCount: 2}))
+}
+
+func (t *tour) expect(messages iter.Seq2[kfka.Message, error], want ...kfka.Message) error {
+	var got []kfka.Message
+	for msg, err := range messages {
+		if err != nil {
+			return err
+		}
+		got = append(got, msg)
+	}
+	return t.show(got, want)
+}
+
+func (t *tour) show(got, want []kfka.Message) error {
+	line := func(msg kfka.Message) string {
+		return fmt.Sprintf("   #%d  %s  %s: %s", msg.Seq, msg.ID, msg.Properties["user"], msg.Payload)
+	}
+	for _, msg := range got {
+		fmt.Fprintln(t.out, line(msg))
+	}
+	if !slices.EqualFunc(got, want, func(a, b kfka.Message) bool { return line(a) == line(b) }) {
+		return fmt.Errorf("these %d messages are not the %d that were expected", len(got), len(want))
+	}
+	return nil
+}
