@@ -2,6 +2,7 @@
 services:
   mysql:
     image: mysql:8.4
+    command: ["--skip-name-resolve"]
     environment:
       MYSQL_ROOT_PASSWORD: root
       MYSQL_DATABASE: kfka

@@ -107,9 +107,9 @@ func (e *Evictor) Clear(ctx context.Context) (int64, error) {
 			return 0, err
 		}
 		h := st.Horizon.successor(Policy{})
-		h.Floor, h.Count, h.Bytes = st.Head, st.Head, st.Total
-		for topic := range h.Topics {
-			h.Topics[topic] = st.Head
+		h.Count, h.Bytes = st.Head, st.Total
+		for class := range h.classes() {
+			h.raise(class, st.Head)
 		}
 		st.Horizon = h
 		saved, err := e.store.SaveHorizon(ctx, st)

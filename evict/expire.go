@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/kfka-go/eventlog/predicate"
 )
 
 const (
@@ -119,10 +121,7 @@ func (w *walk) bySize(ctx context.Context) (err error) {
 		return nil
 	}
 	h := &w.state.Horizon
-	lowest := h.Floor
-	for _, floor := range h.Topics {
-		lowest = min(lowest, floor)
-	}
+	lowest, _ := h.Bounds(predicate.All())
 	w.next.oldest, err = w.visit(ctx, others, max(w.next.oldest, lowest), func(e Entry) bool {
 		if !w.policy.overSize(w.state) {
 			return false

@@ -3,6 +3,7 @@ package evict
 import (
 	"iter"
 	"maps"
+	"math"
 
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -14,11 +15,18 @@ import (
 // under it, so a reader below a floor has really missed something.
 type Horizon struct {
 	Floor  int64
-	Topics map[string]int64 // read-only once the Horizon is shared
+	Topics map[string]TopicFloor // read-only once the Horizon is shared
 	// Count and Bytes total every message that has ever expired.
 	Count, Bytes int64
 	// Version rises by one with each change.
 	Version int64
+}
+
+// TopicFloor is the floor of one topic.
+type TopicFloor struct {
+	Floor int64 `json:"floor"`
+	// Inherited is the shared floor at the time when the topic left it.
+	Inherited int64 `json:"inherited"`
 }
 
 // others is the class of the topics that share Horizon.Floor. Any other class
@@ -28,18 +36,34 @@ const others = ""
 // Hides reports whether the message has expired.
 func (h Horizon) Hides(topic string, seq int64) bool { return seq <= h.floor(topic) }
 
-// Floors yields each floor under which the filter could match a message.
-func (h Horizon) Floors(filter predicate.Predicate) iter.Seq[int64] {
-	return func(yield func(int64) bool) {
-		if !h.confines(filter) && !yield(h.Floor) {
-			return
-		}
-		for topic, floor := range h.Topics {
-			if filter.AllowsTopic(topic) && !yield(floor) {
-				return
-			}
+// Bounds returns the Seq up to which all of the filter's matches have expired,
+// and the Seq above which none has.
+func (h Horizon) Bounds(filter predicate.Predicate) (all, some int64) {
+	if all, some = h.Floor, h.Floor; h.confines(filter) {
+		all, some = math.MaxInt64, 0
+	}
+	for topic, t := range h.Topics {
+		if filter.AllowsTopic(topic) {
+			all, some = min(all, t.Floor), max(some, t.Floor)
 		}
 	}
+	return min(all, some), some
+}
+
+// ExpiredAfter sums how far the filter's floors have risen beyond seq. It grows
+// exactly when more expires there that the filter could match.
+func (h Horizon) ExpiredAfter(filter predicate.Predicate, seq int64) (sum int64) {
+	shared := h.Floor
+	if h.confines(filter) {
+		shared = 0
+	}
+	for topic, t := range h.Topics {
+		if filter.AllowsTopic(topic) {
+			shared = max(shared, t.Inherited)
+			sum += max(0, t.Floor-max(seq, t.Inherited))
+		}
+	}
+	return sum + max(0, shared-seq)
 }
 
 // confines reports whether the filter can match only topics with floors of their own.
@@ -70,18 +94,18 @@ func (h Horizon) classes() iter.Seq[string] {
 	}
 }
 
-func (h Horizon) floor(class string) int64 {
-	if floor, own := h.Topics[class]; own {
-		return floor
+func (h Horizon) floor(topic string) int64 {
+	if t, own := h.Topics[topic]; own {
+		return t.Floor
 	}
 	return h.Floor
 }
 
 // successor returns a copy to change, with a floor for each of the policy's topics.
 func (h Horizon) successor(p Policy) Horizon {
-	topics := make(map[string]int64, len(h.Topics))
+	topics := make(map[string]TopicFloor, len(h.Topics))
 	for topic := range p.TopicMaxAge {
-		topics[topic] = h.Floor
+		topics[topic] = TopicFloor{Floor: h.Floor, Inherited: h.Floor}
 	}
 	maps.Copy(topics, h.Topics)
 	h.Topics = topics
@@ -89,13 +113,17 @@ func (h Horizon) successor(p Policy) Horizon {
 	return h
 }
 
+func (h *Horizon) raise(topic string, seq int64) {
+	if t, own := h.Topics[topic]; own {
+		h.Topics[topic] = TopicFloor{Floor: seq, Inherited: t.Inherited}
+	} else {
+		h.Floor = seq
+	}
+}
+
 // expire hides e, which must be the oldest live message of its class.
 func (h *Horizon) expire(e Entry) {
-	if h.class(e.Topic) == others {
-		h.Floor = e.Seq
-	} else {
-		h.Topics[e.Topic] = e.Seq
-	}
+	h.raise(e.Topic, e.Seq)
 	h.Count++
 	h.Bytes += e.Size
 }

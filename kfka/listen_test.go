@@ -2,6 +2,7 @@ package kfka_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -46,7 +47,9 @@ func TestCloseFinishesHandlersAndPublishes(t *testing.T) {
 		var handlerErr error
 		l := m.Add(predicate.Topic("t"), func(ctx context.Context, _ kfka.Message) error {
 			time.Sleep(time.Second)
-			_, handlerErr = m.Publish(ctx, kfka.Message{Topic: "reply"})
+			if _, handlerErr = m.Stats(ctx); handlerErr == nil {
+				_, handlerErr = m.Publish(ctx, kfka.Message{Topic: "reply"})
+			}
 			return nil
 		})
 		m.PutOn("t", "t")
@@ -132,5 +135,18 @@ func TestQuietSubscriptionKeepsAdvancing(t *testing.T) {
 		Check(t, err)
 		Equal(t, "messages", batch.Len(), 0)
 		Equal(t, "position", sub.Position(), kfka.Position{Seq: 100})
+	})
+}
+
+func TestListenerWaitsOutAnOutageButNotARefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, refusal := observe(), errors.New("no such table")
+		l := New(t, store).Listen(predicate.All())
+		store.failure.Store(&kfka.ErrUnavailable)
+		time.Sleep(2 * time.Minute)
+		Check(t, l.Err())
+		store.failure.Store(&refusal)
+		<-l.Done()
+		WantError(t, l.Err(), refusal)
 	})
 }

@@ -130,7 +130,7 @@ func (l *Listener) run(ctx context.Context, handler Handler) {
 			ended = fmt.Errorf("message %d: %w", seq, failure)
 		}
 		stop()
-		l.end(ctx, ended)
+		l.end(ctx, ended, failure != nil)
 	}()
 	var handlerErr error
 	ended = l.sub.deliver(ctx, func(msg Message) bool {
@@ -141,8 +141,8 @@ func (l *Listener) run(ctx context.Context, handler Handler) {
 	failure = handlerErr
 }
 
-func (l *Listener) end(ctx context.Context, err error) {
-	asked := errors.Is(err, ErrClosed) || ctx.Err() != nil && errors.Is(err, ctx.Err())
+func (l *Listener) end(ctx context.Context, err error, inHandler bool) {
+	asked := !inHandler && errors.Is(err, ErrClosed) || ctx.Err() != nil && errors.Is(err, ctx.Err())
 	if !asked {
 		l.m.logger.Error("kfka: a listener has stopped", "filter", l.sub.scan.filter.String(), "error", err)
 	}

@@ -33,12 +33,11 @@ type Manager struct {
 	tail      *tail
 	reads     *semaphore.Weighted
 
-	// open ends when Close begins, and with it reading and eviction.
-	open      context.Context
-	beginStop context.CancelCauseFunc
-	// alive ends when Close runs out of time, and with it handlers and commits.
-	alive context.Context
-	abort context.CancelCauseFunc
+	// The stages of closing. open ends when Close begins, and with it the
+	// subscriptions and the ticker. serving ends when the handlers have returned,
+	// and with it every other read. alive ends when Close runs out of time.
+	open, serving, alive       context.Context
+	endOpen, endServing, abort context.CancelFunc
 
 	mu        sync.Mutex // orders a new listener against Close
 	listeners tally
@@ -70,8 +69,9 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 		reads:   semaphore.NewWeighted(maxHistoryReads),
 	}
 	m.committer = newCommitter(m.writeGroup)
-	m.alive, m.abort = context.WithCancelCause(context.WithoutCancel(ctx))
-	m.open, m.beginStop = context.WithCancelCause(m.alive)
+	m.alive, m.abort = context.WithCancel(context.WithoutCancel(ctx))
+	m.serving, m.endServing = context.WithCancel(m.alive)
+	m.open, m.endOpen = context.WithCancel(m.serving)
 	m.workers.Go(func() { m.committer.run(m.alive) })
 	m.workers.Go(func() { m.tail.run(m.open) })
 	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
@@ -79,19 +79,20 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 }
 
 // Close ends every listener and subscription, waits for running handlers, which
-// may still publish, and then for accepted publishes. If ctx ends first, it
+// may still read and publish, and then for accepted publishes. If ctx ends first, it
 // cancels what is left and returns the context's error. It may be called again,
 // concurrently, and from a handler with the handler's context.
 func (m *Manager) Close(ctx context.Context) error {
 	m.mu.Lock()
-	m.beginStop(ErrClosed)
+	m.endOpen()
 	m.mu.Unlock()
 	m.tail.close()
 	if l, ok := ctx.Value(listenerKey{}).(*Listener); ok && l.m == m {
 		l.leave() // a handler cannot wait for itself
 	}
-	stop := context.AfterFunc(ctx, func() { m.abort(ErrClosed) })
+	stop := context.AfterFunc(ctx, m.abort)
 	err := m.listeners.wait(ctx)
+	m.endServing()
 	m.committer.close()
 	m.workers.Wait()
 	stop()
@@ -99,7 +100,7 @@ func (m *Manager) Close(ctx context.Context) error {
 		err = ctx.Err()
 	}
 	if err != nil {
-		m.abort(ErrClosed)
+		m.abort()
 		return fmt.Errorf("kfka: close: %w", err)
 	}
 	return nil
@@ -143,7 +144,7 @@ func (m *Manager) Stats(ctx context.Context) (Stats, error) {
 // Evict runs one retention sweep now, as the ticker does, and returns the number
 // of rows that it deleted.
 func (m *Manager) Evict(ctx context.Context) (int64, error) {
-	n, err := whileOpen(ctx, m, m.evictor.Sweep)
+	n, err := until(ctx, m.serving, m.evictor.Sweep)
 	if err != nil {
 		return n, fmt.Errorf("kfka: evict: %w", err)
 	}
@@ -152,7 +153,7 @@ func (m *Manager) Evict(ctx context.Context) (int64, error) {
 
 // Clear evicts every message. Seqs go on from where they were.
 func (m *Manager) Clear(ctx context.Context) error {
-	if _, err := whileOpen(ctx, m, m.evictor.Clear); err != nil {
+	if _, err := until(ctx, m.serving, m.evictor.Clear); err != nil {
 		return fmt.Errorf("kfka: clear: %w", err)
 	}
 	return nil
@@ -178,21 +179,21 @@ func (m *Manager) state(ctx context.Context) (evict.State, error) {
 	return st, err
 }
 
-// whileOpen calls work with a context that also ends when m is closed.
-func whileOpen[T any](ctx context.Context, m *Manager, work func(context.Context) (T, error)) (T, error) {
-	if m.open.Err() != nil {
+// until calls work with a context that also ends with a stage of the Manager's life.
+func until[T any](ctx, stage context.Context, work func(context.Context) (T, error)) (T, error) {
+	if stage.Err() != nil {
 		var none T
 		return none, ErrClosed
 	}
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(m.open, cancel)()
+	defer context.AfterFunc(stage, cancel)()
 	result, err := work(inner)
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
 		err = ctx.Err()
-	case m.open.Err() != nil:
+	case stage.Err() != nil:
 		err = ErrClosed
 	}
 	return result, err

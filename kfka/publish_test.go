@@ -28,6 +28,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type observed struct {
 	*memory.Store
 	appends, reads, states atomic.Int64
+	failure                atomic.Pointer[error] // of State
 	around                 func(ctx context.Context, recs []kfka.Record, write func() error) error
 }
 
@@ -52,6 +53,9 @@ func (s *observed) Read(ctx context.Context, q kfka.Query) (kfka.Page, error) {
 
 func (s *observed) State(ctx context.Context) (evict.State, error) {
 	s.states.Add(1)
+	if err := s.failure.Load(); err != nil {
+		return evict.State{}, *err
+	}
 	return s.Store.State(ctx)
 }
 

@@ -56,7 +56,7 @@ func (m *Manager) Follow(ctx context.Context, p predicate.Predicate) iter.Seq2[M
 		// Subscribing waits for the loop, so an unused iterator holds nothing.
 		s := *start
 		s.ready = nil
-		sub, err := m.tail.subscribe(&s)
+		sub, err := m.follow(&s)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func messages(action string, produce func(yield func(Message) bool) error) iter.
 
 // Get returns the message with this ID, or [ErrUnknownID].
 func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
-	msg, err := whileOpen(ctx, m, func(ctx context.Context) (Message, error) {
+	msg, err := until(ctx, m.serving, func(ctx context.Context) (Message, error) {
 		if err := names.Require("ID", id); err != nil {
 			return Message{}, fmt.Errorf("%w: %w", ErrUnknownID, err)
 		}
@@ -106,7 +106,7 @@ func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
 // A page of large messages stops at about 32 MiB, so only an empty page marks
 // the end. The filter may not have a start position.
 func (m *Manager) ReadBefore(ctx context.Context, filter predicate.Predicate, before int64, limit int) ([]Message, error) {
-	msgs, err := whileOpen(ctx, m, func(ctx context.Context) ([]Message, error) {
+	msgs, err := until(ctx, m.serving, func(ctx context.Context) ([]Message, error) {
 		switch {
 		case filter.Start().Kind != predicate.Live:
 			return nil, fmt.Errorf("%w: a start position has no meaning when paging backwards", predicate.ErrInvalid)

@@ -28,9 +28,13 @@ type Position struct {
 	Excused int64
 }
 
+// excuseAll as Position.Excused accepts whatever has expired when it is resumed from.
+const excuseAll = math.MaxInt64
+
 // scan reads history forwards, page by page, and notices what expires ahead of it.
 type scan struct {
 	m      *Manager
+	until  context.Context // the Manager's stage at whose end the scan fails
 	filter predicate.Predicate
 	opened evict.State
 	seq    int64
@@ -50,7 +54,7 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 		s.ready, s.seq, s.forgiving = nil, s.opened.Head, false
 		return recs, nil
 	}
-	page, err := whileOpen(ctx, s.m, func(ctx context.Context) (checkedPage, error) {
+	page, err := until(ctx, s.until, func(ctx context.Context) (checkedPage, error) {
 		return s.m.readChecked(ctx, Query{
 			Filter: s.filter, After: s.seq, Through: through,
 			MaxRecords: s.limit, MaxBytes: pageBytes, NoPayload: s.noPayload,
@@ -69,6 +73,11 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	if err := checkLoss(h, s.filter, s.position()); err != nil {
 		return nil, err
 	}
+	if s.filter.MatchesAll() {
+		if page.Page, err = cutAtHole(page.Page, s.seq, h); err != nil {
+			return nil, err
+		}
+	}
 	s.limit = nextLimit(s.limit, page.Records)
 	s.seq = page.Rest.After
 	recs := dropExpired(page.Records, h)
@@ -79,7 +88,7 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 func (s *scan) position() Position { return s.positionAt(s.seq) }
 
 func (s *scan) positionAt(seq int64) Position {
-	return Position{Seq: seq, Excused: expiredAfter(s.known, s.filter, seq)}
+	return Position{Seq: seq, Excused: s.known.ExpiredAfter(s.filter, seq)}
 }
 
 // checkedPage is a page with the state that followed it. The horizon moves
@@ -131,42 +140,44 @@ func dropExpired(recs []Record, h evict.Horizon) []Record {
 	return slices.DeleteFunc(recs, func(r Record) bool { return h.Hides(r.Topic, r.Seq) })
 }
 
-// expiredAfter sums how far each of the filter's floors lies beyond seq. Floors
-// only rise, so the sum grows exactly when more expires beyond seq.
-func expiredAfter(h evict.Horizon, filter predicate.Predicate, seq int64) (sum int64) {
-	for floor := range h.Floors(filter) {
-		sum += max(0, floor-seq)
-	}
-	return sum
-}
-
-func highestFloor(h evict.Horizon, filter predicate.Predicate) (highest int64) {
-	for floor := range h.Floors(filter) {
-		highest = max(highest, floor)
-	}
+func highestFloor(h evict.Horizon, filter predicate.Predicate) int64 {
+	_, highest := h.Bounds(filter)
 	return highest
 }
 
 // beforeFirst returns the Seq at and below which no match is live.
 func beforeFirst(st evict.State, filter predicate.Predicate) int64 {
-	lowest := int64(math.MaxInt64)
-	for floor := range st.Horizon.Floors(filter) {
-		lowest = min(lowest, floor)
-	}
-	return min(lowest, st.Head)
+	lowest, _ := st.Horizon.Bounds(filter)
+	return lowest
 }
 
 func checkLoss(h evict.Horizon, filter predicate.Predicate, pos Position) error {
-	if expiredAfter(h, filter, pos.Seq) <= pos.Excused {
+	if h.ExpiredAfter(filter, pos.Seq) <= pos.Excused {
 		return nil
 	}
-	highest := highestFloor(h, filter)
-	seq := max(pos.Seq, beforeFirst(evict.State{Tip: evict.Tip{Head: highest}, Horizon: h}, filter))
-	return &HistoryLostError{
-		After:  pos.Seq,
-		Oldest: highest + 1,
-		Resume: Position{Seq: seq, Excused: expiredAfter(h, filter, seq)},
+	return &HistoryLostError{After: pos.Seq, Oldest: highestFloor(h, filter) + 1, Resume: Position{Seq: pos.Seq, Excused: excuseAll}}
+}
+
+// cutAtHole ends an unfiltered page before rows that are missing although they
+// have not expired, as after a DELETE by hand. If those come first, it fails.
+func cutAtHole(page Page, after int64, h evict.Horizon) (Page, error) {
+	floor := highestFloor(h, predicate.All())
+	for i := 0; i <= len(page.Records); i++ {
+		next := page.Rest.After + 1
+		if i < len(page.Records) {
+			next = page.Records[i].Seq
+		}
+		switch {
+		case next <= max(after, floor)+1:
+			after = next
+		case i > 0:
+			return Page{Records: page.Records[:i], Rest: page.Rest.Past(after)}, nil
+		default:
+			lost := &HistoryLostError{After: after, Oldest: next, Resume: Position{Seq: next - 1}}
+			return Page{}, fmt.Errorf("rows were deleted outside retention: %w", lost)
+		}
 	}
+	return page, nil
 }
 
 // sameLog returns an error unless st is of the log that was seen to reach seq.

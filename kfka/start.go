@@ -17,7 +17,7 @@ func (m *Manager) startScanExcusing(ctx context.Context, p predicate.Predicate, 
 	if err := p.Err(); err != nil {
 		return nil, err
 	}
-	return whileOpen(ctx, m, func(ctx context.Context) (*scan, error) {
+	return until(ctx, m.serving, func(ctx context.Context) (*scan, error) {
 		start := p.Start()
 		if start.Kind == predicate.LastSeenID {
 			seen, err := m.find(ctx, start.ID)
@@ -30,7 +30,7 @@ func (m *Manager) startScanExcusing(ctx context.Context, p predicate.Predicate, 
 		if err != nil {
 			return nil, err
 		}
-		s := &scan{m: m, filter: p, opened: st, known: st.Horizon, limit: firstLimit(st, firstPageRecords)}
+		s := &scan{m: m, until: m.serving, filter: p, opened: st, known: st.Horizon, limit: firstLimit(st, firstPageRecords)}
 		switch start.Kind {
 		case predicate.Live:
 			s.seq = st.Head
@@ -38,6 +38,9 @@ func (m *Manager) startScanExcusing(ctx context.Context, p predicate.Predicate, 
 			s.seq = start.N
 			if err = sameLog(st, st.LogID, s.seq); err == nil {
 				err = checkLoss(st.Horizon, p, Position{Seq: s.seq, Excused: excused})
+			}
+			if excused == excuseAll {
+				s.seq, s.forgiving = max(s.seq, beforeFirst(st, p)), true
 			}
 		case predicate.FromStart:
 			s.seq, s.forgiving = beforeFirst(st, p), true
@@ -53,14 +56,13 @@ func (m *Manager) startScanExcusing(ctx context.Context, p predicate.Predicate, 
 
 // find returns the row with the ID, which may have expired.
 func (m *Manager) find(ctx context.Context, id string) (*Record, error) {
-	recs, err := limited(ctx, m, func(ctx context.Context) ([]Record, error) { return m.store.Lookup(ctx, []string{id}) })
-	if err != nil {
-		return nil, err
-	}
-	if len(recs) == 0 {
-		return nil, unknownID(id)
-	}
-	return &recs[0], nil
+	return limited(ctx, m, func(ctx context.Context) (found *Record, err error) {
+		err = m.store.Lookup(ctx, []string{id}, func(r Record) { found = &r })
+		if err == nil && found == nil {
+			err = unknownID(id)
+		}
+		return found, err
+	})
 }
 
 func unknownID(id string) error {

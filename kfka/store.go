@@ -16,6 +16,8 @@ import (
 // A store does not hide expired rows, batch, cache or wait for a database that
 // is away: the Manager does. Every method may run at the same time as any other,
 // in this process or another, and sees every commit that finished before it began.
+// It does not wait for ever for an answer, and while the database is away its
+// errors wrap [ErrUnavailable].
 type MessageStore interface {
 	evict.Store
 
@@ -32,8 +34,9 @@ type MessageStore interface {
 	// owns them. No query stays open after it returns.
 	Read(ctx context.Context, q Query) (Page, error)
 
-	// Lookup returns the records that have these IDs, in any order.
-	Lookup(ctx context.Context, ids []string) ([]Record, error)
+	// Lookup calls found with each record that has one of the IDs, in any order
+	// and perhaps more than once. found owns the record, and does not use the store.
+	Lookup(ctx context.Context, ids []string, found func(Record)) error
 
 	// SeqBefore returns a Seq such that exactly the rows above it were appended
 	// at or after t, by the database's clock.

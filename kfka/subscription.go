@@ -2,7 +2,6 @@ package kfka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -44,18 +43,26 @@ func (m *Manager) Subscribe(ctx context.Context, p predicate.Predicate) (*Subscr
 // SubscribeAt resumes from the [Subscription.Position] of an earlier
 // subscription with the same filter, in any process.
 func (m *Manager) SubscribeAt(ctx context.Context, filter predicate.Predicate, pos Position) (*Subscription, error) {
+	if filter.Start().Kind != predicate.Live || pos.Excused < 0 {
+		return nil, fmt.Errorf("kfka: subscribe: %w: it takes a filter without a start position, and a Position as it was given out", predicate.ErrInvalid)
+	}
 	return m.subscribe(ctx, filter.After(pos.Seq), pos.Excused)
 }
 
 func (m *Manager) subscribe(ctx context.Context, p predicate.Predicate, excused int64) (sub *Subscription, err error) {
 	s, err := m.startScanExcusing(ctx, p, excused)
 	if err == nil {
-		sub, err = m.tail.subscribe(s)
+		sub, err = m.follow(s)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("kfka: subscribe: %w", err)
 	}
 	return sub, nil
+}
+
+func (m *Manager) follow(s *scan) (*Subscription, error) {
+	s.until = m.open
+	return m.tail.subscribe(s)
 }
 
 // Next waits for the next matches. If ctx ends, the subscription stays usable.
@@ -72,10 +79,11 @@ func (s *Subscription) Next(ctx context.Context) (Batch, error) {
 }
 
 // Poll is [Subscription.Next] without the wait for new messages: it returns an
-// empty batch when it has caught up with what this Manager has seen.
+// empty batch when it has caught up with what this Manager has seen. It still
+// waits for the database if it has history to read.
 func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
 	m := s.scan.m
-	for failures := 0; ; {
+	for trouble := (outage{}); ; {
 		if err := s.ended(ctx); err != nil {
 			return Batch{}, err
 		}
@@ -88,16 +96,15 @@ func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
 		case err == nil && batch.Len() > 0:
 			return batch, nil
 		case err == nil, ctx.Err() != nil:
-		case errors.Is(err, ErrHistoryLost), errors.Is(err, ErrBeyondHead), errors.Is(err, ErrClosed):
-			m.tail.unsubscribe(s, err)
 		default:
-			if failures == 0 {
-				m.logger.Warn("kfka: a reader cannot reach the log, and keeps trying", "error", err)
+			pause, again := trouble.note(m.logger, err)
+			if !again {
+				m.tail.unsubscribe(s, err)
+				continue
 			}
-			_, _ = whileOpen(ctx, m, func(ctx context.Context) (struct{}, error) { // the loop sees why it ended
-				return struct{}{}, retry.Database.Wait(ctx, failures)
+			_, _ = until(ctx, m.open, func(ctx context.Context) (struct{}, error) { // the loop sees why it ended
+				return struct{}{}, retry.Sleep(ctx, pause)
 			})
-			failures++
 		}
 	}
 }

@@ -2,16 +2,13 @@ package kfka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/internal/watermark"
-	"github.com/kfka-go/eventlog/predicate"
 )
 
 const (
@@ -19,7 +16,6 @@ const (
 	// published, within these bounds.
 	fastestPoll = 5 * time.Millisecond
 	slowestPoll = 100 * time.Millisecond
-	pollTimeout = 30 * time.Second
 
 	// Local commits beyond this backlog are dropped, and read back from the store.
 	offerCount = 1024
@@ -152,7 +148,8 @@ func (t *tail) run(ctx context.Context) {
 	timer := time.NewTimer(slowestPoll)
 	defer timer.Stop()
 	var lastNews time.Time
-	limit, failures := firstPageRecords, 0
+	var trouble outage
+	limit := firstPageRecords
 	for {
 		select {
 		case <-ctx.Done():
@@ -175,17 +172,13 @@ func (t *tail) run(ctx context.Context) {
 			lastNews = time.Now()
 		}
 		pause := min(max(time.Since(lastNews)/10, fastestPoll), slowestPoll)
-		switch {
-		case err == nil || ctx.Err() != nil:
-			failures = 0
-		case errors.Is(err, ErrBeyondHead), errors.Is(err, ErrClosed):
+		if err == nil || ctx.Err() != nil {
+			trouble = outage{}
+		} else if backoff, again := trouble.note(t.logger, err); again {
+			pause = max(pause, backoff)
+		} else {
 			t.fail(err)
-		default:
-			if failures == 0 {
-				t.logger.Warn("kfka: cannot reach the log, and keeps trying", "error", err)
-			}
-			pause = max(pause, retry.Database.Delay(failures))
-			failures++
+			trouble = outage{}
 		}
 		timer.Reset(pause)
 	}
@@ -203,8 +196,6 @@ func (t *tail) accept(o offer) bool {
 
 // poll reads what has been appended since the head, and reports whether there was any.
 func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
 	t.mu.Lock()
 	logID, head := t.logID, t.head.Load()
 	t.mu.Unlock()
@@ -218,8 +209,6 @@ func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 	for range len(t.offers) {
 		t.accept(<-t.offers)
 	}
-	// Each subscription finds out for itself whether what expired concerns it.
-	t.skip(highestFloor(st.Horizon, predicate.All()))
 	if head = t.head.Load(); head >= st.Head {
 		return false, nil
 	}
@@ -228,13 +217,14 @@ func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 		return false, err
 	}
 	*limit = nextLimit(*limit, page.Records)
-	// A hole is a row evicted just now; the next poll sees the horizon that explains it.
+	// Rows that have expired unseen are delivered all the same, if they are still there.
 	whole := 0
 	for whole < len(page.Records) && page.Records[whole].Seq == head+1+int64(whole) {
 		whole++
 	}
 	if whole == 0 {
-		return true, t.passHole(ctx, page)
+		t.passHole(page)
+		return true, nil
 	}
 	t.advance(page.Records[:whole])
 	if t.head.Load() < st.Head {
@@ -243,23 +233,15 @@ func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 	return true, nil
 }
 
-// passHole goes on after rows that were missing directly behind the head. That
-// is eviction, or someone's DELETE, which must not stop delivery for ever.
-func (t *tail) passHole(ctx context.Context, page Page) error {
+// passHole goes on after rows that were missing directly behind the head. Each
+// subscription then finds out for itself whether they concern it.
+func (t *tail) passHole(page Page) {
 	through := page.Rest.After
 	if len(page.Records) > 0 {
 		through = page.Records[0].Seq - 1
 	}
-	st, err := t.store.State(ctx)
-	if err != nil || st.Head < through {
-		return err
-	}
-	if floor := highestFloor(st.Horizon, predicate.All()); floor < through {
-		t.logger.Error("kfka: rows are missing that retention did not evict", "after", max(floor, t.head.Load()), "through", through)
-	}
 	t.skip(through)
 	t.poke.raise()
-	return nil
 }
 
 // advance notes recs, which are consecutive, with the subscriptions that they

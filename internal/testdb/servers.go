@@ -38,7 +38,7 @@ var mysqlServer = &server{
 	example:  "kfka:kfka@tcp(127.0.0.1:3306)/kfka",
 	start: func(ctx context.Context) (testcontainers.Container, string, error) {
 		c, err := tcmysql.Run(ctx, "mysql:8.4", tcmysql.WithUsername("root"), tcmysql.WithPassword("test"),
-			testcontainers.WithCmd("--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--max-connections=500"))
+			testcontainers.WithCmd("--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--max-connections=500", "--skip-name-resolve"))
 		if err != nil {
 			return c, "", err
 		}

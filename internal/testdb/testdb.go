@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -75,8 +76,10 @@ func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffi
 // Drop removes the log's tables.
 func (l Log) Drop(t testing.TB, db *sql.DB) {
 	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
 	for _, table := range []string{"messages", "head"} {
-		if _, err := db.ExecContext(context.Background(), "DROP TABLE IF EXISTS "+l.Table(table)); err != nil {
+		if _, err := db.ExecContext(ctx, "DROP TABLE IF EXISTS "+l.Table(table)); err != nil {
 			t.Error(err)
 		}
 	}

@@ -115,15 +115,15 @@ func (s *Store) Read(ctx context.Context, q kfka.Query) (kfka.Page, error) {
 }
 
 // Lookup implements [kfka.MessageStore].
-func (s *Store) Lookup(ctx context.Context, ids []string) (found []kfka.Record, err error) {
+func (s *Store) Lookup(ctx context.Context, ids []string, found func(kfka.Record)) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, id := range ids {
 		if r := s.byID[id]; r != nil {
-			found = append(found, copyOf(&r.Record))
+			found(copyOf(&r.Record))
 		}
 	}
-	return found, ctx.Err()
+	return ctx.Err()
 }
 
 // SeqBefore implements [kfka.MessageStore].

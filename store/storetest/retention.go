@@ -18,6 +18,7 @@ var retentionTests = []test{
 	{"TopicsExpireApart", topicsExpireApart},
 	{"KeepsNewestBytes", keepsNewestBytes},
 	{"OvertakenListenerReportsLoss", overtakenListenerReportsLoss},
+	{"MissingRowIsALoss", missingRowIsALoss},
 	{"TickerDeletes", tickerDeletes},
 }
 
@@ -58,13 +59,22 @@ func resumeAfterEvictionReportsLoss(f fixture) {
 
 	m, all := f.manager(), predicate.All()
 	lost, _ := errors.AsType[*kfka.HistoryLostError](wantStartError(f, m, all.After(10), kfka.ErrHistoryLost))
-	Equal(f, "the loss", *lost, kfka.HistoryLostError{After: 10, Oldest: 51, Resume: kfka.Position{Seq: 50}})
+	Equal(f, "the position and the oldest left", [2]int64{lost.After, lost.Oldest}, [2]int64{10, 51})
 	_ = wantStartError(f, m, all.After(49), kfka.ErrHistoryLost)
 	_ = wantStartError(f, m, all.After(9999), kfka.ErrBeyondHead)
 	_ = wantStartError(f, m, all.LastSeenID("abc"), kfka.ErrUnknownID)
 	for _, p := range []predicate.Predicate{all.After(50), all.FromStart(), all.Rewind(1000), all.Since(time.Time{})} {
 		WantSeqs(f, m.Listen(p).Messages(), Range(51, 100)...)
 	}
+
+	// Accepting the loss works even if more expires first, as it does on a busy log.
+	evicting.PutOn("t")
+	evicting.Sweep()
+	sub, err := m.SubscribeAt(m.Ctx, all, lost.Resume)
+	Check(f, err)
+	batch, err := sub.Next(m.Ctx)
+	Check(f, err)
+	Equal(f, "the next Seq", batch.Seq(0), 52)
 }
 
 func hiddenBeforeDeleted(f fixture) {
@@ -106,6 +116,11 @@ func topicsExpireApart(f fixture) {
 	advance(2 * time.Hour)
 	Equal(f, "deleted", m.Sweep(), 2)
 	WantSeqs(f, m.History(predicate.Topic("audit").After(0)), 1)
+	sub, err = m.Subscribe(m.Ctx, predicate.All().FromStart())
+	Check(f, err)
+	f.retaining(evict.Policy{TopicMaxAge: map[string]time.Duration{"added": time.Hour}}).Sweep()
+	_, err = m.SubscribeAt(m.Ctx, predicate.All(), sub.Position())
+	Check(f, err)
 	_, err = m.SubscribeAt(m.Ctx, predicate.All(), position)
 	WantError(f, err, kfka.ErrHistoryLost)
 	Equal(f, "first seq", m.Figures().FirstSeq, 1)
@@ -142,6 +157,17 @@ func overtakenListenerReportsLoss(f fixture) {
 	WantError(f, slow.Err(), kfka.ErrHistoryLost)
 	m.PutOn("quiet")
 	WantSeqs(f, quiet.Messages(), 1001)
+}
+
+func missingRowIsALoss(f fixture) {
+	store := f.open()
+	m := New(f, store)
+	m.PutOn("t", "t", "t")
+	_, err := store.Delete(m.Ctx, []int64{2})
+	Check(f, err)
+	got, err := Collect(m.Read(m.Ctx, predicate.All()))
+	WantSeqs(f, got, 1)
+	WantError(f, err, kfka.ErrHistoryLost)
 }
 
 func tickerDeletes(f fixture) {

@@ -247,15 +247,23 @@ func (r reading) columns() string {
 }
 
 // Lookup implements [kfka.MessageStore].
-func (s *Store) Lookup(ctx context.Context, ids []string) (found []kfka.Record, err error) {
+func (s *Store) Lookup(ctx context.Context, ids []string, found func(kfka.Record)) error {
 	scanner := newRecordScanner()
 	for chunk := range slices.Chunk(ids, listChunk) {
 		b := s.build("SELECT ", recordColumns, ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
-		recs, err := queryAll(ctx, s, b.done(), scanner.scan)
+		err := s.query(ctx, b.done(), func(rows *sql.Rows) error {
+			for rows.Next() {
+				rec, err := scanner.scan(rows)
+				if err != nil {
+					return err
+				}
+				found(rec)
+			}
+			return nil
+		})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		found = append(found, recs...)
 	}
-	return found, nil
+	return nil
 }

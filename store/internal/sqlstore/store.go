@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
@@ -13,6 +14,10 @@ import (
 
 // maxAttempts bounds the store's own retries, to about two seconds.
 const maxAttempts = 10
+
+// statementTimeout ends a statement whose answer will never come, as over a
+// broken network. Every statement but DDL is built to take a fraction of it.
+const statementTimeout = 30 * time.Second
 
 // Store is a [kfka.MessageStore] on an [Engine].
 type Store struct {
@@ -83,6 +88,8 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 
 // exec runs one statement, and returns the number of rows that it changed.
 func (s *Store) exec(ctx context.Context, st statement) (n int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
 	err = s.writing(ctx, func() error {
 		return s.engine.Write(ctx, func(q Querier) error {
 			result, err := q.ExecContext(ctx, st.text, st.args...)
@@ -112,6 +119,8 @@ func (s *Store) query(ctx context.Context, st statement, scan func(*sql.Rows) er
 	if s.closed.Load() {
 		return errClosed
 	}
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
 	err := s.engine.Read(ctx, func(q Querier) error {
 		rows, err := q.QueryContext(ctx, st.text, st.args...)
 		if err != nil {

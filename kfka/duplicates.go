@@ -1,0 +1,116 @@
+package kfka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// holder is the live message that has a record's ID.
+type holder struct {
+	seq      int64
+	time     time.Time
+	conflict error // nil if the record repeats it
+}
+
+// planAroundDuplicates settles the requests that conflict or have nothing new,
+// and plans the first occurrence of each new ID.
+func (m *Manager) planAroundDuplicates(ctx context.Context, group []*request) (plan, error) {
+	stored, err := m.holders(ctx, group)
+	if err != nil {
+		return plan{}, err
+	}
+	p := plan{repeats: map[*Record]*Record{}}
+	planned := map[string]*Record{}
+	for _, req := range group {
+		if req.err = m.checkIDs(req, stored, planned); req.err != nil {
+			continue
+		}
+		open := false
+		for i := range req.recs {
+			r := &req.recs[i]
+			if h, held := stored[r]; held {
+				r.Seq, r.Time = h.seq, h.time
+				continue
+			}
+			if open = true; planned[r.ID] != nil {
+				p.repeats[r] = planned[r.ID]
+				continue
+			}
+			planned[r.ID] = r
+			p.add(r)
+		}
+		if open {
+			p.open = append(p.open, req)
+		}
+	}
+	return p, nil
+}
+
+// checkIDs returns an error if an ID of req belongs to a different message: in
+// the log, earlier in the group, or earlier in req.
+func (m *Manager) checkIDs(req *request, stored map[*Record]holder, planned map[string]*Record) error {
+	own := make(map[string]*Record, len(req.recs))
+	for i := range req.recs {
+		r := &req.recs[i]
+		h, held := stored[r]
+		earlier := planned[r.ID]
+		if earlier == nil {
+			earlier = own[r.ID]
+		}
+		switch {
+		case !held && earlier == nil:
+			own[r.ID] = r
+		case req.fresh[i] && (!held || !req.doubtful):
+			// Treating a generator's repeat as a retry would silently drop a message.
+			return fmt.Errorf("%w: the ID generator repeated %q", ErrIDConflict, r.ID)
+		case !held:
+			h.conflict = m.sameMessage(earlier, r)
+		}
+		if h.conflict != nil {
+			return h.conflict
+		}
+	}
+	return nil
+}
+
+// holders compares the group's records with the stored ones that have their IDs,
+// one at a time. An expired row that still occupies an ID is deleted, because the
+// log no longer holds it.
+func (m *Manager) holders(ctx context.Context, group []*request) (map[*Record]holder, error) {
+	var ids []string
+	byID := map[string][]*Record{}
+	for _, req := range group {
+		for i := range req.recs {
+			r := &req.recs[i]
+			if byID[r.ID] = append(byID[r.ID], r); len(byID[r.ID]) == 1 {
+				ids = append(ids, r.ID)
+			}
+		}
+	}
+	st, err := m.store.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live := map[*Record]holder{}
+	var expired []int64
+	err = m.store.Lookup(ctx, ids, func(stored Record) {
+		if st.Horizon.Hides(stored.Topic, stored.Seq) {
+			expired = append(expired, stored.Seq)
+			return
+		}
+		for _, r := range byID[stored.ID] {
+			live[r] = holder{seq: stored.Seq, time: stored.Time, conflict: m.sameMessage(&stored, r)}
+		}
+	})
+	if err != nil || len(expired) == 0 {
+		return live, err
+	}
+	slices.Sort(expired)
+	if _, err := m.store.Delete(ctx, slices.Compact(expired)); err != nil {
+		// Whatever became of the deletion, no message has been written.
+		return nil, fmt.Errorf("%w: free an expired ID: %s", ErrUnavailable, err.Error())
+	}
+	return live, nil
+}

@@ -1,0 +1,40 @@
+package kfka
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+)
+
+// refusalGrace is how long a reader tries again after errors that do not say
+// that the database is away, such as a missing table during a restore.
+const refusalGrace = time.Minute
+
+// outage is a run of failed reads. Its zero value means that all is well.
+type outage struct {
+	failures int
+	warned   time.Time
+	refused  time.Time // since when every error has been a refusal
+}
+
+// note returns how long to pause before the next attempt, or false to give up.
+func (o *outage) note(logger *slog.Logger, err error) (time.Duration, bool) {
+	switch {
+	case errors.Is(err, ErrHistoryLost), errors.Is(err, ErrBeyondHead), errors.Is(err, ErrClosed):
+		return 0, false
+	case errors.Is(err, ErrUnavailable):
+		o.refused = time.Time{}
+	case o.refused.IsZero():
+		o.refused = time.Now()
+	case time.Since(o.refused) > refusalGrace:
+		return 0, false
+	}
+	if time.Since(o.warned) > time.Minute {
+		o.warned = time.Now()
+		logger.Warn("kfka: cannot read the log, and keeps trying", "error", err)
+	}
+	o.failures++
+	return retry.Database.Delay(o.failures), true
+}
