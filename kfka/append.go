@@ -74,9 +74,9 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([
 	if err := ctx.Err(); err != nil {
 		return group, err
 	}
-	size := 0
+	size, records := 0, 0
 	for _, req := range group {
-		size += req.size
+		size, records = size+req.size, records+len(req.recs)
 	}
 	ctx, cancel := context.WithTimeout(ctx, attemptTime+time.Duration(size>>20)*time.Second)
 	defer cancel()
@@ -88,6 +88,7 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([
 			return group, err
 		}
 	} else {
+		p.recs, p.origins = make([]Record, 0, records), make([]*Record, 0, records)
 		for _, req := range group {
 			for i := range req.recs {
 				p.add(&req.recs[i])

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -14,6 +15,8 @@ const (
 	// A group stops growing at either size. One request is never split.
 	groupRecords = 4000
 	groupBytes   = 4 << 20
+
+	longestGather = 2 * time.Millisecond
 )
 
 // request is one call of Publish or PublishAll.
@@ -57,6 +60,7 @@ type committer struct {
 
 	mu     sync.Mutex
 	queue  []*request
+	wakeAt int // the length of queue from which the committer wants to be woken
 	closed bool
 }
 
@@ -103,8 +107,9 @@ func (c *committer) enqueue(req *request) bool {
 	if c.closed {
 		return false
 	}
-	c.queue = append(c.queue, req)
-	c.wake.raise()
+	if c.queue = append(c.queue, req); len(c.queue) >= c.wakeAt {
+		c.wake.raise()
+	}
 	return true
 }
 
@@ -119,6 +124,7 @@ func (c *committer) close() {
 // run writes groups until the committer is closed and empty. Once ctx has ended
 // it fails them instead.
 func (c *committer) run(ctx context.Context) {
+	var g gatherer
 	for {
 		group, closed := c.take()
 		if len(group) == 0 {
@@ -128,22 +134,67 @@ func (c *committer) run(ctx context.Context) {
 			<-c.wake
 			continue
 		}
+		start := time.Now()
 		c.write(ctx, group)
+		expected := c.expect(len(group))
 		var freed int64
+		records := 0
 		for _, req := range group {
 			if req.err != nil && ctx.Err() != nil {
 				c.aborted.Store(true)
 			}
-			freed += weight(req)
+			freed, records = freed+weight(req), records+len(req.recs)
 			close(req.done)
 		}
 		c.room.Release(freed)
+		if expected > 1 && freed < groupBytes/2 && records < groupRecords/2 {
+			g.wait(c, min(time.Since(start)/2, longestGather))
+		}
 	}
+}
+
+// gatherer waits briefly after a commit for the callers that it has just
+// answered. Without that, callers in a loop settle into two halves that take
+// turns, and pay for twice the commits. A lone caller is never waited for, and
+// when callers do not come back in time the waits grow rare.
+type gatherer struct{ skip, penalty int }
+
+func (g *gatherer) wait(c *committer, longest time.Duration) {
+	if g.skip > 0 {
+		g.skip--
+		return
+	}
+	timer := time.NewTimer(longest)
+	defer timer.Stop()
+	for !c.gathered() {
+		select {
+		case <-c.wake:
+		case <-timer.C:
+			g.skip, g.penalty = g.penalty/4, min(2*g.penalty+1, 255)
+			return
+		}
+	}
+	g.penalty = 0
+}
+
+// expect asks to be woken only when the queue has grown by n, and returns that length.
+func (c *committer) expect(n int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wakeAt = len(c.queue) + n
+	return c.wakeAt
+}
+
+func (c *committer) gathered() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.queue) >= c.wakeAt || c.closed
 }
 
 func (c *committer) take() (group []*request, closed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.wakeAt = 0
 	records, bytes := 0, 0
 	for len(c.queue) > 0 {
 		req := c.queue[0]

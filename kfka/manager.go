@@ -39,7 +39,7 @@ type Manager struct {
 	open, serving, alive       context.Context
 	endOpen, endServing, abort context.CancelFunc
 
-	mu        sync.Mutex // orders a new listener against Close
+	mu        sync.Mutex // orders a new goroutine against Close
 	listeners tally
 	workers   sync.WaitGroup
 }

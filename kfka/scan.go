@@ -10,13 +10,6 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// Pages begin small, for a reader that wants little, and grow to these limits.
-const (
-	firstPageRecords = 128
-	pageRecords      = 4096
-	pageBytes        = 2 << 20
-)
-
 // Position is a place in the log that can be stored, and resumed from with
 // [Manager.SubscribeAt] and the same filter.
 type Position struct {
@@ -44,7 +37,9 @@ type scan struct {
 	// is left, for which history that expires meanwhile is no loss either.
 	forgiving bool
 	noPayload bool
-	limit     int      // of records, for the next page
+	limit     int // of records, for the next page
+	pages     int
+	ahead     *pendingPage
 	ready     []Record // read while finding the start: every match up to opened.Head
 }
 
@@ -54,16 +49,11 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 		s.ready, s.seq, s.forgiving = nil, s.opened.Head, false
 		return recs, nil
 	}
-	page, err := until(ctx, s.until, func(ctx context.Context) (checkedPage, error) {
-		return s.m.readChecked(ctx, Query{
-			Filter: s.filter, After: s.seq, Through: through,
-			MaxRecords: s.limit, MaxBytes: pageBytes, NoPayload: s.noPayload,
-		})
-	})
+	page, err := s.fetch(ctx, through)
 	if err != nil {
 		return nil, fmt.Errorf("read after %d: %w", s.seq, err)
 	}
-	if err := sameLog(page.state, s.opened.LogID, through); err != nil {
+	if err := sameLog(page.state, s.opened.LogID, page.Rest.Through); err != nil {
 		return nil, err
 	}
 	h := page.state.Horizon
@@ -82,6 +72,9 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	s.seq = page.Rest.After
 	recs := dropExpired(page.Records, h)
 	s.forgiving = s.forgiving && len(recs) == 0
+	if s.pages++; s.pages > 1 && s.seq < through {
+		s.readAhead(through)
+	}
 	return recs, nil
 }
 
@@ -89,48 +82,6 @@ func (s *scan) position() Position { return s.positionAt(s.seq) }
 
 func (s *scan) positionAt(seq int64) Position {
 	return Position{Seq: seq, Excused: s.known.ExpiredAfter(s.filter, seq)}
-}
-
-// checkedPage is a page with the state that followed it. The horizon moves
-// before any row is deleted, so if that state shows no loss, the page is whole.
-type checkedPage struct {
-	Page
-	state evict.State
-}
-
-func (m *Manager) readChecked(ctx context.Context, q Query) (page checkedPage, err error) {
-	if page.Page, err = m.readPage(ctx, q); err == nil {
-		page.state, err = limited(ctx, m, m.store.State)
-	}
-	return page, err
-}
-
-func (m *Manager) readPage(ctx context.Context, q Query) (Page, error) {
-	return limited(ctx, m, func(ctx context.Context) (Page, error) { return m.store.Read(ctx, q) })
-}
-
-// limited runs one query of a reader, when it is that reader's turn.
-func limited[T any](ctx context.Context, m *Manager, query func(context.Context) (T, error)) (T, error) {
-	if err := m.reads.Acquire(ctx, 1); err != nil {
-		var none T
-		return none, err
-	}
-	defer m.reads.Release(1)
-	return query(ctx)
-}
-
-// firstLimit and nextLimit ask for about as many records as fit in a page,
-// because a database sends every row asked for, even after the page is full.
-func firstLimit(st evict.State, want int64) int {
-	average := st.Bytes()/max(st.Count(), 1) + 1
-	return int(max(1, min(want, pageRecords, pageBytes/average)))
-}
-
-func nextLimit(limit int, last []Record) int {
-	if len(last) == 0 {
-		return limit
-	}
-	return max(1, min(limit*4, pageRecords, pageBytes/(footprint(last)/len(last))))
 }
 
 func dropExpired(recs []Record, h evict.Horizon) []Record {

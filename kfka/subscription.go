@@ -144,7 +144,7 @@ func (s *Subscription) read(ctx context.Context, through int64) (Batch, error) {
 	sc := s.scan
 	if sc.ready == nil {
 		if recs, reached, ok := sc.m.tail.recent.matches(sc.filter, span{sc.seq, through}); ok {
-			sc.seq, sc.forgiving = reached, false
+			sc.seq, sc.forgiving, sc.ahead = reached, false, nil
 			return Batch{m: sc.m, recs: dropExpired(recs, sc.known), shared: true}, nil
 		}
 	}

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/kfka-go/eventlog/internal/props"
 	"github.com/kfka-go/eventlog/migrations"
@@ -17,6 +18,10 @@ func (syntax) Dialect() migrations.Dialect { return migrations.MySQL }
 
 // Text sends bytes, which no connection's character set can change.
 func (syntax) Text(s string) any { return []byte(s) }
+
+func (syntax) Lines(columns ...string) string {
+	return "CONCAT_WS(X'0A', " + strings.Join(columns, ", ") + ")"
+}
 
 // Now does not depend on the session's time zone, as UNIX_TIMESTAMP(NOW()) would.
 func (syntax) Now() string { return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))" }

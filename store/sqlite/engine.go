@@ -28,11 +28,11 @@ var busyBackoff = retry.Backoff{Min: 200 * time.Microsecond, Max: 4 * time.Milli
 
 type engine struct {
 	syntax
-	reader, writer *sql.DB
-	owned          bool
-	foreign        bool // someone else chose the connections' settings
-	tables         sqlstore.Tables
-	inserts        inserts
+	reader, writer     *sql.DB
+	owned              bool
+	foreign            bool // someone else chose the connections' settings
+	tables             sqlstore.Tables
+	readTip, insertRow *sql.Stmt
 
 	// turn queues this process's writers fairly, and guards walChecked.
 	turn       *semaphore.Weighted
@@ -173,7 +173,11 @@ func (e *engine) Classify(err error) sqlstore.Fault {
 }
 
 func (e *engine) Close() error {
-	e.inserts.close()
+	for _, stmt := range []*sql.Stmt{e.readTip, e.insertRow} {
+		if stmt != nil {
+			_ = stmt.Close() // fails only if it was closed before
+		}
+	}
 	if !e.owned {
 		return nil
 	}

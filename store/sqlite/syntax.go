@@ -15,6 +15,8 @@ func (syntax) Dialect() migrations.Dialect { return migrations.SQLite }
 
 func (syntax) Text(s string) any { return s }
 
+func (syntax) Lines(columns ...string) string { return strings.Join(columns, " || '\n' || ") }
+
 // Now is empty because SQLite's clock is this host's, rounded to milliseconds.
 func (syntax) Now() string { return "" }
 

@@ -23,6 +23,8 @@ type Syntax interface {
 	Dialect() migrations.Dialect
 	// Text returns s as an argument that is stored and compared byte for byte.
 	Text(s string) any
+	// Lines joins text columns with line feeds.
+	Lines(columns ...string) string
 	// Now is the database's clock in Unix microseconds, or "" if it is this host's.
 	Now() string
 	// Property is an expression for a property's escaped value, or NULL without it.

@@ -226,7 +226,7 @@ func (r reading) fetch(ctx context.Context, b *builder, w kfka.Query) (page kfka
 			if err != nil {
 				return err
 			}
-			if rec.Matches(w.Filter) {
+			if r.q.Filter.MatchesAll() || rec.Matches(r.q.Filter) {
 				page.Records, size = append(page.Records, rec), size+rec.Size()
 			}
 			if n == w.MaxRecords || size >= w.MaxBytes {
@@ -241,16 +241,16 @@ func (r reading) fetch(ctx context.Context, b *builder, w kfka.Query) (page kfka
 
 func (r reading) columns() string {
 	if r.q.NoPayload {
-		return recordColumns + ", NULL"
+		return recordColumns(r.engine) + ", NULL"
 	}
-	return recordColumns + ", payload"
+	return recordColumns(r.engine) + ", payload"
 }
 
 // Lookup implements [kfka.MessageStore].
 func (s *Store) Lookup(ctx context.Context, ids []string, found func(kfka.Record)) error {
 	scanner := newRecordScanner()
 	for chunk := range slices.Chunk(ids, listChunk) {
-		b := s.build("SELECT ", recordColumns, ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
+		b := s.build("SELECT ", recordColumns(s.engine), ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
 		err := s.query(ctx, b.done(), func(rows *sql.Rows) error {
 			for rows.Next() {
 				rec, err := scanner.scan(rows)
