@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// load is publishers that each call again as soon as they have an answer.
+type load struct {
+	Place             place
+	Size              size
+	Publishers, Batch int
+	Time              time.Duration
+}
+
+type loadResult struct {
+	Stored int64 // including the warm-up
+	Rate   float64
+}
+
+// apply warms up, which opens connections and prepares statements, and then times.
+func (l load) apply(ctx context.Context, s system, ready func()) (loadResult, error) {
+	if l.Place.Contender == ceiling { // it has one writer, who is handed perfect groups
+		l.Publishers, l.Batch = 1, l.Publishers*l.Batch
+	}
+	pool := newEvents(l.Size)
+	step := func(ctx context.Context, call int64) error { return s.publish(ctx, pool.batch(call, l.Batch)) }
+	warmUp, _, err := repeat(ctx, l.Publishers, l.Time/5, step)
+	if err != nil {
+		return loadResult{}, err
+	}
+	ready()
+	calls, took, err := repeat(ctx, l.Publishers, l.Time, step)
+	batch := int64(l.Batch)
+	return loadResult{Stored: (warmUp + calls) * batch, Rate: float64(calls*batch) / took.Seconds()}, err
+}
+
+// rate applies the load, and checks that every message is stored.
+func (l load) rate(ctx context.Context, s system) (float64, error) {
+	r, err := l.apply(ctx, s, func() {})
+	return r.Rate, errors.Join(err, holds(ctx, s, r.Stored))
+}
+
+var publisherRole = newRole("publisher", func(ctx context.Context, l load, ready func()) (loadResult, error) {
+	s, err := l.Place.open(ctx)
+	if err != nil {
+		return loadResult{}, err
+	}
+	r, err := l.apply(ctx, s, ready)
+	return r, errors.Join(err, s.close())
+})
+
+func publishWorkloads(e *env, db database) []workload {
+	everyone, sameDatabase := []string{ours, watermill, jetStream, plain, ceiling, reworked, noFsync}, []string{ours, watermill, plain}
+	in := func(where func(context.Context) (database, error), names []string, name string, l load, targets ...target) workload {
+		return workload{name: name + "/" + l.Size.Name, unit: "msg/s", targets: targets,
+			contenders: each(db, names, func(ctx context.Context, contender string) (float64, error) {
+				db, err := where(ctx)
+				if err != nil {
+					return 0, err
+				}
+				return fresh(ctx, db, contender, func(p place, s system) (float64, error) {
+					l.Place, l.Time = p, e.Time
+					return l.rate(ctx, s)
+				})
+			})}
+	}
+	near := func(context.Context) (database, error) { return db, nil }
+	concurrent := func(n int, sz size, targets ...target) workload {
+		w := in(near, everyone, fmt.Sprint("publish-", n), load{Size: sz, Publishers: n, Batch: 1}, targets...)
+		if sz == small && n > 1 {
+			w.headline = fmt.Sprintf("%s, %d publishers", db.Kind, n)
+		}
+		return w
+	}
+	batches := func(sz size, targets ...target) workload {
+		return in(near, everyone, "batch-1000", load{Size: sz, Publishers: 1, Batch: 1000}, append(targets, target{0.9, ceiling})...)
+	}
+	if db.Kind == "sqlite" {
+		return []workload{
+			concurrent(1, small, target{1, jetStream}),
+			concurrent(64, small, target{5, plain}, target{5, jetStream}),
+			concurrent(64, medium, target{5, plain}, target{5, jetStream}),
+			batches(small),
+		}
+	}
+	far := lazy(func(ctx context.Context) (database, error) { return e.delayed(ctx, db, time.Millisecond) })
+	return []workload{
+		concurrent(1, small, target{1.5, watermill}, target{0.8, plain}),
+		concurrent(64, small, target{2.5, bestPeer}),
+		concurrent(64, medium, target{2.5, bestPeer}),
+		concurrent(64, large, target{2.5, bestPeer}),
+		concurrent(256, small, target{5, bestPeer}),
+		batches(small, target{1, watermill}),
+		batches(medium, target{1, watermill}),
+		processes(e, near, "", 4, 64, target{3, bestPeer}),
+		processes(e, near, "", 8, 1, target{0, bestPeer}),
+		in(far, sameDatabase, "1ms-away/publish-1", load{Size: small, Publishers: 1, Batch: 1}, target{0, bestPeer}),
+		in(far, sameDatabase, "1ms-away/publish-64", load{Size: small, Publishers: 64, Batch: 1}, target{0, bestPeer}),
+		processes(e, far, "1ms-away/", 8, 1, target{0, bestPeer}),
+	}
+}
+
+func processes(e *env, where func(context.Context) (database, error), prefix string, n, publishers int, t target) workload {
+	return workload{name: fmt.Sprintf("%s%d-processes-x%d/%s", prefix, n, publishers, small.Name), unit: "msg/s", targets: []target{t},
+		contenders: each(database{}, []string{ours, watermill, plain}, func(ctx context.Context, contender string) (float64, error) {
+			db, err := where(ctx)
+			if err != nil {
+				return 0, err
+			}
+			return fresh(ctx, db, contender, func(p place, s system) (float64, error) {
+				results, err := publisherRole.run(ctx, n, load{Place: p, Size: small, Publishers: publishers, Batch: 1, Time: e.Time}, nothing)
+				var total loadResult
+				for _, r := range results {
+					total.Stored, total.Rate = total.Stored+r.Stored, total.Rate+r.Rate
+				}
+				return total.Rate, errors.Join(err, holds(ctx, s, total.Stored))
+			})
+		})}
+}
