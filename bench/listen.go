@@ -97,8 +97,8 @@ func listenerWorkloads(e *env, db database) []workload {
 			}),
 		}},
 		{name: "broadcast/10k-listeners", unit: "deliveries/s", contenders: []contender{onKfka(ours, db, broadcast)}},
-		latencyWorkload(db, "delivery/flowing", 200, 10*time.Millisecond, target{10, ""}, target{50, watermill}),
-		latencyWorkload(db, "delivery/after-idling", 3, 1500*time.Millisecond, target{60, ""}),
+		latencyWorkload(db, "delivery/flowing", 200, 10*time.Millisecond, directly, target{10, ""}, target{50, watermill}),
+		latencyWorkload(db, "delivery/after-idling", 3, 1500*time.Millisecond, directly, target{60, ""}),
 		{name: "evict", unit: "msg/s", targets: []target{{1, "batch publishing"}}, contenders: []contender{
 			onKfka(ours, db, func(ctx context.Context, p place, k *kfkaLog) (float64, error) {
 				return withBacklog(ctx, p, k, func(sweep func() (int64, error)) (float64, error) { return rate(backlog, sweep) })
@@ -206,15 +206,17 @@ var receiverRole = newRole("receiver", func(ctx context.Context, a latencyArgs, 
 	return delays, nil
 })
 
+func directly(ctx context.Context, s system, msgs []kfka.Message) error { return s.publish(ctx, msgs) }
+
 // latencyWorkload times from the call that publishes, so the commit is included.
-func latencyWorkload(db database, name string, messages int, pause time.Duration, targets ...target) workload {
+func latencyWorkload(db database, name string, messages int, pause time.Duration, publish func(context.Context, system, []kfka.Message) error, targets ...target) workload {
 	names := []string{ours}
-	if len(targets) > 1 {
+	if targets[len(targets)-1].than == watermill {
 		names = append(names, watermill)
 	}
 	return workload{name: name, unit: "ms", targets: targets, contenders: each(db, names, func(ctx context.Context, contender string) (float64, error) {
 		return fresh(ctx, db, contender, func(p place, s system) (float64, error) {
-			return deliveryTime(ctx, p, s, messages, pause, func(msgs []kfka.Message) error { return s.publish(ctx, msgs) })
+			return deliveryTime(ctx, p, s, messages, pause, func(msgs []kfka.Message) error { return publish(ctx, s, msgs) })
 		})
 	})}
 }

@@ -67,7 +67,7 @@ func publishWorkloads(e *env, db database) []workload {
 				})
 			})}
 	}
-	near := func(context.Context) (database, error) { return db, nil }
+	near := func(ctx context.Context) (database, error) { return db, ctx.Err() }
 	concurrent := func(n int, sz size, targets ...target) workload {
 		w := in(near, everyone, fmt.Sprint("publish-", n), load{Size: sz, Publishers: n, Batch: 1}, targets...)
 		if sz == small && n > 1 {

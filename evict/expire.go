@@ -82,6 +82,8 @@ type walk struct {
 	state  State
 	next   progress
 	budget int
+	// through is the last Seq that may expire, once a visit has needed to know.
+	through *int64
 }
 
 func (w *walk) run(ctx context.Context) error {
@@ -137,7 +139,10 @@ func (w *walk) bySize(ctx context.Context) (err error) {
 // visit offers the entries after a Seq to pass until it declines one, and
 // returns the Seq up to which all were passed.
 func (w *walk) visit(ctx context.Context, topic string, after int64, pass func(Entry) bool) (int64, error) {
-	through := w.state.Head
+	through, err := w.last(ctx)
+	if err != nil {
+		return after, err
+	}
 	for limit := firstPage; after < through && w.budget > 0; limit = min(limit*4, lastPage) {
 		entries, err := w.store.Entries(ctx, topic, after, through, limit)
 		if err != nil {
@@ -155,4 +160,22 @@ func (w *walk) visit(ctx context.Context, topic string, after int64, pass func(E
 		w.budget -= len(entries)
 	}
 	return after, nil
+}
+
+func (w *walk) last(ctx context.Context) (int64, error) {
+	consumed, ok := w.store.(Consumed)
+	if !ok || !w.policy.WaitForConsumers {
+		return w.state.Head, nil
+	}
+	if w.through == nil {
+		lowest, held, err := consumed.LowestPosition(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if !held {
+			lowest = w.state.Head
+		}
+		w.through = new(min(lowest, w.state.Head))
+	}
+	return *w.through, nil
 }

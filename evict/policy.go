@@ -33,6 +33,9 @@ type Policy struct {
 	// MaxBytes keeps the newest messages that fit, over all topics. A message
 	// counts with its ID, topic, type, properties and payload, as stored.
 	MaxBytes int64
+	// WaitForConsumers keeps, beyond every limit, what a durable consumer has not
+	// yet passed. An abandoned consumer then holds the log until it is deleted.
+	WaitForConsumers bool
 	// Interval is the time between sweeps; 10 seconds if zero.
 	Interval time.Duration
 }

@@ -26,12 +26,20 @@ type Store interface {
 	Delete(ctx context.Context, seqs []int64) (int64, error)
 }
 
+// Consumed is a Store that has durable consumers.
+type Consumed interface {
+	// LowestPosition returns the Seq that every consumer has passed, or false if there is none.
+	LowestPosition(ctx context.Context) (int64, bool, error)
+}
+
 // State is a log at one moment.
 type State struct {
 	// LogID is drawn at random when the log is created.
 	LogID string
 	Tip
 	Horizon Horizon
+	// Staged is set if committed transactions have messages that wait for a Seq.
+	Staged bool
 	// Now is the database's clock.
 	Now time.Time
 }

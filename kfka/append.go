@@ -74,26 +74,16 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([
 	if err := ctx.Err(); err != nil {
 		return group, err
 	}
-	size, records := 0, 0
+	size := 0
 	for _, req := range group {
-		size, records = size+req.size, records+len(req.recs)
+		size += req.size
 	}
 	ctx, cancel := context.WithTimeout(ctx, attemptTime+time.Duration(size>>20)*time.Second)
 	defer cancel()
 
-	p := plan{open: group}
-	if lookUp {
-		var err error
-		if p, err = m.planAroundDuplicates(ctx, group); err != nil {
-			return group, err
-		}
-	} else {
-		p.recs, p.origins = make([]Record, 0, records), make([]*Record, 0, records)
-		for _, req := range group {
-			for i := range req.recs {
-				p.add(&req.recs[i])
-			}
-		}
+	p, err := m.plan(ctx, group, lookUp)
+	if err != nil {
+		return group, err
 	}
 	if len(p.recs) == 0 {
 		return nil, nil
@@ -109,6 +99,12 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([
 		}
 		return p.open, err
 	}
+	m.appended(p, first, headBefore)
+	return nil, nil
+}
+
+// appended gives out the Seqs of a committed plan, and hands it to the listeners.
+func (m *Manager) appended(p plan, first, headBefore int64) {
 	for i := range p.recs {
 		p.recs[i].Seq = first + int64(i)
 		p.origins[i].Seq = p.recs[i].Seq
@@ -116,8 +112,9 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([
 	for repeat, original := range p.repeats {
 		repeat.Seq, repeat.Time = original.Seq, original.Time
 	}
-	m.tail.offer(p.recs, headBefore)
-	return nil, nil
+	if len(p.recs) > 0 {
+		m.tail.offer(p.recs, headBefore)
+	}
 }
 
 // plan is what one attempt will write.
@@ -130,4 +127,22 @@ type plan struct {
 
 func (p *plan) add(r *Record) {
 	p.recs, p.origins = append(p.recs, *r), append(p.origins, r)
+}
+
+// plan writes every record, unless asked to look for duplicates first.
+func (m *Manager) plan(ctx context.Context, group []*request, lookUp bool) (plan, error) {
+	if lookUp {
+		return m.planAroundDuplicates(ctx, group)
+	}
+	records := 0
+	for _, req := range group {
+		records += len(req.recs)
+	}
+	p := plan{open: group, recs: make([]Record, 0, records), origins: make([]*Record, 0, records)}
+	for _, req := range group {
+		for i := range req.recs {
+			p.add(&req.recs[i])
+		}
+	}
+	return p, nil
 }

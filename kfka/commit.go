@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/kfka-go/eventlog/internal/wake"
 )
 
 const (
@@ -54,7 +56,7 @@ func (r *request) outcomeUnknown(cause error) error {
 type committer struct {
 	write func(ctx context.Context, group []*request) // sets the outcome of each
 	room  *semaphore.Weighted
-	wake  signal
+	wake  wake.Signal
 	// aborted is set once a request has failed because run's context ended.
 	aborted atomic.Bool
 
@@ -65,7 +67,7 @@ type committer struct {
 }
 
 func newCommitter(write func(context.Context, []*request)) *committer {
-	return &committer{write: write, room: semaphore.NewWeighted(queueBytes), wake: newSignal()}
+	return &committer{write: write, room: semaphore.NewWeighted(queueBytes), wake: wake.New()}
 }
 
 // do queues req and waits for its outcome. The records are made only once there
@@ -108,7 +110,7 @@ func (c *committer) enqueue(req *request) bool {
 		return false
 	}
 	if c.queue = append(c.queue, req); len(c.queue) >= c.wakeAt {
-		c.wake.raise()
+		c.wake.Raise()
 	}
 	return true
 }
@@ -118,7 +120,7 @@ func (c *committer) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
-	c.wake.raise()
+	c.wake.Raise()
 }
 
 // run writes groups until the committer is closed and empty. Once ctx has ended
@@ -209,16 +211,4 @@ func (c *committer) take() (group []*request, closed bool) {
 		group, records, bytes = append(group, req), records+len(req.recs), bytes+req.size
 	}
 	return group, c.closed
-}
-
-// signal wakes one goroutine. Raising it twice is the same as raising it once.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

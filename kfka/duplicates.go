@@ -17,9 +17,15 @@ type holder struct {
 // planAroundDuplicates settles the requests that conflict or have nothing new,
 // and plans the first occurrence of each new ID.
 func (m *Manager) planAroundDuplicates(ctx context.Context, group []*request) (plan, error) {
-	stored, err := m.holders(ctx, group)
+	stored, expired, err := m.holders(ctx, m.store, group)
 	if err != nil {
 		return plan{}, err
+	}
+	if len(expired) > 0 { // the log no longer holds these, so their IDs are free
+		if _, err := m.store.Delete(ctx, expired); err != nil {
+			// Whatever became of the deletion, no message has been written.
+			return plan{}, fmt.Errorf("%w: free an expired ID: %s", ErrUnavailable, err.Error())
+		}
 	}
 	p := plan{repeats: map[*Record]*Record{}}
 	planned := map[string]*Record{}
@@ -76,9 +82,8 @@ func (m *Manager) checkIDs(req *request, stored map[*Record]holder, planned map[
 }
 
 // holders compares the group's records with the stored ones that have their IDs,
-// one at a time. An expired row that still occupies an ID is deleted, because the
-// log no longer holds it.
-func (m *Manager) holders(ctx context.Context, group []*request) (map[*Record]holder, error) {
+// one at a time. It also returns the expired rows that still occupy such an ID.
+func (m *Manager) holders(ctx context.Context, store MessageStore, group []*request) (live map[*Record]holder, expired []int64, err error) {
 	var ids []string
 	byID := map[string][]*Record{}
 	for _, req := range group {
@@ -89,13 +94,12 @@ func (m *Manager) holders(ctx context.Context, group []*request) (map[*Record]ho
 			}
 		}
 	}
-	st, err := m.store.State(ctx)
+	st, err := store.State(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	live := map[*Record]holder{}
-	var expired []int64
-	err = m.store.Lookup(ctx, ids, func(stored Record) {
+	live = map[*Record]holder{}
+	err = store.Lookup(ctx, ids, func(stored Record) {
 		if st.Horizon.Hides(stored.Topic, stored.Seq) {
 			expired = append(expired, stored.Seq)
 			return
@@ -104,13 +108,6 @@ func (m *Manager) holders(ctx context.Context, group []*request) (map[*Record]ho
 			live[r] = holder{seq: stored.Seq, time: stored.Time, conflict: m.sameMessage(&stored, r)}
 		}
 	})
-	if err != nil || len(expired) == 0 {
-		return live, err
-	}
 	slices.Sort(expired)
-	if _, err := m.store.Delete(ctx, slices.Compact(expired)); err != nil {
-		// Whatever became of the deletion, no message has been written.
-		return nil, fmt.Errorf("%w: free an expired ID: %s", ErrUnavailable, err.Error())
-	}
-	return live, nil
+	return live, slices.Compact(expired), err
 }

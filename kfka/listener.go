@@ -113,7 +113,7 @@ func (l *Listener) catchUp(ctx context.Context) error {
 	if err := l.m.tail.reach(ctx, st.Head); err != nil {
 		return err
 	}
-	l.sub.wake.raise() // so that it moves past messages that it does not match
+	l.sub.wake.Raise() // so that it moves past messages that it does not match
 	return l.handled.Wait(ctx, st.Head)
 }
 

@@ -11,11 +11,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/wake"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -31,6 +33,7 @@ type Manager struct {
 	evictor   *evict.Evictor
 	committer *committer
 	tail      *tail
+	sequencer *sequencer
 	reads     *semaphore.Weighted
 
 	// The stages of closing. open ends when Close begins, and with it the
@@ -58,7 +61,8 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 	if err != nil {
 		return nil, fmt.Errorf("kfka: %w", err)
 	}
-	if _, err := store.State(ctx); err != nil {
+	st, err := store.State(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("kfka: read the log's state: %w", err)
 	}
 	m := &Manager{
@@ -69,11 +73,19 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 		reads:   semaphore.NewWeighted(maxHistoryReads),
 	}
 	m.committer = newCommitter(m.writeGroup)
+	m.sequencer = &sequencer{m: m, wake: wake.New()}
+	if outbox, ok := store.(Outbox); ok && !cfg.noSequencing {
+		m.sequencer.outbox, m.tail.staged = outbox, m.sequencer.wake
+	}
+	if st.Staged {
+		m.sequencer.wake.Raise()
+	}
 	m.alive, m.abort = context.WithCancel(context.WithoutCancel(ctx))
 	m.serving, m.endServing = context.WithCancel(m.alive)
 	m.open, m.endOpen = context.WithCancel(m.serving)
 	m.workers.Go(func() { m.committer.run(m.alive) })
 	m.workers.Go(func() { m.tail.run(m.open) })
+	m.workers.Go(func() { m.sequencer.run(m.serving) })
 	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
 	return m, nil
 }
@@ -106,6 +118,12 @@ func (m *Manager) Close(ctx context.Context) error {
 	return nil
 }
 
+// Store returns the store that the Manager was made with.
+func (m *Manager) Store() MessageStore { return m.store }
+
+// Logger returns where the Manager, and what is built on it, reports failures.
+func (m *Manager) Logger() *slog.Logger { return m.logger }
+
 // Stats describes the messages that have not expired.
 type Stats struct {
 	Count int64
@@ -126,7 +144,7 @@ func (m *Manager) Stats(ctx context.Context) (Stats, error) {
 	stats := Stats{Count: s.opened.Count(), Bytes: s.opened.Bytes(), LastSeq: s.opened.Head}
 	s.noPayload = true
 	for stats.Count > 0 && stats.FirstSeq == 0 && s.seq < stats.LastSeq {
-		s.forgiving = true
+		s.forgiven = stats.LastSeq
 		recs, err := s.next(ctx, stats.LastSeq)
 		if errors.Is(err, ErrHistoryLost) {
 			return m.Stats(ctx) // all that it counted expired meanwhile
@@ -168,9 +186,13 @@ func (m *Manager) reportSweep(deleted int64, err error) {
 }
 
 // state returns the log's state with retention applied, so that no read shows a
-// message that has expired since the last sweep.
+// message that has expired since the last sweep, and with committed transactions
+// sequenced, so that a read sees them.
 func (m *Manager) state(ctx context.Context) (evict.State, error) {
 	st, err := m.evictor.Expire(ctx)
+	if err == nil && st.Staged && m.sequencer.catchUp(ctx) {
+		st, err = m.evictor.Expire(ctx)
+	}
 	if err != nil && ctx.Err() == nil && st.LogID != "" {
 		// A database that takes no writes can still be read.
 		m.logger.Warn("kfka: could not apply retention before a read", "error", err)

@@ -17,12 +17,14 @@ const payloadCeiling = 128 << 20
 type Option func(*config) error
 
 type config struct {
-	retention  evict.Policy
-	logger     *slog.Logger
-	newID      func() string
-	maxPayload int
-	compressor Compressor
-	decoders   map[string]Compressor
+	retention    evict.Policy
+	logger       *slog.Logger
+	newID        func() string
+	ownIDs       bool // newID is the user's
+	maxPayload   int
+	noSequencing bool
+	compressor   Compressor
+	decoders     map[string]Compressor
 }
 
 func newConfig(opts []Option) (config, error) {
@@ -69,7 +71,7 @@ func WithIDGenerator(newID func() string) Option {
 		if newID == nil {
 			return errors.New("WithIDGenerator: the generator is nil")
 		}
-		c.newID = newID
+		c.newID, c.ownIDs = newID, true
 		return nil
 	}
 }
@@ -82,6 +84,15 @@ func WithMaxPayload(bytes int) Option {
 			return fmt.Errorf("WithMaxPayload: %d is outside 1 to %d", bytes, payloadCeiling)
 		}
 		c.maxPayload = bytes
+		return nil
+	}
+}
+
+// WithoutSequencing leaves the messages of [Manager.PublishTx] for other Managers
+// to move into the log. It is for a process that may only read the database.
+func WithoutSequencing() Option {
+	return func(c *config) error {
+		c.noSequencing = true
 		return nil
 	}
 }

@@ -20,7 +20,7 @@ type outage struct {
 }
 
 // note returns how long to pause before the next attempt, or false to give up.
-func (o *outage) note(logger *slog.Logger, err error) (time.Duration, bool) {
+func (o *outage) note(logger *slog.Logger, action string, err error) (time.Duration, bool) {
 	switch {
 	case errors.Is(err, ErrHistoryLost), errors.Is(err, ErrBeyondHead), errors.Is(err, ErrClosed):
 		return 0, false
@@ -33,7 +33,7 @@ func (o *outage) note(logger *slog.Logger, err error) (time.Duration, bool) {
 	}
 	if time.Since(o.warned) > time.Minute {
 		o.warned = time.Now()
-		logger.Warn("kfka: cannot read the log, and keeps trying", "error", err)
+		logger.Warn("kfka: cannot "+action+", and keeps trying", "error", err)
 	}
 	o.failures++
 	return retry.Database.Delay(o.failures), true

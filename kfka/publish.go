@@ -40,10 +40,7 @@ func (m *Manager) commit(ctx context.Context, msgs []Message) error {
 	if err != nil || len(msgs) == 0 {
 		return err
 	}
-	req := &request{size: size, fresh: make([]bool, len(msgs)), done: make(chan struct{})}
-	for i := range msgs {
-		req.fresh[i] = msgs[i].ID == ""
-	}
+	req := newRequest(msgs, size)
 	if err := m.committer.do(ctx, req, func() ([]Record, error) { return m.encodeAll(msgs) }); err != nil {
 		return err
 	}
@@ -51,4 +48,13 @@ func (m *Manager) commit(ctx context.Context, msgs []Message) error {
 		msgs[i].Seq, msgs[i].Time = req.recs[i].Seq, req.recs[i].Time
 	}
 	return nil
+}
+
+// newRequest must be called before msgs get their IDs.
+func newRequest(msgs []Message, size int) *request {
+	req := &request{size: size, fresh: make([]bool, len(msgs)), done: make(chan struct{})}
+	for i := range msgs {
+		req.fresh[i] = msgs[i].ID == ""
+	}
+	return req
 }

@@ -23,8 +23,17 @@ func (m *Manager) Read(ctx context.Context, p predicate.Predicate) iter.Seq2[Mes
 	if p.Start().Kind == predicate.Live {
 		p = p.FromStart()
 	}
+	return m.read(ctx, func() (*scan, error) { return m.startScan(ctx, p) })
+}
+
+// ReadAt is [Manager.Read] from a stored [Position].
+func (m *Manager) ReadAt(ctx context.Context, filter predicate.Predicate, pos Position) iter.Seq2[Message, error] {
+	return m.read(ctx, func() (*scan, error) { return m.startScanAt(ctx, filter, pos) })
+}
+
+func (m *Manager) read(ctx context.Context, start func() (*scan, error)) iter.Seq2[Message, error] {
 	return messages("read", func(yield func(Message) bool) error {
-		s, err := m.startScan(ctx, p)
+		s, err := start()
 		if err != nil {
 			return err
 		}

@@ -15,14 +15,18 @@ import (
 type Position struct {
 	// Seq is the place: every match up to and including it has been returned.
 	Seq int64
-	// Excused measures the messages after Seq that had expired before the reader
-	// began, so that resuming does not report them as lost. Keep it with Seq. It
-	// is 0 unless topics have ages of their own.
+	// Excused stands for the messages after Seq whose expiry is no loss, because
+	// the reader asked to begin with whatever is left. Store it with Seq.
 	Excused int64
 }
 
-// excuseAll as Position.Excused accepts whatever has expired when it is resumed from.
-const excuseAll = math.MaxInt64
+// WhateverIsLeft returns the position with every loss up to the moment of resuming accepted.
+func (p Position) WhateverIsLeft() Position { return Position{Seq: p.Seq, Excused: excuseAll} }
+
+// Position.Excused has two forms. Before such a reader's first message it is
+// minus the Seq up to which anything may expire. Afterwards it is
+// [evict.Horizon.ExpiredAfter] for what had expired by then.
+const excuseAll = -math.MaxInt64
 
 // scan reads history forwards, page by page, and notices what expires ahead of it.
 type scan struct {
@@ -33,9 +37,9 @@ type scan struct {
 	seq    int64
 	// known is what had expired when the scan began. Its loss is no error.
 	known evict.Horizon
-	// forgiving holds until the first page of a scan that begins with whatever
-	// is left, for which history that expires meanwhile is no loss either.
-	forgiving bool
+	// forgiven is the Seq up to which history may expire before the first
+	// message of a scan that begins with whatever is left.
+	forgiven  int64
 	noPayload bool
 	limit     int // of records, for the next page
 	pages     int
@@ -46,7 +50,7 @@ type scan struct {
 // next returns the next matches, and moves the scan past them or towards through.
 func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	if recs := s.ready; recs != nil {
-		s.ready, s.seq, s.forgiving = nil, s.opened.Head, false
+		s.ready, s.seq, s.forgiven = nil, s.opened.Head, 0
 		return recs, nil
 	}
 	page, err := s.fetch(ctx, through)
@@ -57,10 +61,10 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 		return nil, err
 	}
 	h := page.state.Horizon
-	if s.forgiving && highestFloor(h, s.filter) <= s.opened.Head {
+	if highestFloor(h, s.filter) <= s.forgiven {
 		s.known = h
 	}
-	if err := checkLoss(h, s.filter, s.position()); err != nil {
+	if err := checkLoss(h, s.filter, s.positionAt(s.seq)); err != nil {
 		return nil, err
 	}
 	if s.filter.MatchesAll() {
@@ -71,14 +75,21 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	s.limit = nextLimit(s.limit, page.Records)
 	s.seq = page.Rest.After
 	recs := dropExpired(page.Records, h)
-	s.forgiving = s.forgiving && len(recs) == 0
+	if len(recs) > 0 {
+		s.forgiven = 0
+	}
 	if s.pages++; s.pages > 1 && s.seq < through {
 		s.readAhead(through)
 	}
 	return recs, nil
 }
 
-func (s *scan) position() Position { return s.positionAt(s.seq) }
+func (s *scan) position() Position {
+	if s.forgiven > s.seq {
+		return Position{Seq: s.seq, Excused: -s.forgiven}
+	}
+	return s.positionAt(s.seq)
+}
 
 func (s *scan) positionAt(seq int64) Position {
 	return Position{Seq: seq, Excused: s.known.ExpiredAfter(s.filter, seq)}
@@ -106,7 +117,7 @@ func checkLoss(h evict.Horizon, filter predicate.Predicate, pos Position) error 
 	if h.ExpiredAfter(filter, pos.Seq) <= pos.Excused {
 		return nil
 	}
-	return &HistoryLostError{After: pos.Seq, Oldest: highestFloor(h, filter) + 1, Resume: Position{Seq: pos.Seq, Excused: excuseAll}}
+	return &HistoryLostError{After: pos.Seq, Oldest: highestFloor(h, filter) + 1, Resume: pos.WhateverIsLeft()}
 }
 
 // cutAtHole ends an unfiltered page before rows that are missing although they

@@ -13,6 +13,13 @@ func (m *Manager) startScan(ctx context.Context, p predicate.Predicate) (*scan, 
 	return m.startScanExcusing(ctx, p, 0)
 }
 
+func (m *Manager) startScanAt(ctx context.Context, filter predicate.Predicate, pos Position) (*scan, error) {
+	if filter.Start().Kind != predicate.Live {
+		return nil, fmt.Errorf("%w: the filter has a start position of its own", predicate.ErrInvalid)
+	}
+	return m.startScanExcusing(ctx, filter.After(pos.Seq), pos.Excused)
+}
+
 func (m *Manager) startScanExcusing(ctx context.Context, p predicate.Predicate, excused int64) (*scan, error) {
 	if err := p.Err(); err != nil {
 		return nil, err
@@ -35,23 +42,30 @@ func (m *Manager) startScanExcusing(ctx context.Context, p predicate.Predicate, 
 		case predicate.Live:
 			s.seq = st.Head
 		case predicate.After, predicate.LastSeenID:
-			s.seq = start.N
-			if err = sameLog(st, st.LogID, s.seq); err == nil {
-				err = checkLoss(st.Horizon, p, Position{Seq: s.seq, Excused: excused})
-			}
-			if excused == excuseAll {
-				s.seq, s.forgiving = max(s.seq, beforeFirst(st, p)), true
-			}
+			err = s.resume(Position{Seq: start.N, Excused: excused})
 		case predicate.FromStart:
-			s.seq, s.forgiving = beforeFirst(st, p), true
+			s.seq, s.forgiven = beforeFirst(st, p), st.Head
 		case predicate.Since:
 			s.seq, err = limited(ctx, m, func(ctx context.Context) (int64, error) { return m.store.SeqBefore(ctx, start.Time) })
-			s.seq, s.forgiving = min(max(s.seq, beforeFirst(st, p)), st.Head), true
+			s.seq, s.forgiven = min(max(s.seq, beforeFirst(st, p)), st.Head), st.Head
 		case predicate.Rewind:
 			err = s.rewind(ctx, start.N)
 		}
 		return s, err
 	})
+}
+
+func (s *scan) resume(pos Position) error {
+	st := s.opened
+	if err := sameLog(st, st.LogID, pos.Seq); err != nil {
+		return err
+	}
+	if forgiven := -pos.Excused; forgiven > 0 && highestFloor(st.Horizon, s.filter) <= forgiven {
+		s.seq, s.forgiven = max(pos.Seq, beforeFirst(st, s.filter)), min(forgiven, st.Head)
+		return nil
+	}
+	s.seq = pos.Seq
+	return checkLoss(st.Horizon, s.filter, Position{Seq: pos.Seq, Excused: max(pos.Excused, 0)})
 }
 
 // find returns the row with the ID, which may have expired.
@@ -72,7 +86,7 @@ func unknownID(id string) error {
 // rewind moves the scan to before the last n matches. It keeps them if they fit
 // in a page, and otherwise only counts.
 func (s *scan) rewind(ctx context.Context, n int64) error {
-	s.seq, s.forgiving = s.opened.Head, true
+	s.seq, s.forgiven = s.opened.Head, s.opened.Head
 	var kept []Record
 	b := s.backward(s.opened.Head, n)
 	b.query.NoPayload = n > pageRecords

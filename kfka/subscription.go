@@ -8,6 +8,8 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/predicate"
+
+	"github.com/kfka-go/eventlog/internal/wake"
 )
 
 // maxSpans bounds what a subscription remembers of where its unread matches are.
@@ -22,7 +24,7 @@ type span struct{ after, through int64 }
 // close it. It holds no goroutine of its own.
 type Subscription struct {
 	scan *scan
-	wake signal
+	wake wake.Signal
 	err  atomic.Pointer[error]
 
 	// Every match between the scan's position and the tail's head lies in a span.
@@ -37,20 +39,17 @@ type Subscription struct {
 // Subscribe fixes the start position of p and returns a Subscription, which the
 // caller must close. ctx bounds only this call.
 func (m *Manager) Subscribe(ctx context.Context, p predicate.Predicate) (*Subscription, error) {
-	return m.subscribe(ctx, p, 0)
+	return m.subscribe(m.startScan(ctx, p))
 }
 
 // SubscribeAt resumes from the [Subscription.Position] of an earlier
 // subscription with the same filter, in any process.
 func (m *Manager) SubscribeAt(ctx context.Context, filter predicate.Predicate, pos Position) (*Subscription, error) {
-	if filter.Start().Kind != predicate.Live || pos.Excused < 0 {
-		return nil, fmt.Errorf("kfka: subscribe: %w: it takes a filter without a start position, and a Position as it was given out", predicate.ErrInvalid)
-	}
-	return m.subscribe(ctx, filter.After(pos.Seq), pos.Excused)
+	return m.subscribe(m.startScanAt(ctx, filter, pos))
 }
 
-func (m *Manager) subscribe(ctx context.Context, p predicate.Predicate, excused int64) (sub *Subscription, err error) {
-	s, err := m.startScanExcusing(ctx, p, excused)
+func (m *Manager) subscribe(s *scan, err error) (*Subscription, error) {
+	var sub *Subscription
 	if err == nil {
 		sub, err = m.follow(s)
 	}
@@ -97,7 +96,7 @@ func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
 			return batch, nil
 		case err == nil, ctx.Err() != nil:
 		default:
-			pause, again := trouble.note(m.logger, err)
+			pause, again := trouble.note(m.logger, "read the log", err)
 			if !again {
 				m.tail.unsubscribe(s, err)
 				continue
@@ -144,7 +143,7 @@ func (s *Subscription) read(ctx context.Context, through int64) (Batch, error) {
 	sc := s.scan
 	if sc.ready == nil {
 		if recs, reached, ok := sc.m.tail.recent.matches(sc.filter, span{sc.seq, through}); ok {
-			sc.seq, sc.forgiving, sc.ahead = reached, false, nil
+			sc.seq, sc.forgiven, sc.ahead = reached, 0, nil
 			return Batch{m: sc.m, recs: dropExpired(recs, sc.known), shared: true}, nil
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/watermark"
+
+	"github.com/kfka-go/eventlog/internal/wake"
 )
 
 const (
@@ -16,6 +18,8 @@ const (
 	// published, within these bounds.
 	fastestPoll = 5 * time.Millisecond
 	slowestPoll = 100 * time.Millisecond
+	// Without subscriptions there is only what another process has left staged.
+	stagedPoll = time.Second
 
 	// Local commits beyond this backlog are dropped, and read back from the store.
 	offerCount = 1024
@@ -23,7 +27,7 @@ const (
 )
 
 // tail follows the end of the log for all subscriptions of a Manager: it is the
-// only poller, and it rests while there are none.
+// only poller, also for staged messages.
 //
 // Seqs have no holes and become visible in order, so "everything after head" is
 // a complete question, and no gap ever has to be waited out.
@@ -32,10 +36,12 @@ type tail struct {
 	logger *slog.Logger
 	recent recent
 
-	offers  chan offer
-	offered atomic.Int64 // bytes in offers
-	poke    signal
-	active  atomic.Bool
+	offers   chan offer
+	offered  atomic.Int64 // bytes in offers
+	poke     wake.Signal
+	active   atomic.Bool
+	staged   wake.Signal // raised when a poll sees staged messages; nil if nobody cares
+	lastNews atomic.Pointer[time.Time]
 
 	mu     sync.Mutex
 	head   watermark.Mark // matches up to it have been noted; stored under mu
@@ -52,7 +58,7 @@ type offer struct {
 }
 
 func newTail(store MessageStore, logger *slog.Logger) *tail {
-	return &tail{store: store, logger: logger, offers: make(chan offer, offerCount), poke: newSignal(), index: newIndex()}
+	return &tail{store: store, logger: logger, offers: make(chan offer, offerCount), poke: wake.New(), index: newIndex()}
 }
 
 func (t *tail) subscribe(s *scan) (*Subscription, error) {
@@ -68,11 +74,11 @@ func (t *tail) subscribe(s *scan) (*Subscription, error) {
 		t.logID = s.opened.LogID
 		t.head.Store(s.opened.Head)
 		t.active.Store(true)
-		t.poke.raise()
+		t.poke.Raise()
 	} else if t.head.Load() < s.opened.Head {
-		t.poke.raise()
+		t.poke.Raise()
 	}
-	sub := &Subscription{scan: s, wake: newSignal()}
+	sub := &Subscription{scan: s, wake: wake.New()}
 	sub.note(span{s.seq, max(t.head.Load(), s.opened.Head)})
 	t.index.add(sub)
 	return sub, nil
@@ -88,7 +94,7 @@ func (t *tail) end(sub *Subscription, reason error) {
 	if !sub.err.CompareAndSwap(nil, &reason) {
 		return
 	}
-	sub.wake.raise()
+	sub.wake.Raise()
 	if t.index.remove(sub); t.index.empty() {
 		t.active.Store(false)
 		t.recent.clear()
@@ -117,7 +123,7 @@ func (t *tail) close() {
 // reach waits until the tail has seen seq. It needs a subscription to be open.
 func (t *tail) reach(ctx context.Context, seq int64) error {
 	if t.head.Load() < seq {
-		t.poke.raise()
+		t.poke.Raise()
 	}
 	return t.head.Wait(ctx, seq)
 }
@@ -135,19 +141,40 @@ func (t *tail) offer(recs []Record, headBefore int64) {
 	if !t.active.Load() {
 		return
 	}
-	if t.offered.Load() < offerBytes && len(t.offers) < offerCount { // there is one sender
-		o := offer{recs: recs, bytes: int64(footprint(recs)), headBefore: headBefore}
-		t.offered.Add(o.bytes)
-		t.offers <- o
-		return
+	o := offer{recs: recs, bytes: int64(footprint(recs)), headBefore: headBefore}
+	if t.offered.Add(o.bytes)-o.bytes < offerBytes {
+		select {
+		case t.offers <- o:
+			return
+		default:
+		}
 	}
-	t.poke.raise()
+	t.offered.Add(-o.bytes)
+	t.poke.Raise()
+}
+
+// expect makes the tail poll quickly, because a commit is about to come.
+func (t *tail) expect() {
+	now := time.Now()
+	if last := t.lastNews.Swap(&now); last == nil || now.Sub(*last) > 10*fastestPoll {
+		t.poke.Raise()
+	}
+}
+
+func (t *tail) pause() time.Duration {
+	slowest := slowestPoll
+	if !t.active.Load() {
+		slowest = stagedPoll
+	}
+	if last := t.lastNews.Load(); last != nil {
+		return min(max(time.Since(*last)/10, fastestPoll), slowest)
+	}
+	return slowest
 }
 
 func (t *tail) run(ctx context.Context) {
 	timer := time.NewTimer(slowestPoll)
 	defer timer.Stop()
-	var lastNews time.Time
 	var trouble outage
 	limit := firstPageRecords
 	for {
@@ -164,17 +191,17 @@ func (t *tail) run(ctx context.Context) {
 		for range len(t.offers) {
 			t.accept(<-t.offers)
 		}
-		if !t.active.Load() {
+		if !t.active.Load() && t.staged == nil {
 			continue
 		}
 		news, err := t.poll(ctx, &limit)
 		if news {
-			lastNews = time.Now()
+			t.lastNews.Store(new(time.Now()))
 		}
-		pause := min(max(time.Since(lastNews)/10, fastestPoll), slowestPoll)
+		pause := t.pause()
 		if err == nil || ctx.Err() != nil {
 			trouble = outage{}
-		} else if backoff, again := trouble.note(t.logger, err); again {
+		} else if backoff, again := trouble.note(t.logger, "follow the log", err); again {
 			pause = max(pause, backoff)
 		} else {
 			t.fail(err)
@@ -197,11 +224,17 @@ func (t *tail) accept(o offer) bool {
 // poll reads what has been appended since the head, and reports whether there was any.
 func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 	t.mu.Lock()
-	logID, head := t.logID, t.head.Load()
+	logID, head, active := t.logID, t.head.Load(), t.active.Load()
 	t.mu.Unlock()
 	st, err := t.store.State(ctx)
 	if err != nil {
 		return false, err
+	}
+	if st.Staged {
+		t.staged.Raise()
+	}
+	if !active {
+		return false, nil
 	}
 	if err := sameLog(st, logID, head); err != nil {
 		return false, err
@@ -228,7 +261,7 @@ func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 	}
 	t.advance(page.Records[:whole])
 	if t.head.Load() < st.Head {
-		t.poke.raise()
+		t.poke.Raise()
 	}
 	return true, nil
 }
@@ -241,7 +274,7 @@ func (t *tail) passHole(page Page) {
 		through = page.Records[0].Seq - 1
 	}
 	t.skip(through)
-	t.poke.raise()
+	t.poke.Raise()
 }
 
 // advance notes recs, which are consecutive, with the subscriptions that they
@@ -261,7 +294,7 @@ func (t *tail) advance(recs []Record) bool {
 	idle := t.index.note(recs)
 	t.head.Store(recs[len(recs)-1].Seq)
 	for _, sub := range idle {
-		sub.wake.raise()
+		sub.wake.Raise()
 	}
 	return true
 }
@@ -277,7 +310,7 @@ func (t *tail) skip(through int64) {
 	t.recent.clear()
 	for sub := range t.index.all {
 		sub.note(span{head, through})
-		sub.wake.raise()
+		sub.wake.Raise()
 	}
 	t.head.Store(through)
 }

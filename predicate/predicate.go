@@ -44,9 +44,9 @@ func Topic(topics ...string) Predicate {
 	return All().with(FieldTopic, "", topics, func(s string) error { return names.Require("topic", s) })
 }
 
-// TopicPrefix matches messages whose topic begins with prefix.
-func TopicPrefix(prefix string) Predicate {
-	return All().with(FieldTopicPrefix, "", []string{prefix}, func(s string) error { return names.Check("topic prefix", s) })
+// TopicPrefix matches messages whose topic begins with any of the prefixes.
+func TopicPrefix(prefixes ...string) Predicate {
+	return All().with(FieldTopicPrefix, "", prefixes, func(s string) error { return names.Check("topic prefix", s) })
 }
 
 // Type narrows p to messages of any of the types. The empty string is the type

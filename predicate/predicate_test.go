@@ -1,6 +1,7 @@
 package predicate_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,6 +34,11 @@ func TestFiltersMeanWhatTheySay(t *testing.T) {
 	for range 2000 {
 		filter := g.Filter(4)
 		keys := filter.Keys(func(predicate.Key) int { return g.IntN(8) - 1 })
+		text, err := json.Marshal(filter.Predicate)
+		var back predicate.Predicate
+		if err := errors.Join(err, json.Unmarshal(text, &back)); err != nil || back.String() != filter.String() {
+			t.Fatalf("%v came back from %s as %v (%v)", filter.Predicate, text, back, err)
+		}
 		for range 20 {
 			f := g.Fields()
 			want := filter.Wants(f)
@@ -87,6 +93,14 @@ func TestMistakesAreNamedAndMatchNothing(t *testing.T) {
 	} {
 		if err := p.Err(); !errors.Is(err, predicate.ErrInvalid) || !strings.Contains(err.Error(), cause) || match(p, testgen.Fields{Topic: "t"}) {
 			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
+}
+
+func TestMistakenJSONNeverWidensAFilter(t *testing.T) {
+	for _, text := range []string{`null`, `{"topics":["a"]}`, `{"topic":[]}`, `{"topic":null}`, `{"any":[]}`, `{"any":[null]}`, `{"property":{"k":[]}}`, `"a"`} {
+		if err := json.Unmarshal([]byte(text), new(predicate.Predicate)); !errors.Is(err, predicate.ErrInvalid) {
+			t.Errorf("%s: got %v", text, err)
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/store/memory"
 )
 
 // Main runs a package's tests, stops the servers that they started, and fails
@@ -70,18 +71,26 @@ func Each(t *testing.T, test func(t *testing.T, log Log)) {
 	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
 }
 
+// Tables are the suffixes of a log's tables.
+var Tables = []string{"head", "messages", "staged", "rejected", "consumers", "positions", "leases"}
+
 // Table returns the full name of one of the log's tables.
 func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffix }
 
 // Drop removes the log's tables.
 func (l Log) Drop(t testing.TB, db *sql.DB) {
 	t.Helper()
+	for _, table := range Tables {
+		drop(t, db, l.Table(table))
+	}
+}
+
+func drop(t testing.TB, db *sql.DB, table string) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	for _, table := range []string{"messages", "head"} {
-		if _, err := db.ExecContext(ctx, "DROP TABLE IF EXISTS "+l.Table(table)); err != nil {
-			t.Error(err)
-		}
+	if _, err := db.ExecContext(ctx, "DROP TABLE IF EXISTS "+table); err != nil {
+		t.Error(err)
 	}
 }
 
@@ -110,13 +119,18 @@ func (l Log) With(params string) Log {
 	return l
 }
 
-// DB returns a plain pool on the log's database, which is closed with the test.
-func (l Log) DB(t testing.TB) *sql.DB {
-	t.Helper()
+// Connect returns a plain pool on the log's database.
+func (l Log) Connect() (*sql.DB, error) {
 	if l.Dialect == migrations.SQLite && !strings.Contains(l.Address, "?") {
 		l = l.With("_pragma=busy_timeout(60000)")
 	}
-	db, err := sql.Open(string(l.Dialect), l.Address)
+	return sql.Open(string(l.Dialect), l.Address)
+}
+
+// DB returns a plain pool on the log's database, which is closed with the test.
+func (l Log) DB(t testing.TB) *sql.DB {
+	t.Helper()
+	db, err := l.Connect()
 	testlog.Check(t, err)
 	t.Cleanup(func() { testlog.Check(t, db.Close()) })
 	return db
@@ -134,4 +148,40 @@ func Number(t testing.TB, db *sql.DB, query string) (n int64) {
 	t.Helper()
 	testlog.Check(t, db.QueryRowContext(testlog.Context(t), query).Scan(&n))
 	return n
+}
+
+// Stores opens one log again and again, and begins transactions on its database.
+type Stores struct {
+	Open  func() kfka.MessageStore
+	Begin func() kfka.Tx
+}
+
+// EachStore is [Each] with the memory store too.
+func EachStore(t *testing.T, test func(t *testing.T, stores Stores)) {
+	t.Helper()
+	t.Run("memory", func(t *testing.T) {
+		store := memory.New()
+		test(t, Stores{Open: func() kfka.MessageStore { return store }, Begin: func() kfka.Tx { return store.Begin() }})
+	})
+	Each(t, func(t *testing.T, l Log) {
+		db := l.DB(t)
+		test(t, Stores{Open: func() kfka.MessageStore { return l.Open(t) }, Begin: func() kfka.Tx { return Begin(t, db) }})
+	})
+}
+
+// Begin starts a transaction that is rolled back with the test.
+func Begin(t testing.TB, db *sql.DB) *sql.Tx {
+	t.Helper()
+	tx, err := db.BeginTx(t.Context(), nil)
+	testlog.Check(t, err)
+	return tx
+}
+
+// OwnTable creates a table that is dropped with the test, and returns its name.
+func (l Log) OwnTable(t testing.TB, suffix, columns string) string {
+	t.Helper()
+	db, name := l.DB(t), l.Name+"_"+suffix
+	Exec(t, db, "CREATE TABLE "+name+" ("+columns+")")
+	t.Cleanup(func() { drop(t, db, name) })
+	return name
 }

@@ -18,7 +18,7 @@ import (
 
 // patience is how long a test waits for something that should happen. It only
 // turns a hang into a failure; no test depends on being faster.
-const patience = 4 * time.Minute
+const patience = 3 * time.Minute
 
 // Context returns a context for the calls of one test.
 func Context(t testing.TB) context.Context {

@@ -27,6 +27,11 @@ type Store struct {
 	rows    []*row // by Seq
 	deleted int    // how many of rows are
 	byID    map[string]*row
+
+	staged     []kfka.Record
+	lastStaged int64
+	rejected   []kfka.Rejection
+	groups     map[string]*group
 }
 
 type row struct {
@@ -39,7 +44,7 @@ var _ kfka.MessageStore = (*Store)(nil)
 
 // New returns an empty log.
 func New() *Store {
-	return &Store{state: evict.State{LogID: rand.Text()}, byID: map[string]*row{}}
+	return &Store{state: evict.State{LogID: rand.Text()}, byID: map[string]*row{}, groups: map[string]*group{}}
 }
 
 // Close does nothing. It lets a Store stand in for one that must be closed.
@@ -52,12 +57,21 @@ func (s *Store) Append(ctx context.Context, recs []kfka.Record) (int64, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
+	rows := newRows(recs)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.add(rows)
+}
+
+func newRows(recs []kfka.Record) []*row {
 	rows := make([]*row, len(recs))
 	for i := range recs {
 		rows[i] = &row{Record: copyOf(&recs[i])}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	return rows
+}
+
+func (s *Store) add(rows []*row) (int64, error) {
 	tip := s.state.Tip
 	if t := now(); t.After(tip.Appended) {
 		tip.Appended = t
@@ -143,7 +157,7 @@ func (s *Store) State(ctx context.Context) (evict.State, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	st := s.state
-	st.Now = now()
+	st.Now, st.Staged = now(), len(s.staged) > 0
 	return st, ctx.Err()
 }
 

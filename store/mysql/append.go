@@ -20,12 +20,12 @@ const (
 // Append is one INSERT, and so one round trip and one commit, unless the batch
 // is too large for a statement.
 func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, err error) {
-	chunks, err := e.split(recs)
+	chunks, err := e.Split(recs)
 	if err != nil {
 		return 0, err
 	}
 	if len(chunks) > 1 || e.explicit {
-		err = e.transact(ctx, func(tx *sql.Tx) error {
+		err = e.Transact(ctx, func(tx sqlstore.Querier) error {
 			first, err = e.insertChunks(ctx, tx, chunks)
 			return err
 		})
@@ -39,6 +39,14 @@ func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, e
 		return e.insertChunks(ctx, e.writer, chunks)
 	}
 	return firstSeq(stmt.ExecContext(ctx, e.insertArgs(recs)...))
+}
+
+func (e *engine) Insert(ctx context.Context, tx sqlstore.Querier, recs []kfka.Record) (int64, error) {
+	chunks, err := e.Split(recs)
+	if err != nil {
+		return 0, err
+	}
+	return e.insertChunks(ctx, tx, chunks)
 }
 
 func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, chunks [][]kfka.Record) (first int64, err error) {
@@ -92,8 +100,8 @@ func firstSeq(result sql.Result, err error) (int64, error) {
 	return result.LastInsertId()
 }
 
-// split cuts recs into statements that fit a packet even if every byte needs escaping.
-func (e *engine) split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
+// Split cuts recs into statements that fit a packet even if every byte needs escaping.
+func (e *engine) Split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
 	room := e.maxPacket/2 - 1024
 	start, bytes := 0, 0
 	for i := range recs {

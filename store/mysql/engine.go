@@ -16,16 +16,16 @@ import (
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
-// frozenSeconds is how long the server waits for a client that has stopped in
-// the middle of a transaction before it frees that client's locks.
-const frozenSeconds = 5
+// frozenFor is how long the server waits for a client that has stopped in the
+// middle of a transaction before it frees that client's locks.
+const frozenFor = 5 * time.Second
 
 type engine struct {
 	syntax
-	reader, writer *sql.DB
-	owned          bool
-	tables         sqlstore.Tables
-	inserts        insertCache
+	reader, writer, lent *sql.DB
+	owned                bool
+	tables               sqlstore.Tables
+	inserts              insertCache
 
 	maxPacket int
 	// explicit is set for sessions in which a lone statement would not commit,
@@ -61,26 +61,36 @@ func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) erro
 	if !e.explicit {
 		return fn(e.reader)
 	}
-	return inTransaction(ctx, e.reader.BeginTx, func(tx *sql.Tx) error { return fn(tx) })
+	return e.inTransaction(ctx, e.reader.BeginTx, func(tx *sql.Tx) error { return fn(tx) })
 }
 
 func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) error {
 	if !e.explicit {
 		return fn(e.writer)
 	}
-	return e.transact(ctx, func(tx *sql.Tx) error { return fn(tx) })
+	return e.Transact(ctx, fn)
 }
+
+func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) error {
+	return e.transact(ctx, e.writer, frozenFor, func(tx *sql.Tx) error { return fn(tx) })
+}
+
+func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error {
+	return e.transact(ctx, e.lent, idle, fn)
+}
+
+func (e *engine) Exhausted() bool { return !e.owned && sqlstore.Exhausted(e.reader) }
 
 // transact runs fn in a transaction that cannot hold its locks for long if this
 // process freezes. The connection goes back to its pool as it came.
-func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
-	conn, err := e.writer.Conn(ctx)
+func (e *engine) transact(ctx context.Context, db *sql.DB, idle time.Duration, fn func(*sql.Tx) error) error {
+	conn, err := db.Conn(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	_, err = conn.ExecContext(ctx, fmt.Sprintf("SET @kfka_wait = @@session.wait_timeout, @kfka_read = @@session.net_read_timeout, "+
-		"SESSION wait_timeout = %[1]d, SESSION net_read_timeout = %[1]d", frozenSeconds))
+		"SESSION wait_timeout = %[1]d, SESSION net_read_timeout = %[1]d", (idle+time.Second-1)/time.Second))
 	if err != nil {
 		return err
 	}
@@ -89,11 +99,15 @@ func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
 			sqlstore.Discard(conn)
 		}
 	}()
-	return inTransaction(ctx, conn.BeginTx, fn)
+	return e.inTransaction(ctx, conn.BeginTx, fn)
 }
 
-func inTransaction(ctx context.Context, begin func(context.Context, *sql.TxOptions) (*sql.Tx, error), fn func(*sql.Tx) error) error {
-	tx, err := begin(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+func (e *engine) inTransaction(ctx context.Context, begin func(context.Context, *sql.TxOptions) (*sql.Tx, error), fn func(*sql.Tx) error) error {
+	var opts sql.TxOptions
+	if e.explicit {
+		opts.Isolation = sql.LevelRepeatableRead
+	}
+	tx, err := begin(ctx, &opts)
 	if err != nil {
 		return err
 	}
@@ -161,5 +175,5 @@ func (e *engine) Close() error {
 	if !e.owned {
 		return nil
 	}
-	return errors.Join(e.reader.Close(), e.writer.Close())
+	return errors.Join(e.reader.Close(), e.writer.Close(), e.lent.Close())
 }

@@ -16,6 +16,7 @@ import (
 const (
 	readConnections  = 12
 	writeConnections = 4
+	lentConnections  = 32 // to consumers' handlers
 	// Shorter than the idle timeouts of common proxies and load balancers.
 	connectionIdleTime = 2 * time.Minute
 )
@@ -43,7 +44,7 @@ func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) 
 		return db
 	}
 	// With a pool of their own, publishers never wait behind readers.
-	store, err := open(ctx, &engine{reader: pool(readConnections), writer: pool(writeConnections), owned: true}, cfg.Timeout, opts)
+	store, err := open(ctx, &engine{reader: pool(readConnections), writer: pool(writeConnections), lent: pool(lentConnections), owned: true}, cfg.Timeout, opts)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: open %s/%s: %w", cfg.Addr, cfg.DBName, err)
 	}
@@ -55,7 +56,7 @@ func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("mysql: the *sql.DB is nil")
 	}
-	store, err := open(ctx, &engine{reader: db, writer: db}, 2*connectTimeout, opts)
+	store, err := open(ctx, &engine{reader: db, writer: db, lent: db}, 2*connectTimeout, opts)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: open: %w", err)
 	}

@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -14,6 +15,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
+	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/internal/testdb"
 	. "github.com/kfka-go/eventlog/internal/testlog"
@@ -42,13 +44,15 @@ func borrow(t *testing.T, l testdb.Log, db *sql.DB) *mysql.Store {
 	return store
 }
 
+var settings = map[string]string{
+	"defaults":      "parseTime=false",
+	"latin1":        "charset=latin1&parseTime=true&clientFoundRows=true&time_zone=%27%2B09:00%27&sql_mode=%27%27",
+	"ansi":          "charset=utf8&interpolateParams=true&sql_mode=%27ANSI,NO_BACKSLASH_ESCAPES,TRADITIONAL%27&sql_safe_updates=1",
+	"no autocommit": "autocommit=0&columnsWithAlias=true&multiStatements=true",
+}
+
 func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
-	for name, params := range map[string]string{
-		"defaults":      "parseTime=false",
-		"latin1":        "charset=latin1&parseTime=true&clientFoundRows=true&time_zone=%27%2B09:00%27&sql_mode=%27%27",
-		"ansi":          "charset=utf8&interpolateParams=true&sql_mode=%27ANSI,NO_BACKSLASH_ESCAPES,TRADITIONAL%27&sql_safe_updates=1",
-		"no autocommit": "autocommit=0&columnsWithAlias=true&multiStatements=true",
-	} {
+	for name, params := range settings {
 		t.Run(name, func(t *testing.T) {
 			storetest.RunQuick(t, func(t *testing.T) func() kfka.MessageStore {
 				l := testdb.MySQL(t).With(params)
@@ -58,6 +62,25 @@ func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
 					return borrow(t, l, db)
 				}
 			})
+		})
+	}
+}
+
+func TestOutboxAndConsumersWorkWithAnySettings(t *testing.T) {
+	for name, params := range settings {
+		t.Run(name, func(t *testing.T) {
+			l := testdb.MySQL(t).With(params)
+			db := l.DB(t)
+			db.SetMaxOpenConns(1)
+			m := New(t, borrow(t, l, db))
+			tx := testdb.Begin(t, db)
+			Check(t, errors.Join(m.PublishTx(m.Ctx, tx, kfka.Message{ID: "é😀", Topic: "é😀"}), tx.Commit()))
+			c, err := consumer.Open(m.Ctx, m.Manager, "é😀", predicate.Topic("é😀"))
+			Check(t, err)
+			msgs, err := c.Fetch(m.Ctx, consumer.Limits{})
+			Check(t, err)
+			Equal(t, "ID", msgs[0].ID, "é😀")
+			Check(t, errors.Join(c.Ack(m.Ctx, 1), c.Close(m.Ctx), c.WaitFor(m.Ctx, 1), consumer.Delete(m.Ctx, m.Manager, "é😀")))
 		})
 	}
 }

@@ -51,3 +51,10 @@ func (syntax) UseIndex(name string) string {
 	}
 	return " FORCE INDEX (" + name + ")"
 }
+
+// DeleteByKey joins the keys to the table. Given a list, and even a forced index,
+// MySQL scans a small table, and so waits for the rows of open transactions.
+func (s syntax) DeleteByKey(table, keys string) string {
+	return fmt.Sprintf("DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k WHERE seq > 0",
+		table, keys, s.UseIndex(""))
+}

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +35,15 @@ func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, e
 		return err
 	})
 	return first, err
+}
+
+func (e *engine) Insert(ctx context.Context, tx sqlstore.Querier, recs []kfka.Record) (int64, error) {
+	return e.insert(ctx, tx.(*sql.Tx), recs) // what Transact gave out
+}
+
+// Split stays below SQLite's 32,766 arguments.
+func (e *engine) Split(recs []kfka.Record) ([][]kfka.Record, error) {
+	return slices.Collect(slices.Chunk(recs, 1000)), nil
 }
 
 func (e *engine) insert(ctx context.Context, tx *sql.Tx, recs []kfka.Record) (first int64, err error) {

@@ -60,6 +60,17 @@ func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) err
 	return e.transact(ctx, func(tx *sql.Tx) error { return fn(tx) })
 }
 
+func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) error {
+	return e.Write(ctx, fn)
+}
+
+// Lend cannot limit idling: nothing takes SQLite's lock from a process that lives.
+func (e *engine) Lend(ctx context.Context, _ time.Duration, fn func(*sql.Tx) error) error {
+	return e.transact(ctx, fn)
+}
+
+func (e *engine) Exhausted() bool { return !e.owned && sqlstore.Exhausted(e.reader) }
+
 func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
 	if err := e.turn.Acquire(ctx, 1); err != nil {
 		return err

@@ -44,3 +44,7 @@ func (syntax) UseIndex(name string) string {
 	}
 	return " INDEXED BY " + name
 }
+
+func (syntax) DeleteByKey(table, keys string) string {
+	return "DELETE FROM " + table + " WHERE seq IN (" + keys + ")"
+}

@@ -49,7 +49,10 @@ func NewConfig(opts []Option) (c Config, err error) {
 	if c.prefix, err = migrations.TablePrefix(c.log); err != nil {
 		return c, err
 	}
-	c.Tables = Tables{Messages: c.prefix + "_messages", Head: c.prefix + "_head"}
+	c.Tables = Tables{
+		Messages: c.prefix + "_messages", Head: c.prefix + "_head", Staged: c.prefix + "_staged", Rejected: c.prefix + "_rejected",
+		Consumers: c.prefix + "_consumers", Positions: c.prefix + "_positions", Leases: c.prefix + "_leases",
+	}
 	c.indexed = slices.Compact(slices.Sorted(slices.Values(c.indexed)))
 	if len(c.indexed) > maxIndexes {
 		return c, fmt.Errorf("%d indexed properties, over the limit of %d", len(c.indexed), maxIndexes)

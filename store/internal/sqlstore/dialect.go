@@ -38,6 +38,8 @@ type Syntax interface {
 	ListIndexes(t Tables) string
 	// UseIndex follows a table's name to force an index; "" means the primary key.
 	UseIndex(name string) string
+	// DeleteByKey is a DELETE that locks only the rows whose seq is in a list such as "1,2".
+	DeleteByKey(table, keys string) string
 }
 
 // Engine is how one database runs statements. A function given to it may be
@@ -48,6 +50,17 @@ type Engine interface {
 	Read(ctx context.Context, fn func(Querier) error) error
 	// Write runs one statement, and commits it durably.
 	Write(ctx context.Context, fn func(Querier) error) error
+	// Transact runs fn in a transaction, and commits it durably.
+	Transact(ctx context.Context, fn func(Querier) error) error
+	// Lend is Transact for a user's code, which may pause for up to idle between
+	// statements and must not take the connections that appends need.
+	Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error
+	// Exhausted reports whether a read would have to wait for a connection.
+	Exhausted() bool
+	// Split cuts records into what one statement can carry.
+	Split(recs []kfka.Record) ([][]kfka.Record, error)
+	// Insert is Append inside a transaction of Transact.
+	Insert(ctx context.Context, tx Querier, recs []kfka.Record) (first int64, err error)
 	// Prepare is called once the tables exist.
 	Prepare(ctx context.Context) error
 	// Append is [kfka.MessageStore.Append], with the driver's errors.
@@ -72,11 +85,13 @@ const (
 )
 
 // Tables names the tables of one log.
-type Tables struct{ Messages, Head string }
+type Tables struct{ Messages, Head, Staged, Rejected, Consumers, Positions, Leases string }
 
 // Columns are those of the messages table, in the order that a row is inserted:
 // three that depend on the row before, then those of [AppendArgs].
-const Columns = "(seq, appended_us, total_size, size, id, topic, type, time_us, encoding, properties, payload)"
+const Columns = "(seq, appended_us, total_size, " + ownColumns + ")"
+
+const ownColumns = "size, id, topic, type, time_us, encoding, properties, payload"
 
 // OwnColumns is the number of values that [AppendArgs] adds.
 const OwnColumns = 8
@@ -89,6 +104,12 @@ func AppendArgs(args []any, s Syntax, r *kfka.Record) []any {
 	}
 	return append(args, int64(r.Size()), s.Text(r.ID), s.Text(r.Topic), s.Text(r.Type), r.Time.UnixMicro(),
 		s.Text(r.Encoding), s.Text(r.Properties), payload)
+}
+
+// Exhausted reports whether every connection that db may open is in use.
+func Exhausted(db *sql.DB) bool {
+	stats := db.Stats()
+	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
 
 // Discard closes conn instead of letting it go back to its pool.

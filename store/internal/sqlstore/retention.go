@@ -21,16 +21,17 @@ func (s *Store) State(ctx context.Context) (evict.State, error) {
 		now = "NULL"
 	}
 	b := s.build(`SELECT h.log_id, h.horizon_version, h.floor_seq, h.topic_floors, h.expired_count, h.expired_size, `,
-		TipColumns, `, `, now, ` FROM `, s.cfg.TipSource())
+		TipColumns, `, `, now, `, (SELECT MIN(seq) FROM `, s.cfg.Staged, `) FROM `, s.cfg.TipSource())
 	var st evict.State
 	var floors []byte
 	var appended int64
-	var clock sql.Null[int64]
+	var clock, staged sql.Null[int64]
 	h := &st.Horizon
-	err := s.queryRow(ctx, b.done(), &st.LogID, &h.Version, &h.Floor, &floors, &h.Count, &h.Bytes, &st.Head, &appended, &st.Total, &clock)
+	err := s.queryRow(ctx, b.done(), &st.LogID, &h.Version, &h.Floor, &floors, &h.Count, &h.Bytes, &st.Head, &appended, &st.Total, &clock, &staged)
 	if err != nil {
 		return evict.State{}, err
 	}
+	st.Staged = staged.Valid
 	if st.Appended, st.Now = fromMicros(appended), fromMicros(clock.V); !clock.Valid {
 		st.Now = time.Now().UTC()
 	}

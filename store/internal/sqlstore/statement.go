@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -14,6 +15,15 @@ import (
 type statement struct {
 	text string
 	args []any
+}
+
+// exec returns the number of rows changed.
+func (st statement) exec(ctx context.Context, q Querier) (int64, error) {
+	result, err := q.ExecContext(ctx, st.text, st.args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 // builder writes a statement piece by piece.
@@ -50,24 +60,22 @@ func (b *builder) include(st statement) *builder {
 	return b.sql(st.text)
 }
 
-// in writes a test for n values, each written by item.
-func (b *builder) in(expression string, n int, item func(i int)) *builder {
-	b.sql(expression, " IN (")
-	for i := range n {
-		if i > 0 {
-			b.sql(",")
-		}
-		item(i)
+func (b *builder) inValues(expression string, values []string) *builder {
+	b.sql(expression, " IN (").value(values[0])
+	for _, value := range values[1:] {
+		b.sql(",").value(value)
 	}
 	return b.sql(")")
 }
 
-func (b *builder) inValues(expression string, values []string) *builder {
-	return b.in(expression, len(values), func(i int) { b.value(values[i]) })
-}
+func (b *builder) inSeqs(seqs []int64) *builder { return b.sql("seq IN (", list(seqs), ")") }
 
-func (b *builder) inSeqs(seqs []int64) *builder {
-	return b.in("seq", len(seqs), func(i int) { b.number(seqs[i]) })
+func list[T int | int64](numbers []T) string {
+	var text []byte
+	for _, n := range numbers {
+		text = strconv.AppendInt(append(text, ','), int64(n), 10)
+	}
+	return string(text[1:])
 }
 
 func (b *builder) between(after, through int64) *builder {

@@ -24,14 +24,15 @@ type Store struct {
 	engine  Engine
 	cfg     Config
 	indexes map[string]bool // by name; fixed after Open
-	closed  atomic.Bool
+	closed  *atomic.Bool
+	via     Querier // if set, a transaction that all reads go through
 }
 
 var _ kfka.MessageStore = (*Store)(nil)
 
 // Open migrates the log and returns its store. If it fails, it closes the engine.
 func Open(ctx context.Context, engine Engine, cfg Config) (*Store, error) {
-	s := &Store{engine: engine, cfg: cfg}
+	s := &Store{engine: engine, cfg: cfg, closed: new(atomic.Bool)}
 	err := s.migrate(ctx)
 	if err == nil {
 		err = engine.Prepare(ctx)
@@ -62,6 +63,9 @@ func (s *Store) Append(ctx context.Context, recs []kfka.Record) (first int64, er
 	return first, err
 }
 
+// verdict carries an error that is not the database's out of a transaction.
+type verdict struct{ error }
+
 // writing runs a write, and gives its error the meaning that a Manager acts on.
 func (s *Store) writing(ctx context.Context, write func() error) error {
 	if s.closed.Load() {
@@ -73,6 +77,9 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 	err := write()
 	if err == nil || errors.Is(err, kfka.ErrInvalidMessage) {
 		return err
+	}
+	if own, ok := errors.AsType[verdict](err); ok {
+		return own.error
 	}
 	switch s.engine.Classify(err) {
 	case Duplicate:
@@ -92,10 +99,7 @@ func (s *Store) exec(ctx context.Context, st statement) (n int64, err error) {
 	defer cancel()
 	err = s.writing(ctx, func() error {
 		return s.engine.Write(ctx, func(q Querier) error {
-			result, err := q.ExecContext(ctx, st.text, st.args...)
-			if err == nil {
-				n, err = result.RowsAffected()
-			}
+			n, err = st.exec(ctx, q)
 			return err
 		})
 	})
@@ -104,12 +108,20 @@ func (s *Store) exec(ctx context.Context, st statement) (n int64, err error) {
 
 // execRepeatable is exec for a statement that does no harm twice. It rides out
 // the deadlocks and lost connections that are normal between processes.
-func (s *Store) execRepeatable(ctx context.Context, st statement) (int64, error) {
+func (s *Store) execRepeatable(ctx context.Context, st statement) (n int64, err error) {
+	err = repeat(ctx, func() error {
+		n, err = s.exec(ctx, st)
+		return err
+	})
+	return n, err
+}
+
+func repeat(ctx context.Context, write func() error) error {
 	for attempt := 1; ; attempt++ {
-		n, err := s.exec(ctx, st)
-		passing := errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown)
+		err := write()
+		passing := errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown) || errors.Is(err, kfka.ErrDuplicateID)
 		if !passing || attempt == maxAttempts || retry.Database.Wait(ctx, attempt) != nil {
-			return n, err
+			return err
 		}
 	}
 }
@@ -121,7 +133,7 @@ func (s *Store) query(ctx context.Context, st statement, scan func(*sql.Rows) er
 	}
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
-	err := s.engine.Read(ctx, func(q Querier) error {
+	err := s.read(ctx, func(q Querier) error {
 		rows, err := q.QueryContext(ctx, st.text, st.args...)
 		if err != nil {
 			return err
@@ -142,6 +154,27 @@ func (s *Store) query(ctx context.Context, st statement, scan func(*sql.Rows) er
 		return fmt.Errorf("%w: %w", kfka.ErrUnavailable, err)
 	}
 	return err
+}
+
+func (s *Store) read(ctx context.Context, fn func(Querier) error) error {
+	if s.via != nil {
+		return fn(s.via)
+	}
+	return s.engine.Read(ctx, fn)
+}
+
+// within returns a store whose queries run in tx.
+func (s *Store) within(tx Querier) *Store {
+	view := *s
+	view.via = tx
+	return &view
+}
+
+// transact runs fn in a transaction of the store's own.
+func (s *Store) transact(ctx context.Context, fn func(context.Context, Querier) error) error {
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
+	return s.writing(ctx, func() error { return s.engine.Transact(ctx, func(tx Querier) error { return fn(ctx, tx) }) })
 }
 
 // queryRow scans the only row of a statement.

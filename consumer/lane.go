@@ -1,0 +1,122 @@
+package consumer
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// laneBytes is how far reading may run ahead of one worker.
+const laneBytes = 8 << 20
+
+// lane is the queue of one worker, and knows how far that worker's partitions
+// have come: to just before the first message that is not acknowledged.
+type lane struct {
+	partitions    []int
+	arrived, room wake.Signal
+
+	mu      sync.Mutex
+	queue   []kfka.Message
+	bytes   int
+	open    []kfka.Position // before each message not acknowledged: those taken, then the queue
+	through kfka.Position   // everything up to here has been queued
+	taken   int64           // the last Seq taken
+	err     error           // why no more will come
+}
+
+func newLane() *lane { return &lane{arrived: wake.New(), room: wake.New()} }
+
+func weight(msg *kfka.Message) int {
+	size := 400 + len(msg.Payload)
+	for name, value := range msg.Properties {
+		size += len(name) + len(value)
+	}
+	return size
+}
+
+// delivery is what one read adds to a lane.
+type delivery struct {
+	msgs   []kfka.Message
+	before []kfka.Position
+	bytes  int
+}
+
+func (l *lane) push(ctx context.Context, d delivery, through kfka.Position) error {
+	for l.mu.Lock(); len(d.msgs) > 0 && l.bytes >= laneBytes; l.mu.Lock() {
+		l.mu.Unlock()
+		select {
+		case <-l.room:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	defer l.mu.Unlock()
+	l.queue, l.open, l.bytes, l.through = append(l.queue, d.msgs...), append(l.open, d.before...), l.bytes+d.bytes, through
+	if len(d.msgs) > 0 {
+		l.arrived.Raise()
+	}
+	return nil
+}
+
+func (l *lane) end(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.err = err
+	l.arrived.Raise()
+}
+
+// waiting returns the queue, which is valid until the next take, whether the
+// lane is full, and why it has ended, if it has.
+func (l *lane) waiting() (msgs []kfka.Message, full bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.queue, l.bytes >= laneBytes, l.err
+}
+
+// take removes the first n of the queue. They stay open until they are acknowledged.
+func (l *lane) take(n int) []kfka.Message {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	msgs := slices.Clone(l.queue[:n])
+	for i := range msgs {
+		l.bytes, l.taken = l.bytes-weight(&msgs[i]), msgs[i].Seq
+	}
+	clear(l.queue[:n])
+	l.queue = l.queue[n:]
+	l.room.Raise()
+	return msgs
+}
+
+// covered returns how many open messages there are up to and including seq.
+func (l *lane) covered(seq int64) (n int) {
+	for n < len(l.open) && l.open[n].Seq < seq {
+		n++
+	}
+	return n
+}
+
+// ack reports false, and does nothing, if seq has not been taken.
+func (l *lane) ack(seq int64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if seq > l.taken {
+		return false
+	}
+	l.open = l.open[l.covered(seq):]
+	return true
+}
+
+// positionAfter returns the lane's position if seq were acknowledged.
+func (l *lane) positionAfter(seq int64) kfka.Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if n := l.covered(seq); n < len(l.open) {
+		return l.open[n]
+	}
+	return l.through
+}
+
+func (l *lane) position() kfka.Position { return l.positionAfter(0) }

@@ -1,0 +1,200 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+const (
+	// How often a member looks for others that have come or gone.
+	balanceInterval = 250 * time.Millisecond
+)
+
+// member is this process's part in a group.
+//
+// There is no leader. Each member derives the same shares from the sorted list of
+// leases, gives up what is not in its share, and takes what is once it is free.
+// Safety does not rest on timing: only a partition's owner can store its position.
+type member struct {
+	c       *Consumer
+	id      string // sorts by age, so that a newcomer displaces nobody needlessly
+	workers int
+	work    func(s *session, worker int, l *lane) // nil when pulling
+
+	stopping context.Context // ends with the reason to leave
+	leave    context.CancelCauseFunc
+	handlers context.Context
+	leaseEnd atomic.Pointer[time.Time] // on this host's clock, before the database's
+
+	session atomic.Pointer[session]
+	changed wake.Signal // session has
+	looked  milestone   // at the group for the first time
+
+	done    chan struct{}
+	unsaved error // why the last acknowledgements are not stored; set before done
+}
+
+// memberKey marks a handler's context with its member.
+type memberKey struct{}
+
+// join starts a member. The caller holds c.mu.
+func (c *Consumer) join(values context.Context, workers int, work func(*session, int, *lane)) *member {
+	m := &member{c: c, id: uuid.Must(uuid.NewV7()).String(), workers: workers, work: work, changed: wake.New(), looked: newMilestone(), done: make(chan struct{})}
+	m.stopping, m.leave = context.WithCancelCause(c.open)
+	handlers, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(values), memberKey{}, m))
+	m.handlers = handlers
+	m.leaseEnd.Store(&time.Time{})
+	c.member = m
+	go func() {
+		defer close(m.done)
+		defer cancel()
+		defer context.AfterFunc(c.alive, cancel)()
+		m.run()
+	}()
+	return m
+}
+
+func (m *member) stop() { m.leave(nil) }
+
+// failure returns why the member has left, if it was not asked to.
+func (m *member) failure() error {
+	if err := context.Cause(m.stopping); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func (m *member) leased() bool { return time.Now().Before(*m.leaseEnd.Load()) }
+
+func (m *member) renew(ctx context.Context) error {
+	end := time.Now().Add(m.c.lease)
+	ctx, cancel := context.WithDeadline(ctx, end)
+	defer cancel()
+	if err := m.c.store.Renew(ctx, m.c.name, m.id, m.c.lease); err != nil {
+		return err
+	}
+	if s := m.session.Load(); s != nil && !m.leased() {
+		s.lose() // the lease had a gap, in which another may have worked
+	}
+	m.leaseEnd.Store(&end)
+	return nil
+}
+
+func (m *member) run() {
+	c := m.c
+	// The lease is renewed apart from the rest, which may wait long for a handler.
+	renewing, stopRenewing := context.WithCancel(c.alive)
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for retry.Sleep(renewing, c.lease/4) == nil {
+			_ = m.renew(renewing) // balance reports a lease that has run out
+		}
+	})
+
+	var warned time.Time
+	for m.stopping.Err() == nil {
+		err := m.balance(m.stopping)
+		switch {
+		case err == nil || m.stopping.Err() != nil:
+		case !errors.Is(err, kfka.ErrUnavailable) && !errors.Is(err, kfka.ErrOutcomeUnknown):
+			m.leave(err)
+		case time.Since(warned) > time.Minute:
+			warned = time.Now()
+			c.m.Logger().Warn("kfka: a consumer cannot reach the database, and keeps trying", "consumer", c.name, "error", err)
+		}
+		m.looked.reach()
+		_ = retry.Sleep(m.stopping, balanceInterval) // the loop sees the end
+	}
+
+	if s := m.session.Swap(nil); s != nil {
+		if err := s.end(); !errors.Is(err, ErrFenced) {
+			m.unsaved = err
+		}
+	}
+	stopRenewing()
+	renewer.Wait()
+	ctx, cancel := context.WithTimeout(c.alive, time.Second)
+	defer cancel()
+	_ = c.store.Renew(ctx, c.name, m.id, 0) // otherwise the lease runs out
+}
+
+// balance brings the session into line with the group.
+func (m *member) balance(ctx context.Context) error {
+	if !m.leased() {
+		if s := m.session.Load(); s != nil {
+			s.lose()
+		}
+		if err := m.renew(ctx); err != nil {
+			return err
+		}
+	}
+	g, err := m.c.load(ctx)
+	if err != nil {
+		return err
+	}
+	held, attainable := m.share(g)
+	s := m.session.Load()
+	if s == nil && len(held)+len(attainable) == 0 || s != nil && s.held.Err() == nil && slices.Equal(s.partitions, held) && slices.Equal(held, attainable) {
+		return nil
+	}
+	if s != nil {
+		if !slices.Equal(s.partitions, held) {
+			s.lose()
+		}
+		m.session.Store(nil)
+		if err := s.end(); err != nil && !errors.Is(err, ErrFenced) {
+			return err
+		}
+	}
+	if err := m.c.store.Claim(ctx, m.c.name, m.id, attainable); err != nil {
+		return err
+	}
+	if g, err = m.c.load(ctx); err != nil {
+		return err
+	}
+	if held, _ = m.share(g); len(held) == 0 {
+		return nil
+	}
+	if s, err = m.startSession(ctx, g, held); err != nil {
+		return err
+	}
+	m.session.Store(s)
+	m.changed.Raise()
+	return nil
+}
+
+// share returns the partitions that the member holds, and those of its share
+// that no other member still holds.
+func (m *member) share(g group) (held, attainable []int) {
+	rank := slices.Index(g.Members, m.id)
+	for i, p := range g.Partitions {
+		if p.Owner == m.id {
+			held = append(held, i)
+		}
+		if rank >= 0 && i%len(g.Members) == rank && (p.Owner == m.id || !slices.Contains(g.Members, p.Owner)) {
+			attainable = append(attainable, i)
+		}
+	}
+	return held, attainable
+}
+
+// milestone is done once something has happened for the first time.
+type milestone struct {
+	context.Context
+	reach context.CancelFunc
+}
+
+func newMilestone() milestone {
+	ctx, cancel := context.WithCancel(context.Background())
+	return milestone{ctx, cancel}
+}

@@ -1,0 +1,216 @@
+package consumer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// MaxFetch bounds [Limits].MaxCount.
+const MaxFetch = 10_000
+
+// Limits shape one batch. The zero value waits for a message, and returns up to
+// 1,000. However they are set, a batch is ready once it has about 8 MiB.
+type Limits struct {
+	MaxCount int
+	// MaxBytes limits the payloads together, but a batch always has one message.
+	MaxBytes int
+	// MinCount and MinBytes make the fetch wait until it has at least that much.
+	// With MinBytes, the batch ends with the message that reaches it.
+	MinCount, MinBytes int
+	// Wait limits the time spent waiting for messages, after which the batch is
+	// whatever there is, perhaps nothing. Zero waits until the context ends.
+	Wait time.Duration
+	// StopBefore is offered each message once, in order, and ends the batch before
+	// the first for which it returns true. It may keep state, and must not change
+	// the message.
+	StopBefore func(kfka.Message) bool
+}
+
+// Fetch returns the next messages. Those that are not acknowledged come again
+// after a restart or a takeover. While another process holds the consumer, there
+// are none. It needs a consumer without a partitioner.
+func (c *Consumer) Fetch(ctx context.Context, limits Limits) ([]kfka.Message, error) {
+	msgs, err := c.pull(ctx, limits, (*lane).take)
+	return msgs, failed(c.name, "fetch", err)
+}
+
+// Peek returns what [Consumer.Fetch] would, and leaves it to be fetched.
+func (c *Consumer) Peek(ctx context.Context, limits Limits) ([]kfka.Message, error) {
+	msgs, err := c.pull(ctx, limits, func(l *lane, n int) (copies []kfka.Message) {
+		queue, _, _ := l.waiting()
+		for _, msg := range queue[:n] {
+			msg.Payload, msg.Properties = bytes.Clone(msg.Payload), maps.Clone(msg.Properties)
+			copies = append(copies, msg)
+		}
+		return copies
+	})
+	return msgs, failed(c.name, "peek", err)
+}
+
+// Ack acknowledges every fetched message up to and including seq, and returns
+// when that is stored.
+func (c *Consumer) Ack(ctx context.Context, seq int64) error {
+	s, err := c.acknowledge(seq)
+	if err == nil {
+		err = s.save(ctx)
+	}
+	return failed(c.name, "acknowledge", err)
+}
+
+// AckAsync is [Consumer.Ack] without the wait. It is stored within moments, and
+// at the latest by Close; after a crash the messages may come again.
+func (c *Consumer) AckAsync(seq int64) error {
+	s, err := c.acknowledge(seq)
+	if err == nil {
+		s.dirty.Raise()
+	}
+	return failed(c.name, "acknowledge", err)
+}
+
+func (c *Consumer) acknowledge(seq int64) (*session, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.open.Err() != nil:
+		return nil, kfka.ErrClosed
+	case c.member != nil && c.member.work != nil:
+		return nil, errors.New("a consumer that runs handlers acknowledges by itself")
+	case seq > c.fetched || seq < 1:
+		return nil, fmt.Errorf("message %d has not been fetched", seq)
+	case c.member == nil:
+		return nil, ErrFenced
+	}
+	s := c.member.session.Load()
+	if s == nil || s.held.Err() != nil || !s.lanes[0].ack(seq) {
+		return nil, ErrFenced
+	}
+	return s, nil
+}
+
+func (c *Consumer) pullingMember() (*member, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.open.Err() != nil:
+		return nil, kfka.ErrClosed
+	case c.def.Partitions > 1:
+		return nil, errors.New("a partitioned consumer can only be run")
+	case c.member == nil:
+		return c.join(context.Background(), 1, nil), nil
+	case c.member.work != nil:
+		return nil, errors.New("the consumer is running handlers")
+	}
+	return c.member, nil
+}
+
+// retire waits for a member that is leaving, so that the next call starts afresh.
+func (c *Consumer) retire(m *member) {
+	<-m.done
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.member == m && c.open.Err() == nil {
+		c.member = nil
+	}
+}
+
+func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int) []kfka.Message) ([]kfka.Message, error) {
+	if limits.MaxCount == 0 {
+		limits.MaxCount = max(1000, limits.MinCount)
+	}
+	if min(limits.MaxCount, limits.MaxBytes, limits.MinCount, limits.MinBytes, int(limits.Wait)) < 0 || limits.MaxCount > MaxFetch {
+		return nil, fmt.Errorf("a limit is below 0, or a count above %d", MaxFetch)
+	}
+	if err := c.pulling.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.pulling.Release(1)
+	var waited <-chan time.Time
+	if limits.Wait > 0 {
+		waited = time.After(limits.Wait)
+	}
+	for b := (batcher{Limits: limits}); ; {
+		m, err := c.pullingMember()
+		if err != nil {
+			return nil, err
+		}
+		var arrived, looked, lost <-chan struct{} = nil, m.looked.Done(), nil
+		if s := m.session.Load(); s != nil && !s.stopped() {
+			l := s.lanes[0]
+			n, ready, err := b.consider(l)
+			if n > 0 && ready || ready && err == nil {
+				return c.hand(get(l, n)), nil
+			}
+			if err != nil {
+				m.leave(err)
+			}
+			arrived, looked, lost = l.arrived, s.looked.Done(), s.feeding.Done()
+		}
+		if !b.late {
+			looked = nil
+		}
+		select {
+		case <-arrived:
+		case <-lost:
+		case <-m.changed:
+		case <-waited:
+			b.late = true
+		case <-looked: // time is up, and it is known what there is
+			if b.last = arrived != nil; !b.last && m.session.Load() == nil && m.stopping.Err() == nil {
+				return nil, nil
+			}
+			if !b.last { // a session is just beginning or ending
+				_ = retry.Sleep(ctx, time.Millisecond)
+			}
+		case <-m.stopping.Done():
+			if c.retire(m); m.failure() != nil {
+				return nil, m.failure()
+			}
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *Consumer) hand(msgs []kfka.Message) []kfka.Message {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(msgs) > 0 {
+		c.fetched = max(c.fetched, msgs[len(msgs)-1].Seq)
+	}
+	return msgs
+}
+
+// batcher grows a batch at the front of a lane.
+type batcher struct {
+	Limits
+	late, last bool // Wait has passed; and there is nothing more to wait for
+
+	lane         *lane
+	count, bytes int
+}
+
+// consider returns the size of the batch, whether it is ready, and why the lane has ended, if it has.
+func (b *batcher) consider(l *lane) (n int, ready bool, err error) {
+	if b.lane != l {
+		b.lane, b.count, b.bytes = l, 0, 0
+	}
+	queue, full, err := l.waiting()
+	enough := func() bool { return b.count >= max(b.MinCount, 1) && b.bytes >= b.MinBytes }
+	for _, msg := range queue[b.count:] {
+		tooLarge := b.count > 0 && b.MaxBytes > 0 && b.bytes+len(msg.Payload) > b.MaxBytes
+		if tooLarge || b.StopBefore != nil && b.StopBefore(msg) {
+			return b.count, true, nil
+		}
+		if b.count, b.bytes = b.count+1, b.bytes+len(msg.Payload); b.count == b.MaxCount || b.MinBytes > 0 && enough() {
+			return b.count, true, nil
+		}
+	}
+	return b.count, enough() || full || b.last || err != nil, err
+}

@@ -1,0 +1,209 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/ledger"
+)
+
+const (
+	// Acknowledgements that nobody waits for are stored together, this far apart.
+	savePause = 10 * time.Millisecond
+	// How often a consumer without messages moves past those it does not match.
+	quietInterval = 500 * time.Millisecond
+	// Handlers that outlast their session by this much are cancelled, so that one
+	// that hangs cannot keep partitions from the rest of the group.
+	handlerGrace = 30 * time.Second
+)
+
+// session is the time for which a member holds one set of partitions. One
+// subscription feeds all its lanes. Any change ends it, and the next one starts
+// from the stored positions.
+type session struct {
+	*member
+	partitions []int
+	start      []ledger.Partition // as stored, by partition
+	lanes      []*lane
+	laneOf     map[int]int
+
+	// feeding ends when no further handler may start, and held when the
+	// partitions may be another's, which also cancels running handlers.
+	feeding, held context.Context
+	stopFeeding   context.CancelFunc
+	lose          context.CancelFunc
+	running       sync.WaitGroup
+	dirty         wake.Signal
+	looked        milestone // at the log for the first time
+
+	saving sync.Mutex
+	saved  map[int]int64
+}
+
+func (m *member) startSession(ctx context.Context, g group, partitions []int) (*session, error) {
+	s := &session{member: m, partitions: partitions, start: g.Partitions, laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), looked: newMilestone()}
+	var own []ledger.Partition
+	for i, part := range partitions {
+		if i < m.workers {
+			s.lanes = append(s.lanes, newLane())
+		}
+		l := s.lanes[i%m.workers]
+		l.partitions, s.laneOf[part], s.saved[part] = append(l.partitions, part), i%m.workers, g.Partitions[part].Position.Seq
+		own = append(own, g.Partitions[part])
+	}
+	sub, err := m.c.m.SubscribeAt(ctx, m.c.def.Filter, slowest(own))
+	if err != nil {
+		return nil, err
+	}
+	s.held, s.lose = context.WithCancel(m.handlers)
+	s.feeding, s.stopFeeding = context.WithCancel(s.held)
+	s.running.Go(func() {
+		defer sub.Close()
+		if err := s.feed(sub); s.feeding.Err() == nil {
+			for _, l := range s.lanes {
+				l.end(err)
+			}
+		}
+	})
+	s.running.Go(s.keepSaving)
+	for i, l := range s.lanes {
+		if m.work != nil {
+			s.running.Go(func() { m.work(s, i, l) })
+		}
+	}
+	return s, nil
+}
+
+// end waits for running handlers, and stores how far they came.
+func (s *session) end() error {
+	defer s.lose()
+	defer time.AfterFunc(handlerGrace, s.lose).Stop()
+	s.stopFeeding()
+	s.running.Wait()
+	ctx, cancel := context.WithTimeout(s.c.alive, s.c.lease)
+	defer cancel()
+	return s.save(ctx)
+}
+
+// stopped reports whether no further handler may start.
+func (s *session) stopped() bool {
+	if !s.leased() {
+		s.lose()
+	}
+	return s.feeding.Err() != nil || s.stopping.Err() != nil
+}
+
+func (s *session) feed(sub *kfka.Subscription) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("the partitioner panicked: %v", v)
+		}
+	}()
+	quiet := time.NewTicker(quietInterval)
+	defer quiet.Stop()
+	deliveries := make([]delivery, len(s.lanes))
+	for {
+		batch, err := sub.Poll(s.feeding)
+		if err != nil {
+			return err
+		}
+		if err := s.distribute(sub, batch, deliveries); err != nil {
+			return err
+		}
+		if s.looked.reach(); batch.Len() > 0 {
+			continue
+		}
+		select {
+		case <-sub.Ready():
+		case <-quiet.C:
+		case <-s.feeding.Done():
+			return nil
+		}
+	}
+}
+
+// distribute adds each message to its lane. At a message that cannot be read, the
+// lanes' positions stop before it.
+func (s *session) distribute(sub *kfka.Subscription, batch kfka.Batch, deliveries []delivery) (unreadable error) {
+	through := sub.Position()
+	for i := range batch.Len() {
+		before := sub.PositionAfter(batch.Seq(i) - 1)
+		msg, err := batch.Message(i)
+		if err != nil {
+			through, unreadable = before, err
+			break
+		}
+		part, wanted := s.c.partitionOf(msg)
+		if lane, own := s.laneOf[part]; wanted && own && msg.Seq > s.start[part].Position.Seq {
+			d := &deliveries[lane]
+			d.msgs, d.before, d.bytes = append(d.msgs, msg), append(d.before, before), d.bytes+weight(&msg)
+		}
+	}
+	for i, l := range s.lanes {
+		d := deliveries[i]
+		if err := l.push(s.feeding, d, through); err != nil {
+			return err
+		}
+		clear(d.msgs)
+		deliveries[i] = delivery{msgs: d.msgs[:0], before: d.before[:0]}
+	}
+	s.dirty.Raise()
+	return unreadable
+}
+
+func (s *session) keepSaving() {
+	for failures := 0; ; {
+		select {
+		case <-s.dirty:
+		case <-s.feeding.Done():
+			return
+		}
+		pause := savePause
+		if err := s.save(s.held); err == nil {
+			failures = 0
+		} else { // the member's own queries report a database that is away
+			pause, failures = retry.Database.Delay(failures), failures+1
+			s.dirty.Raise()
+		}
+		_ = retry.Sleep(s.feeding, pause) // the select sees the end
+	}
+}
+
+func (s *session) progress() ledger.Progress {
+	return ledger.Progress{Name: s.c.name, Owner: s.id, Positions: map[int]kfka.Position{}}
+}
+
+// save stores the positions that have moved.
+func (s *session) save(ctx context.Context) error {
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	progress := s.progress()
+	for _, l := range s.lanes {
+		pos := l.position()
+		for _, part := range l.partitions {
+			if pos.Seq > s.saved[part] {
+				progress.Positions[part] = pos
+			}
+		}
+	}
+	if len(progress.Positions) == 0 {
+		return nil
+	}
+	err := s.c.store.Save(ctx, progress)
+	if errors.Is(err, ErrFenced) {
+		s.lose()
+	}
+	if err != nil {
+		return err
+	}
+	for part, pos := range progress.Positions {
+		s.saved[part] = pos.Seq
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package consumer
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/ledger"
+)
+
+// worker runs a handler on one lane of each session in turn.
+type worker struct {
+	Options
+	Handler
+	number     int
+	backoff    retry.Backoff
+	transactor ledger.Transactor
+
+	// The count of tries outlasts a session, so that rebalancing does not reset it.
+	failing int64
+	tries   int
+}
+
+// action is what takes the place of the handler for some messages.
+type action = func(context.Context, *sql.Tx, []kfka.Message) error
+
+func (w *worker) work(s *session, l *lane) {
+	returned := false
+	defer func() {
+		if !returned {
+			s.leave(errors.New("a handler ended its goroutine"))
+		}
+	}()
+	for !s.stopped() {
+		queue, _, err := l.waiting()
+		switch {
+		case len(queue) > 0:
+			size := w.BatchSize
+			if w.single && !w.inTx {
+				size = 1
+			}
+			w.deliver(s, l, l.take(min(len(queue), w.BatchSize)), size)
+		case err != nil:
+			s.leave(err)
+		default:
+			select {
+			case <-l.arrived:
+			case <-s.feeding.Done():
+			}
+		}
+	}
+	returned = true
+}
+
+// deliver handles msgs, size at a time, and reports false if the session ends first.
+func (w *worker) deliver(s *session, l *lane, msgs []kfka.Message, size int) bool {
+	for part := range slices.Chunk(msgs, size) {
+		if !w.persist(s, l, part) {
+			return false
+		}
+	}
+	return true
+}
+
+// persist tries until msgs are acknowledged, and reports false if the session ends first.
+func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
+	for !s.stopped() {
+		err := w.try(s, l, msgs, w.handle)
+		if err == nil || s.held.Err() != nil {
+			return err == nil
+		}
+		if len(msgs) > 1 && (w.single || w.MaxTries > 0) { // find the one at fault
+			if !w.single {
+				w.report(s, Failure{Messages: msgs, Try: 1, Err: err})
+			}
+			return w.deliver(s, l, msgs, 1)
+		}
+		if w.failing != msgs[0].Seq {
+			w.failing, w.tries = msgs[0].Seq, 0
+		}
+		w.tries++
+		w.report(s, Failure{Messages: msgs, Try: w.tries, Err: err})
+		if w.MaxTries > 0 && w.tries >= w.MaxTries {
+			if err = w.try(s, l, msgs, w.bury(s.c, err)); err == nil {
+				return true
+			}
+			w.report(s, Failure{Messages: msgs, Try: w.tries, Err: fmt.Errorf("publish the dead letter: %w", err)})
+		}
+		_ = w.backoff.Wait(s.feeding, w.tries-1) // the loop sees the end
+	}
+	return false
+}
+
+func (w *worker) bury(c *Consumer, cause error) action {
+	return func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
+		letter := deadLetter(c.name, w.DeadLetterTopic, msgs[0], cause)
+		if tx != nil {
+			return alreadyDead(c.m.PublishTx(ctx, tx, letter))
+		}
+		_, err := c.m.Publish(ctx, letter)
+		return alreadyDead(err)
+	}
+}
+
+// try runs act once, and acknowledges msgs if it succeeds.
+func (w *worker) try(s *session, l *lane, msgs []kfka.Message, act action) (err error) {
+	last := msgs[len(msgs)-1].Seq
+	if w.inTx {
+		err = w.transact(s, l, last, func(tx *sql.Tx) error { return guarded(s.held, tx, msgs, act) })
+	} else {
+		err = guarded(s.held, nil, msgs, act)
+	}
+	if err == nil {
+		l.ack(last)
+		s.dirty.Raise()
+	}
+	return err
+}
+
+func (w *worker) transact(s *session, l *lane, last int64, work func(*sql.Tx) error) error {
+	progress, pos := s.progress(), l.positionAfter(last)
+	for _, part := range l.partitions {
+		progress.Positions[part] = pos
+	}
+	var workErr error
+	err := w.transactor.SaveWith(s.held, progress, s.c.lease, func(tx *sql.Tx) error {
+		workErr = work(tx)
+		return workErr
+	})
+	// If the commit may have happened, only the stored position can say where to go on.
+	if workErr == nil && (errors.Is(err, ErrFenced) || errors.Is(err, kfka.ErrOutcomeUnknown) || errors.Is(err, kfka.ErrUnavailable)) {
+		s.lose()
+	}
+	if errors.Is(err, sql.ErrTxDone) && s.held.Err() == nil {
+		s.leave(errors.New("a handler committed or rolled back the transaction that it was lent"))
+		s.lose()
+	}
+	return err
+}
+
+func guarded(ctx context.Context, tx *sql.Tx, msgs []kfka.Message, act action) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("the handler panicked: %v\n%s", v, debug.Stack())
+		}
+	}()
+	return act(ctx, tx, msgs)
+}
+
+func (w *worker) report(s *session, f Failure) {
+	if f.Worker = w.number; w.OnError != nil {
+		w.OnError(f)
+		return
+	}
+	s.c.m.Logger().Error("kfka: a consumer's handler failed", "consumer", s.c.name, "seq", f.Messages[0].Seq, "try", f.Try, "error", f.Err)
+}

@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: ada has spent 1500
+}

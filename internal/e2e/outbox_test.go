@@ -1,0 +1,170 @@
+package e2e
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/testproc"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+var _ kfka.Tx = (*sqlx.Tx)(nil)
+
+func withIDs(ids ...string) (msgs []kfka.Message) {
+	for _, id := range ids {
+		msgs = append(msgs, kfka.Message{ID: id, Topic: "t"})
+	}
+	return msgs
+}
+
+func wantIDs(t *testing.T, msgs []kfka.Message, want string) {
+	t.Helper()
+	var ids []string
+	for _, msg := range msgs {
+		ids = append(ids, msg.ID)
+	}
+	Equal(t, "IDs", strings.Join(ids, " "), want)
+}
+
+func stage(m Log, tx kfka.Tx, msgs ...kfka.Message) kfka.Tx {
+	m.T.Helper()
+	Check(m.T, m.PublishTx(m.Ctx, tx, msgs...))
+	return tx
+}
+
+func TestOnlyCommittedTransactionsPublish(t *testing.T) {
+	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
+		m := New(t, s.Open())
+		Check(t, stage(m, s.Begin(), withIDs("never")...).Rollback())
+		follow := m.Follow(m.Ctx, predicate.All())
+		Check(t, stage(m, stage(m, s.Begin(), withIDs("c", "a")...), withIDs("b")...).Commit())
+		for msg, err := range follow { // with no read to prompt it
+			Check(t, err)
+			Equal(t, "first", msg.ID, "c")
+			break
+		}
+		wantIDs(t, m.History(predicate.All()), "c a b")
+		WantError(t, m.PublishTx(m.Ctx, s.Begin(), kfka.Message{}), kfka.ErrInvalidMessage)
+		Equal(t, "a nil transaction is refused", m.PublishTx(m.Ctx, (*sql.Tx)(nil), withIDs("x")...) != nil, true)
+	})
+}
+
+func TestOpenTransactionDelaysNobody(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		if l.Dialect == migrations.SQLite {
+			return // it has one writer at a time
+		}
+		m, db := l.Manager(t), l.DB(t)
+		live := m.Listen(predicate.All())
+		c, err := consumer.Open(m.Ctx, m.Manager, "durable", predicate.All())
+		Check(t, err)
+		defer c.Close(m.Ctx)
+
+		serializable, err := db.BeginTx(m.Ctx, &sql.TxOptions{Isolation: sql.LevelSerializable})
+		Check(t, err)
+		defer serializable.Rollback()
+		open := stage(m, serializable, withIDs("A")...)
+		Check(t, stage(m, testdb.Begin(t, db), withIDs("rolled back")...).Rollback())
+		m.Put(withIDs("B")...)
+		wantIDs(t, live.Messages(), "B")
+
+		restarted := l.Manager(t)
+		Check(t, stage(restarted, testdb.Begin(t, db), withIDs("C", "D")...).Commit())
+		wantIDs(t, live.Messages(), "B C D")
+		Check(t, open.Commit())
+		wantIDs(t, live.Messages(), "B C D A")
+		wantIDs(t, restarted.Listen(predicate.All().LastSeenID("D")).Messages(), "A")
+		durable, err := c.Fetch(m.Ctx, consumer.Limits{MinCount: 4})
+		Check(t, err)
+		wantIDs(t, durable, "B C D A")
+	})
+}
+
+func TestTransactionsKeepTheIDRules(t *testing.T) {
+	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
+		m := New(t, s.Open(), kfka.WithoutSequencing())
+		m.Put(withIDs("held")...)
+		tx := s.Begin()
+		WantError(t, m.PublishTx(m.Ctx, tx, kfka.Message{ID: "held", Topic: "other"}), kfka.ErrIDConflict)
+		WantError(t, m.PublishTx(m.Ctx, tx, kfka.Message{ID: "x", Topic: "a"}, kfka.Message{ID: "x", Topic: "b"}), kfka.ErrIDConflict)
+		Check(t, stage(m, tx, withIDs("held", "late", "same", "new", "new")...).Commit())
+		m.Put(kfka.Message{ID: "late", Topic: "other"}, withIDs("same")[0])
+
+		next := New(t, s.Open()) // the next start
+		wantIDs(t, next.History(predicate.All()), "held late same new")
+		rejected, err := next.Rejected(m.Ctx, 0)
+		Check(t, err)
+		if len(rejected) != 1 || rejected[0].ID != "late" || rejected[0].Topic != "t" || !strings.Contains(rejected[0].Reason, "another topic") {
+			t.Fatalf("rejected: %+v", rejected)
+		}
+	})
+}
+
+var commitAndHang = testproc.NewRole("commit", func(ctx context.Context, l testdb.Log) error {
+	return withManager(ctx, l, nil, []kfka.Option{kfka.WithoutSequencing()}, func(m *kfka.Manager) error {
+		db, err := l.Connect()
+		if err != nil {
+			return err
+		}
+		tx, err := db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		fmt.Println(m.PublishTx(ctx, tx, withIDs("orphan")...), tx.Commit())
+		<-ctx.Done()
+		return nil
+	})
+})
+
+func TestIdleManagerSequencesForADeadProcess(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		l.Manager(t)
+		p, db := commitAndHang.Start(t, l), l.DB(t)
+		Equal(t, "errors", p.Line(), "<nil> <nil>")
+		p.Kill()
+		Eventually(t, "it is in the log", func() bool { return testdb.Number(t, db, "SELECT COUNT(*) FROM "+l.Table("messages")) == 1 })
+	})
+}
+
+func TestRacingManagersSequenceEachMessageOnceAndInOrder(t *testing.T) {
+	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
+		const writers, transactions = 6, 20
+		managers := []Log{New(t, s.Open()), New(t, s.Open()), New(t, s.Open())}
+		var wg sync.WaitGroup
+		for w := range writers {
+			wg.Go(func() {
+				n := 0
+				for i := range transactions {
+					msgs := make([]kfka.Message, 1+i%3+1200*(i/19)) // the last takes two moves
+					for j := range msgs {
+						n++
+						msgs[j] = kfka.Message{Topic: fmt.Sprint(w), Type: fmt.Sprint(n)}
+					}
+					Check(t, stage(managers[w%3], s.Begin(), msgs...).Commit())
+				}
+			})
+		}
+		wg.Wait()
+		const each = 39 + 1200
+		Eventually(t, "all are sequenced", func() bool { return managers[0].Figures().Count >= writers*each })
+		var counts [writers]int
+		for _, msg := range managers[0].History(predicate.All()) {
+			w := msg.Topic[0] - '0'
+			counts[w]++
+			Equal(t, "the writer's next message", msg.Type, fmt.Sprint(counts[w]))
+		}
+		Equal(t, "fewest", slices.Min(counts[:]), each)
+	})
+}

@@ -1,0 +1,225 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/store/ledger"
+)
+
+var (
+	_ ledger.Store      = (*Store)(nil)
+	_ ledger.Transactor = (*Store)(nil)
+	_ evict.Consumed    = (*Store)(nil)
+)
+
+func (s *Store) now() string {
+	if now := s.engine.Now(); now != "" {
+		return now
+	}
+	return strconv.FormatInt(time.Now().UnixMicro(), 10)
+}
+
+func (b *builder) named(name string) *builder { return b.sql(" WHERE name = ").value(name) }
+
+func (b *builder) inParts(parts []int) *builder { return b.sql("part IN (", list(parts), ")") }
+
+// Groups implements [ledger.Store], in one statement so that the parts agree.
+func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group, err error) {
+	const definitionRow, leaseRow = -2, -1
+	b := s.build()
+	for i, part := range []string{
+		"SELECT name, -2 AS part, redriven AS seq, 0 AS excused, definition AS owner FROM " + s.cfg.Consumers + " WHERE 1 = 1",
+		"SELECT name, -1, 0, 0, owner FROM " + s.cfg.Leases + " WHERE expires_us > " + s.now(),
+		"SELECT name, part, seq, excused, owner FROM " + s.cfg.Positions + " WHERE 1 = 1",
+	} {
+		if i > 0 {
+			b.sql(" UNION ALL ")
+		}
+		if b.sql(part); name != "" {
+			b.sql(" AND name = ").value(name)
+		}
+	}
+	type row struct {
+		name string
+		part int
+		ledger.Partition
+	}
+	rows, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (r row, err error) {
+		err = rows.Scan(&r.name, &r.part, &r.Position.Seq, &r.Position.Excused, &r.Owner)
+		return r, err
+	})
+	slices.SortFunc(rows, func(a, b row) int {
+		return cmp.Or(strings.Compare(a.name, b.name), a.part-b.part, strings.Compare(a.Owner, b.Owner))
+	})
+	for _, r := range rows {
+		last := len(groups) - 1
+		switch {
+		case r.part == definitionRow:
+			groups = append(groups, ledger.Group{Name: r.name, Definition: r.Owner, Redriven: r.Position.Seq})
+		case last < 0 || groups[last].Name != r.name: // a lease that outlives its consumer
+		case r.part == leaseRow:
+			groups[last].Members = append(groups[last].Members, r.Owner)
+		default:
+			groups[last].Partitions = append(groups[last].Partitions, r.Partition)
+		}
+	}
+	return groups, err
+}
+
+// Rewrite implements [ledger.Store].
+func (s *Store) Rewrite(ctx context.Context, name string, change func(*ledger.Group) error) error {
+	return repeat(ctx, func() error {
+		return s.transact(ctx, func(ctx context.Context, tx Querier) error {
+			err := execAll(ctx, tx,
+				s.build("UPDATE ", s.cfg.Consumers, " SET redriven = redriven").named(name),
+				s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1").named(name))
+			if err != nil {
+				return err
+			}
+			groups, err := s.within(tx).Groups(ctx, name)
+			if err != nil {
+				return err
+			}
+			g := append(groups, ledger.Group{Name: name})[0]
+			before := len(g.Partitions)
+			if err := change(&g); err != nil {
+				return verdict{err}
+			}
+			return execAll(ctx, tx, s.storeGroup(g, len(groups) > 0, before)...)
+		})
+	})
+}
+
+// storeGroup updates rows where it can: one that is deleted and inserted again
+// would be missed by a PostgreSQL statement that waits for it.
+func (s *Store) storeGroup(g ledger.Group, existed bool, partitionsBefore int) (writes []*builder) {
+	switch {
+	case g.Definition == "":
+		for _, table := range []string{s.cfg.Consumers, s.cfg.Positions, s.cfg.Leases} {
+			writes = append(writes, s.build("DELETE FROM ", table).named(g.Name))
+		}
+		return writes
+	case existed:
+		writes = append(writes,
+			s.build("UPDATE ", s.cfg.Consumers, " SET definition = ").value(g.Definition).sql(", redriven = ").number(g.Redriven).named(g.Name),
+			s.build("DELETE FROM ", s.cfg.Positions).named(g.Name).sql(" AND part >= ").number(int64(len(g.Partitions))))
+	default:
+		writes = append(writes, s.build("INSERT INTO ", s.cfg.Consumers, " (name, definition, redriven) VALUES (").
+			value(g.Name).sql(",").value(g.Definition).sql(",").number(g.Redriven).sql(")"))
+	}
+	for i, p := range g.Partitions {
+		if i < partitionsBefore {
+			writes = append(writes, s.build("UPDATE ", s.cfg.Positions, " SET seq = ").number(p.Position.Seq).sql(", excused = ").number(p.Position.Excused).
+				sql(", owner = ").value(p.Owner).named(g.Name).sql(" AND part = ").number(int64(i)))
+			continue
+		}
+		writes = append(writes, s.build("INSERT INTO ", s.cfg.Positions, " (name, part, seq, excused, owner) VALUES (").value(g.Name).sql(",").
+			number(int64(i)).sql(",").number(p.Position.Seq).sql(",").number(p.Position.Excused).sql(",").value(p.Owner).sql(")"))
+	}
+	return writes
+}
+
+func execAll(ctx context.Context, q Querier, statements ...*builder) error {
+	for _, b := range statements {
+		if _, err := b.done().exec(ctx, q); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Renew implements [ledger.Store].
+func (s *Store) Renew(ctx context.Context, name, owner string, lease time.Duration) error {
+	expiry := func() string { return s.now() + " + " + strconv.FormatInt(lease.Microseconds(), 10) }
+	if lease > 0 {
+		n, err := s.execRepeatable(ctx, s.build("UPDATE ", s.cfg.Leases, " SET expires_us = ", expiry()).named(name).sql(" AND owner = ").value(owner).done())
+		if err != nil || n > 0 {
+			return err
+		}
+	}
+	// Coming and going also clear away the leases of processes that died.
+	tidy := s.build("DELETE FROM ", s.cfg.Leases).named(name).sql(" AND (expires_us <= ", s.now(), " OR owner = ").value(owner).sql(")").done()
+	return repeat(ctx, func() error {
+		if _, err := s.exec(ctx, tidy); err != nil || lease == 0 {
+			return err
+		}
+		_, err := s.exec(ctx, s.build("INSERT INTO ", s.cfg.Leases, " (name, owner, expires_us) VALUES (").value(name).sql(",").value(owner).sql(",", expiry(), ")").done())
+		return err
+	})
+}
+
+// Claim implements [ledger.Store].
+func (s *Store) Claim(ctx context.Context, name, owner string, partitions []int) error {
+	update := func(to string) *builder {
+		return s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1, owner = ").value(to).named(name)
+	}
+	release := update("").sql(" AND owner = ").value(owner)
+	if len(partitions) > 0 {
+		release.sql(" AND NOT ").inParts(partitions)
+	}
+	if _, err := s.execRepeatable(ctx, release.done()); err != nil || len(partitions) == 0 {
+		return err
+	}
+	take := update(owner).sql(" AND ").inParts(partitions).sql(" AND owner NOT IN (SELECT l.owner FROM ", s.cfg.Leases, " l WHERE l.name = ").value(name).
+		sql(" AND l.owner <> ").value(owner).sql(" AND l.expires_us > ", s.now(), ")")
+	_, err := s.execRepeatable(ctx, take.done())
+	return err
+}
+
+// saving counts changes so that MySQL reports every row that it matched. It sets
+// excused first, because MySQL lets later assignments see earlier ones.
+func (s *Store) saving(p ledger.Progress) statement {
+	parts := slices.Sorted(maps.Keys(p.Positions))
+	b := s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1")
+	for _, column := range []string{"excused", "seq"} {
+		b.sql(", ", column, " = CASE")
+		for _, part := range parts {
+			pos := p.Positions[part]
+			value := map[string]int64{"excused": pos.Excused, "seq": pos.Seq}[column]
+			b.sql(" WHEN part = ").number(int64(part)).sql(" AND seq < ").number(pos.Seq).sql(" THEN ").number(value)
+		}
+		b.sql(" ELSE ", column, " END")
+	}
+	return b.named(p.Name).sql(" AND ").inParts(parts).sql(" AND owner = ").value(p.Owner).done()
+}
+
+// Save implements [ledger.Store].
+func (s *Store) Save(ctx context.Context, p ledger.Progress) error {
+	n, err := s.execRepeatable(ctx, s.saving(p))
+	if err == nil && n != int64(len(p.Positions)) {
+		return ledger.ErrFenced
+	}
+	return err
+}
+
+// SaveWith implements [ledger.Transactor]. Saving last keeps the positions
+// unlocked while work runs, so a frozen worker cannot block a takeover.
+func (s *Store) SaveWith(ctx context.Context, p ledger.Progress, idle time.Duration, work func(*sql.Tx) error) error {
+	return s.writing(ctx, func() error {
+		return s.engine.Lend(ctx, idle, func(tx *sql.Tx) error {
+			if err := work(tx); err != nil {
+				return verdict{err}
+			}
+			n, err := s.saving(p).exec(ctx, tx)
+			if err == nil && n != int64(len(p.Positions)) {
+				return verdict{ledger.ErrFenced}
+			}
+			return err
+		})
+	})
+}
+
+// LowestPosition implements [evict.Consumed].
+func (s *Store) LowestPosition(ctx context.Context) (int64, bool, error) {
+	var lowest sql.Null[int64]
+	err := s.queryRow(ctx, s.build("SELECT MIN(seq) FROM ", s.cfg.Positions).done(), &lowest)
+	return lowest.V, lowest.Valid, err
+}
