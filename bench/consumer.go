@@ -21,7 +21,7 @@ func consumerWorkloads(e *env, db database) []workload {
 	if db.Kind == "sqlite" {
 		return nil
 	}
-	acked := workload{name: "consume/" + small.Name, unit: "msg/s", headline: db.Kind + ", acknowledged consumption", targets: []target{{50, watermill}, {2, jetStream}}}
+	acked := workload{name: "consume/" + small.Name, unit: "msg/s", headline: db.Kind + ", acknowledged consumption", targets: []target{{50, watermill}, {2, jetStream}, {0, ackAll}}}
 	for _, name := range []string{ours, watermill, jetStream, ackAll} {
 		as, n := name, int64(200_000)
 		switch name {

@@ -101,8 +101,16 @@ func Seek(ctx context.Context, m *kfka.Manager, name string, start predicate.Pre
 	if err == nil {
 		pos, err = resolve(ctx, m, g.def.Filter.And(start))
 	}
+	var end kfka.Position
 	if err == nil {
-		err = rewrite(ctx, m, name, func(g *ledger.Group) { g.Partitions = allAt(pos, len(g.Partitions)) })
+		end, err = resolve(ctx, m, predicate.All())
+	}
+	if err == nil {
+		err = rewrite(ctx, m, name, func(g *ledger.Group) {
+			if g.Partitions = allAt(pos, len(g.Partitions)); pos.Seq < end.Seq {
+				g.SeekTo, g.SeekHead = pos.Seq, end.Seq
+			}
+		})
 	}
 	return failed(name, "seek", err)
 }
@@ -146,7 +154,7 @@ func (c *Consumer) pending(ctx context.Context) (backlog Backlog, err error) {
 		if err != nil {
 			return Backlog{}, err
 		}
-		if part, ok := c.partitionOf(msg); ok && msg.Seq > g.Partitions[part].Position.Seq {
+		if _, ok := c.awaits(g, msg); ok {
 			backlog.Count, backlog.Bytes = backlog.Count+1, backlog.Bytes+int64(len(msg.Payload))
 		}
 	}

@@ -181,3 +181,13 @@ func (c *Consumer) Seek(ctx context.Context, start predicate.Predicate) error {
 func (c *Consumer) WaitFor(ctx context.Context, seq int64) error {
 	return WaitFor(ctx, c.m, c.name, seq)
 }
+
+// WaitCaughtUp is [WaitFor] with everything committed before the call, by
+// PublishTx too, which gives no Seq to wait for.
+func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
+	end, err := resolve(ctx, c.m, predicate.All())
+	if err != nil {
+		return failed(c.name, "wait", err)
+	}
+	return c.WaitFor(ctx, end.Seq)
+}

@@ -3,9 +3,9 @@ package consumer
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 
@@ -27,27 +27,65 @@ const (
 	DeadProperties = "kfka.properties" // a JSON object
 )
 
-// RedrivenFor is the property that names the one consumer which a redriven
-// message is for. Other consumers pass over it; plain listeners see it.
-const RedrivenFor = "kfka.redriven"
+const (
+	deadType      = "dead-letter"
+	maxErrorBytes = 1024
+)
 
-const maxErrorBytes = 1024
-
-// derivedID is the same on every try, so that a crash makes no second copy.
-func derivedID(kind, consumer string, msg kfka.Message) string {
-	sum := sha256.Sum256(fmt.Append(nil, consumer, "\n", msg.ID, "\n", msg.Seq))
-	return fmt.Sprintf("%s-%x", kind, sum[:16])
+// origin is what the ID of a dead letter or a redriven message says of it. It is
+// in the ID because a handler may copy a message's properties, but not that.
+type origin struct {
+	kind     string
+	consumer uint64 // a hash of the name
+	seq      int64  // of the message that first failed
 }
 
-func deadLetter(consumer, topic string, msg kfka.Message, cause error) kfka.Message {
-	original := maps.Clone(msg.Properties)
-	delete(original, RedrivenFor)
+const dead, redriven = "kfka.dead", "kfka.redriven"
+
+func nameHash(name string) uint64 {
+	sum := sha256.Sum256([]byte(name))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// originOf returns no kind, and the message's own Seq, for an ordinary message.
+func originOf(msg kfka.Message) origin {
+	o := origin{seq: msg.Seq}
+	if kind, rest, _ := strings.Cut(msg.ID, ":"); kind == dead || kind == redriven {
+		if _, err := fmt.Sscanf(rest, "%x:%d:", &o.consumer, &o.seq); err == nil {
+			o.kind = kind
+		}
+	}
+	return o
+}
+
+// derivedID is the same on every try, so that a crash makes no second copy, until the next seek.
+func derivedID(kind string, g ledger.Group, from kfka.Message) string {
+	return fmt.Sprintf("%s:%x:%d:%d:%d", kind, nameHash(g.Name), originOf(from).seq, from.Seq, g.SeekHead)
+}
+
+// replayed reports whether a seek since msg was published has gone back to before its original.
+func replayed(g ledger.Group, msg kfka.Message) bool {
+	return msg.Seq <= g.SeekHead && originOf(msg).seq > g.SeekTo
+}
+
+// concerns reports whether the consumer should get a message that matches its filter.
+func (g group) concerns(msg kfka.Message) bool {
+	switch o := originOf(msg); o.kind {
+	case dead:
+		return o.consumer != nameHash(g.Name) && !g.def.Filter.MatchesAll()
+	case redriven:
+		return o.consumer == nameHash(g.Name) && !replayed(g.Group, msg)
+	}
+	return true
+}
+
+func deadLetter(g ledger.Group, topic string, msg kfka.Message, cause error) kfka.Message {
 	text := cause.Error()
 	return kfka.Message{
-		ID: derivedID("dead", consumer, msg), Topic: topic, Type: "dead-letter", Time: msg.Time, Payload: msg.Payload,
+		ID: derivedID(dead, g, msg), Topic: topic, Type: deadType, Time: msg.Time, Payload: msg.Payload,
 		Properties: map[string]string{
-			DeadConsumer: consumer, DeadError: strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "?"),
-			DeadSeq: strconv.FormatInt(msg.Seq, 10), DeadID: msg.ID, DeadTopic: msg.Topic, DeadType: msg.Type, DeadProperties: props.Encode(original),
+			DeadConsumer: g.Name, DeadError: strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "?"),
+			DeadSeq: strconv.FormatInt(msg.Seq, 10), DeadID: msg.ID, DeadTopic: msg.Topic, DeadType: msg.Type, DeadProperties: props.Encode(msg.Properties),
 		},
 	}
 }
@@ -61,7 +99,8 @@ func alreadyDead(err error) error {
 }
 
 // Redrive publishes a consumer's dead letters again, each once, on their original
-// topics and marked with [RedrivenFor]. It returns how many there were.
+// topics, and returns how many there were. Their IDs begin with "kfka.redriven:".
+// Other consumers pass over them; plain listeners see them.
 func Redrive(ctx context.Context, m *kfka.Manager, name string) (int, error) {
 	n, err := redrive(ctx, m, name)
 	return n, failed(name, "redrive", err)
@@ -72,17 +111,18 @@ func redrive(ctx context.Context, m *kfka.Manager, name string) (n int, err erro
 	if err != nil {
 		return 0, err
 	}
-	dead := predicate.All().Type("dead-letter").Property(DeadConsumer, name)
+	letters := predicate.All().Type(deadType).Property(DeadConsumer, name)
 	last := g.Redriven
-	for letter, readErr := range m.ReadAt(ctx, dead, kfka.Position{Seq: last}.WhateverIsLeft()) {
+	for letter, readErr := range m.ReadAt(ctx, letters, kfka.Position{Seq: last}.WhateverIsLeft()) {
 		if err = readErr; err != nil {
 			break
 		}
+		if originOf(letter).kind != dead || replayed(g.Group, letter) {
+			continue
+		}
 		p := letter.Properties
-		properties := map[string]string{RedrivenFor: name}
-		maps.Insert(properties, props.All(p[DeadProperties]))
 		again := kfka.Message{
-			ID: derivedID("redriven", name, letter), Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time, Properties: properties, Payload: letter.Payload,
+			ID: derivedID(redriven, ledger.Group{Name: name}, letter), Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time, Properties: props.Decode(p[DeadProperties]), Payload: letter.Payload,
 		}
 		if _, err = m.Publish(ctx, again); err != nil {
 			break

@@ -47,13 +47,15 @@ func RoundRobin() Partitioner {
 	return Partitioner{name: "round robin", of: func(msg kfka.Message) uint64 { return uint64(msg.Seq) }}
 }
 
-// partitionOf returns the partition of a message, or false if it is none of this consumer's business.
-func (c *Consumer) partitionOf(msg kfka.Message) (int, bool) {
-	if only, redriven := msg.Properties[RedrivenFor]; redriven && only != c.name || msg.Properties[DeadConsumer] == c.name {
-		return 0, false
-	}
+func (c *Consumer) partitionOf(msg kfka.Message) int {
 	if c.def.Partitions == 1 {
-		return 0, true
+		return 0
 	}
-	return int(c.partitioner.of(msg) % uint64(c.def.Partitions)), true
+	return int(c.partitioner.of(msg) % uint64(c.def.Partitions))
+}
+
+// awaits reports whether the group has yet to handle a match, and its partition.
+func (c *Consumer) awaits(g group, msg kfka.Message) (int, bool) {
+	part := c.partitionOf(msg)
+	return part, msg.Seq > g.Partitions[part].Position.Seq && g.concerns(msg)
 }

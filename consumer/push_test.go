@@ -161,6 +161,10 @@ func TestDeadLetterIsDrivenAgainToItsOwnConsumer(t *testing.T) {
 		WantSeqs(t, got.all(), 1, 3, 5)
 		again := got.all()[2]
 		Equal(t, "message", strings.Join([]string{again.Topic, again.Type, again.Properties["user"], string(again.Payload)}, " "), `t poison "1" x`)
+
+		// A replay has the original, and so not the copy.
+		Check(t, errors.Join(c.Seek(m.Ctx, predicate.All().FromStart()), c.WaitCaughtUp(m.Ctx)))
+		WantSeqs(t, got.all(), 1, 3, 5, 1, 2, 3)
 	})
 }
 
@@ -178,6 +182,19 @@ func TestFailedTransactionLeavesNoTrace(t *testing.T) {
 		Check(t, c.WaitFor(m.Ctx, 3))
 		Equal(t, "sum", testdb.Number(t, l.DB(t), "SELECT SUM(seq) FROM "+table), 4)
 		WantSeqs(t, m.History(predicate.Topic("dead")), 4)
+	})
+}
+
+func TestSlowTransactionsStayWithinTheLease(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		m := l.Manager(t)
+		m.Fill(60, kfka.Message{Topic: "t"})
+		c := open(m, onT, consumer.WithLease(time.Second))
+		run(m, c, consumer.EachTx(func(context.Context, *sql.Tx, kfka.Message) error {
+			time.Sleep(25 * time.Millisecond)
+			return nil
+		}), consumer.Options{})
+		Check(t, c.WaitCaughtUp(m.Ctx))
 	})
 }
 

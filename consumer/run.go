@@ -100,7 +100,7 @@ func (c *Consumer) newWorker(number int, handler Handler, opts Options) (*worker
 	if handler.perWorker != nil {
 		handler = handler.perWorker(number)
 	}
-	w := &worker{Options: opts, Handler: handler, number: number, backoff: retry.Backoff{Min: opts.MinBackoff, Max: opts.MaxBackoff}}
+	w := &worker{Options: opts, Handler: handler, number: number, txSize: 1, backoff: retry.Backoff{Min: opts.MinBackoff, Max: opts.MaxBackoff}}
 	if handler.handle == nil {
 		return nil, errors.New("the handler is empty")
 	}

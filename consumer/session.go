@@ -29,7 +29,7 @@ const (
 type session struct {
 	*member
 	partitions []int
-	start      []ledger.Partition // as stored, by partition
+	group      group // as stored when the session began
 	lanes      []*lane
 	laneOf     map[int]int
 
@@ -47,7 +47,7 @@ type session struct {
 }
 
 func (m *member) startSession(ctx context.Context, g group, partitions []int) (*session, error) {
-	s := &session{member: m, partitions: partitions, start: g.Partitions, laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), looked: newMilestone()}
+	s := &session{member: m, partitions: partitions, group: g, laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), looked: newMilestone()}
 	var own []ledger.Partition
 	for i, part := range partitions {
 		if i < m.workers {
@@ -139,8 +139,8 @@ func (s *session) distribute(sub *kfka.Subscription, batch kfka.Batch, deliverie
 			through, unreadable = before, err
 			break
 		}
-		part, wanted := s.c.partitionOf(msg)
-		if lane, own := s.laneOf[part]; wanted && own && msg.Seq > s.start[part].Position.Seq {
+		part, wanted := s.c.awaits(s.group, msg)
+		if lane, own := s.laneOf[part]; wanted && own {
 			d := &deliveries[lane]
 			d.msgs, d.before, d.bytes = append(d.msgs, msg), append(d.before, before), d.bytes+weight(&msg)
 		}

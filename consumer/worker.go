@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"time"
 
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/ledger"
 )
+
+// longestTx is what a handler's transaction aims to stay below.
+const longestTx = 500 * time.Millisecond
 
 // worker runs a handler on one lane of each session in turn.
 type worker struct {
@@ -24,6 +28,8 @@ type worker struct {
 	// The count of tries outlasts a session, so that rebalancing does not reset it.
 	failing int64
 	tries   int
+	// txSize follows how long transactions take, so that none outlasts the lease.
+	txSize int
 }
 
 // action is what takes the place of the handler for some messages.
@@ -40,11 +46,13 @@ func (w *worker) work(s *session, l *lane) {
 		queue, _, err := l.waiting()
 		switch {
 		case len(queue) > 0:
-			size := w.BatchSize
-			if w.single && !w.inTx {
+			take, size := w.BatchSize, w.BatchSize
+			if w.inTx {
+				take = w.txSize
+			} else if w.single {
 				size = 1
 			}
-			w.deliver(s, l, l.take(min(len(queue), w.BatchSize)), size)
+			w.deliver(s, l, l.take(min(len(queue), take)), size)
 		case err != nil:
 			s.leave(err)
 		default:
@@ -71,8 +79,12 @@ func (w *worker) deliver(s *session, l *lane, msgs []kfka.Message, size int) boo
 func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
 	for !s.stopped() {
 		err := w.try(s, l, msgs, w.handle)
-		if err == nil || s.held.Err() != nil {
-			return err == nil
+		if err == nil {
+			return true
+		}
+		if s.held.Err() != nil {
+			w.report(s, Failure{Messages: msgs, Try: 1, Err: fmt.Errorf("the partitions or the transaction were lost: %w", err)})
+			return false
 		}
 		if len(msgs) > 1 && (w.single || w.MaxTries > 0) { // find the one at fault
 			if !w.single {
@@ -86,7 +98,7 @@ func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
 		w.tries++
 		w.report(s, Failure{Messages: msgs, Try: w.tries, Err: err})
 		if w.MaxTries > 0 && w.tries >= w.MaxTries {
-			if err = w.try(s, l, msgs, w.bury(s.c, err)); err == nil {
+			if err = w.try(s, l, msgs, w.bury(s, err)); err == nil {
 				return true
 			}
 			w.report(s, Failure{Messages: msgs, Try: w.tries, Err: fmt.Errorf("publish the dead letter: %w", err)})
@@ -96,13 +108,16 @@ func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
 	return false
 }
 
-func (w *worker) bury(c *Consumer, cause error) action {
+func (w *worker) bury(s *session, cause error) action {
 	return func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
-		letter := deadLetter(c.name, w.DeadLetterTopic, msgs[0], cause)
-		if tx != nil {
-			return alreadyDead(c.m.PublishTx(ctx, tx, letter))
+		if originOf(msgs[0]).kind == dead {
+			return nil // it is one already
 		}
-		_, err := c.m.Publish(ctx, letter)
+		letter := deadLetter(s.group.Group, w.DeadLetterTopic, msgs[0], cause)
+		if tx != nil {
+			return alreadyDead(s.c.m.PublishTx(ctx, tx, letter))
+		}
+		_, err := s.c.m.Publish(ctx, letter)
 		return alreadyDead(err)
 	}
 }
@@ -111,7 +126,10 @@ func (w *worker) bury(c *Consumer, cause error) action {
 func (w *worker) try(s *session, l *lane, msgs []kfka.Message, act action) (err error) {
 	last := msgs[len(msgs)-1].Seq
 	if w.inTx {
+		start := time.Now()
 		err = w.transact(s, l, last, func(tx *sql.Tx) error { return guarded(s.held, tx, msgs, act) })
+		fitting := int64(len(msgs)) * int64(min(s.c.lease/8, longestTx)) / int64(time.Since(start)+1)
+		w.txSize = int(max(1, min(fitting, 4*int64(w.txSize), int64(w.BatchSize))))
 	} else {
 		err = guarded(s.held, nil, msgs, act)
 	}

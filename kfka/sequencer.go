@@ -15,7 +15,8 @@ const (
 	moveRecords = 1000
 	// A read waits this long for staged messages. On SQLite it may be the reader's
 	// own open transaction that keeps them from the log.
-	catchUpFor = time.Second
+	catchUpFor  = time.Second
+	longestRest = 20 * time.Millisecond
 )
 
 // sequencer moves the messages of committed transactions into the log. It is
@@ -39,7 +40,7 @@ func (s *sequencer) run(ctx context.Context) {
 			return
 		case <-s.wake:
 		}
-		round := s.started.Add(1)
+		round, start := s.started.Add(1), time.Now()
 		moved, err := s.move(ctx, limit)
 		switch {
 		case errors.Is(err, ErrUnstaged):
@@ -57,6 +58,9 @@ func (s *sequencer) run(ctx context.Context) {
 		default:
 			trouble, limit = outage{}, moveRecords
 			s.drained.Store(round)
+			if len(moved) > 1 { // under load, fewer and larger moves leave the database to the transactions
+				_ = retry.Sleep(ctx, min(4*time.Since(start), longestRest))
+			}
 		}
 	}
 }

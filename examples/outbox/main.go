@@ -38,7 +38,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	db, err := sql.Open("sqlite", filepath.Join(dir, "shop.db")+"?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_txlock=immediate")
+	db, err := sqlite.OpenDB(filepath.Join(dir, "shop.db"))
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func run(ctx context.Context) error {
 	if _, err := db.ExecContext(ctx, schema); err != nil {
 		return err
 	}
-	store, err := sqlite.New(ctx, db)
+	store, err := sqlite.Open(ctx, filepath.Join(dir, "shop.db"))
 	if err != nil {
 		return err
 	}
@@ -112,11 +112,7 @@ func trade(ctx context.Context, db *sql.DB, m *kfka.Manager, totals *consumer.Co
 			return err
 		}
 	}
-	stats, err := m.Stats(ctx)
-	if err != nil {
-		return err
-	}
-	if err := totals.WaitFor(ctx, stats.LastSeq); err != nil {
+	if err := totals.WaitCaughtUp(ctx); err != nil {
 		return err
 	}
 	var cents int

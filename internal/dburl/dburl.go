@@ -4,6 +4,7 @@ package dburl
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"io"
 	"strings"
@@ -80,4 +81,18 @@ func Schema(dialect migrations.Dialect, opts ...Option) (string, error) {
 		return mysql.Schema(opts...)
 	}
 	return sqlite.Schema(opts...)
+}
+
+// OpenDB returns a plain pool on the database at address.
+func OpenDB(address string) (*sql.DB, migrations.Dialect, error) {
+	dialect, err := Dialect(address)
+	if err != nil {
+		return nil, "", err
+	}
+	open := sqlite.OpenDB
+	if dialect == migrations.MySQL {
+		open = mysql.OpenDB
+	}
+	db, err := open(address)
+	return db, dialect, err
 }

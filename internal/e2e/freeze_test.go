@@ -8,16 +8,12 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/testdb"
 	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/migrations"
 )
 
 func TestFrozenMemberIsFenced(t *testing.T) {
 	for _, when := range []string{"before", "after"} {
 		t.Run(when, func(t *testing.T) {
-			testdb.Each(t, func(t *testing.T, l testdb.Log) {
-				if l.Dialect == migrations.SQLite {
-					return // nothing takes the write lock from a process that is frozen in a transaction
-				}
+			testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
 				m, a := l.Manager(t), newProjection(t, l)
 				m.Put(events(0, 100)...)
 				frozen := projector.Start(t, projectorArgs{Log: l, Table: a.Table, Pause: when})

@@ -16,7 +16,6 @@ import (
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/internal/testproc"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -62,10 +61,7 @@ func TestOnlyCommittedTransactionsPublish(t *testing.T) {
 }
 
 func TestOpenTransactionDelaysNobody(t *testing.T) {
-	testdb.Each(t, func(t *testing.T, l testdb.Log) {
-		if l.Dialect == migrations.SQLite {
-			return // it has one writer at a time
-		}
+	testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
 		m, db := l.Manager(t), l.DB(t)
 		live := m.Listen(predicate.All())
 		c, err := consumer.Open(m.Ctx, m.Manager, "durable", predicate.All())

@@ -68,6 +68,12 @@ func onServer(t testing.TB, dialect migrations.Dialect, s *server) Log {
 func Each(t *testing.T, test func(t *testing.T, log Log)) {
 	t.Helper()
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
+	EachServer(t, test)
+}
+
+// EachServer is [Each] without SQLite, which has only one writer at a time.
+func EachServer(t *testing.T, test func(t *testing.T, log Log)) {
+	t.Helper()
 	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
 }
 

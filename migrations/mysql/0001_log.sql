@@ -46,7 +46,9 @@ CREATE TABLE IF NOT EXISTS {prefix}_rejected (
 CREATE TABLE IF NOT EXISTS {prefix}_consumers (
   name       VARBINARY(255) NOT NULL PRIMARY KEY,
   definition MEDIUMBLOB     NOT NULL,
-  redriven   BIGINT         NOT NULL
+  redriven   BIGINT         NOT NULL,
+  seek_to    BIGINT         NOT NULL,
+  seek_head  BIGINT         NOT NULL
 ) ENGINE = InnoDB;
 
 -- How far a consumer has come in each partition, and which member may move that.

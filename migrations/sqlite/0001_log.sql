@@ -48,7 +48,9 @@ CREATE TABLE IF NOT EXISTS {prefix}_rejected (
 CREATE TABLE IF NOT EXISTS {prefix}_consumers (
   name       TEXT    NOT NULL PRIMARY KEY,
   definition TEXT    NOT NULL,
-  redriven   INTEGER NOT NULL
+  redriven   INTEGER NOT NULL,
+  seek_to    INTEGER NOT NULL,
+  seek_head  INTEGER NOT NULL
 );
 
 -- How far a consumer has come in each partition, and which member may move that.

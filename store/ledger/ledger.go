@@ -18,8 +18,10 @@ var ErrFenced = errors.New("the partition has been taken over or moved")
 type Group struct {
 	Name       string
 	Definition string // opaque; empty if there is no such consumer
-	Redriven   int64
-	Partitions []Partition
+	// Redriven is the last dead letter driven again. SeekTo and SeekHead are where
+	// the last seek went, and the log's head then.
+	Redriven, SeekTo, SeekHead int64
+	Partitions                 []Partition
 	// Members are the owners whose leases have not run out, sorted.
 	Members []string
 }

@@ -4,6 +4,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -28,13 +29,9 @@ type Store struct{ *sqlstore.Store }
 // mysql://user:password@host:3306/database, or a DSN of go-sql-driver/mysql,
 // user:password@tcp(host:3306)/database. Both take that driver's parameters.
 func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) {
-	cfg, err := parseAddress(dsnOrURL)
+	cfg, connector, err := connect(dsnOrURL)
 	if err != nil {
-		return nil, fmt.Errorf("mysql: %w", err)
-	}
-	connector, err := driver.NewConnector(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("mysql: %w", err)
+		return nil, err
 	}
 	pool := func(size int) *sql.DB {
 		db := sql.OpenDB(connector)
@@ -49,6 +46,24 @@ func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) 
 		return nil, fmt.Errorf("mysql: open %s/%s: %w", cfg.Addr, cfg.DBName, err)
 	}
 	return store, nil
+}
+
+// OpenDB returns a pool for your own transactions, from an address as [Open] takes it.
+func OpenDB(dsnOrURL string) (*sql.DB, error) {
+	_, connector, err := connect(dsnOrURL)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
+
+func connect(address string) (*driver.Config, sqldriver.Connector, error) {
+	cfg, err := parseAddress(address)
+	if err != nil {
+		return nil, nil, fmt.Errorf("mysql: %w", err)
+	}
+	connector, err := driver.NewConnector(cfg)
+	return cfg, connector, err
 }
 
 // New is [Open] on a pool that the caller owns, with any driver settings and of any size.

@@ -55,6 +55,7 @@ func (syntax) UseIndex(name string) string {
 // DeleteByKey joins the keys to the table. Given a list, and even a forced index,
 // MySQL scans a small table, and so waits for the rows of open transactions.
 func (s syntax) DeleteByKey(table, keys string) string {
-	return fmt.Sprintf("DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k WHERE seq > 0",
+	const forMariaDB = "/*M! SET STATEMENT sql_safe_updates = 0 FOR */ " // which takes the join for a DELETE without a key
+	return fmt.Sprintf(forMariaDB+"DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k WHERE seq > 0",
 		table, keys, s.UseIndex(""))
 }

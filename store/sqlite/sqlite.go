@@ -70,6 +70,18 @@ func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, 
 	return sqlstore.Open(ctx, e, cfg)
 }
 
+// OpenDB returns a pool for your own transactions on the same file, with durable
+// commits and with transactions that wait for the write lock.
+func OpenDB(address string) (*sql.DB, error) {
+	path, params, err := parseAddress(address)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: %w", err)
+	}
+	params.Set("_txlock", "immediate")
+	params["_pragma"] = append([]string{"busy_timeout(30000)", "synchronous(FULL)"}, params["_pragma"]...)
+	return openPool(path, params, 2*readConnections)
+}
+
 // New is [Open] on a pool that the caller owns, with any driver settings. The
 // store's own commits are synced in full whatever those say. The journal mode
 // stays as it is; WAL is much the fastest.

@@ -36,9 +36,9 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group,
 	const definitionRow, leaseRow = -2, -1
 	b := s.build()
 	for i, part := range []string{
-		"SELECT name, -2 AS part, redriven AS seq, 0 AS excused, definition AS owner FROM " + s.cfg.Consumers + " WHERE 1 = 1",
-		"SELECT name, -1, 0, 0, owner FROM " + s.cfg.Leases + " WHERE expires_us > " + s.now(),
-		"SELECT name, part, seq, excused, owner FROM " + s.cfg.Positions + " WHERE 1 = 1",
+		"SELECT name, -2 AS part, seek_to AS seq, seek_head AS excused, redriven, definition AS owner FROM " + s.cfg.Consumers + " WHERE 1 = 1",
+		"SELECT name, -1, 0, 0, 0, owner FROM " + s.cfg.Leases + " WHERE expires_us > " + s.now(),
+		"SELECT name, part, seq, excused, 0, owner FROM " + s.cfg.Positions + " WHERE 1 = 1",
 	} {
 		if i > 0 {
 			b.sql(" UNION ALL ")
@@ -48,12 +48,13 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group,
 		}
 	}
 	type row struct {
-		name string
-		part int
+		name     string
+		part     int
+		redriven int64
 		ledger.Partition
 	}
 	rows, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (r row, err error) {
-		err = rows.Scan(&r.name, &r.part, &r.Position.Seq, &r.Position.Excused, &r.Owner)
+		err = rows.Scan(&r.name, &r.part, &r.Position.Seq, &r.Position.Excused, &r.redriven, &r.Owner)
 		return r, err
 	})
 	slices.SortFunc(rows, func(a, b row) int {
@@ -63,7 +64,7 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group,
 		last := len(groups) - 1
 		switch {
 		case r.part == definitionRow:
-			groups = append(groups, ledger.Group{Name: r.name, Definition: r.Owner, Redriven: r.Position.Seq})
+			groups = append(groups, ledger.Group{Name: r.name, Definition: r.Owner, Redriven: r.redriven, SeekTo: r.Position.Seq, SeekHead: r.Position.Excused})
 		case last < 0 || groups[last].Name != r.name: // a lease that outlives its consumer
 		case r.part == leaseRow:
 			groups[last].Members = append(groups[last].Members, r.Owner)
@@ -109,11 +110,12 @@ func (s *Store) storeGroup(g ledger.Group, existed bool, partitionsBefore int) (
 		return writes
 	case existed:
 		writes = append(writes,
-			s.build("UPDATE ", s.cfg.Consumers, " SET definition = ").value(g.Definition).sql(", redriven = ").number(g.Redriven).named(g.Name),
+			s.build("UPDATE ", s.cfg.Consumers, " SET definition = ").value(g.Definition).sql(", redriven = ").number(g.Redriven).
+				sql(", seek_to = ").number(g.SeekTo).sql(", seek_head = ").number(g.SeekHead).named(g.Name),
 			s.build("DELETE FROM ", s.cfg.Positions).named(g.Name).sql(" AND part >= ").number(int64(len(g.Partitions))))
 	default:
-		writes = append(writes, s.build("INSERT INTO ", s.cfg.Consumers, " (name, definition, redriven) VALUES (").
-			value(g.Name).sql(",").value(g.Definition).sql(",").number(g.Redriven).sql(")"))
+		writes = append(writes, s.build("INSERT INTO ", s.cfg.Consumers, " (name, definition, redriven, seek_to, seek_head) VALUES (").
+			value(g.Name).sql(",").value(g.Definition).sql(",").sql(list([]int64{g.Redriven, g.SeekTo, g.SeekHead}), ")"))
 	}
 	for i, p := range g.Partitions {
 		if i < partitionsBefore {
