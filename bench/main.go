@@ -51,7 +51,7 @@ func run(ctx context.Context, f flags) error {
 	defer e.close()
 	var picked []workload
 	for _, db := range e.databases {
-		for _, w := range slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), listenerWorkloads(e, db), consumerWorkloads(e, db)) {
+		for _, w := range slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), listenerWorkloads(e, db), consumerWorkloads(e, db), httpWorkloads(e, db), commandWorkloads(e, db)) {
 			if f.Only != "" {
 				w.contenders, w.targets = slices.DeleteFunc(w.contenders, func(c contender) bool { return c.name != f.Only }), nil
 			}

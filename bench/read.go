@@ -66,6 +66,10 @@ func replayWorkload(e *env, db database, sz size, n int64, targets ...target) wo
 
 type kfkaFixture = func(context.Context) (*kfkaLog, error)
 
+func (e *env) indexed(db database, n int64) kfkaFixture {
+	return filled(e, db, "indexed", small, n, func(ctx context.Context, p place) (*kfkaLog, error) { return openKfka(ctx, p, []string{"userId"}) })
+}
+
 // timeReads returns the mean time of reading want messages with each predicate that pick gives.
 func timeReads(e *env, name string, log kfkaFixture, want int64, pick func(context.Context, *kfkaLog) (predicate.Predicate, error)) contender {
 	return contender{name, func(ctx context.Context) (float64, error) {
@@ -132,10 +136,7 @@ func readWorkloads(e *env, db database) []workload {
 		replayWorkload(e, db, medium, 100_000, target{2, jetStream}, target{1, plain}),
 		replayWorkload(e, db, large, 3000, target{2, jetStream}, target{1, plain}),
 	}
-	indexed := func(n int64) kfkaFixture {
-		return filled(e, db, "indexed", small, n, func(ctx context.Context, p place) (*kfkaLog, error) { return openKfka(ctx, p, []string{"userId"}) })
-	}
-	tenth, million, tenMillion := indexed(100_000), indexed(1_000_000), indexed(10_000_000)
+	tenth, oneMillion, tenMillion := e.indexed(db, million/10), e.indexed(db, million), e.indexed(db, 10*million)
 	plainMillion := filled(e, db, "plain", small, 1_000_000, openPlain)
 
 	for i, q := range []query{byTopics(1), byTopics(5), byUser()} {
@@ -145,7 +146,7 @@ func readWorkloads(e *env, db database) []workload {
 			return p.Rewind(100), nil
 		}
 		all = append(all, workload{name: name + "/1M", unit: "ms", targets: []target{{100, plain}}, contenders: []contender{
-			timeReads(e, ours, million, 100, pick),
+			timeReads(e, ours, oneMillion, 100, pick),
 			{plain, func(ctx context.Context) (float64, error) {
 				l, err := plainMillion(ctx)
 				if err != nil {
@@ -157,7 +158,7 @@ func readWorkloads(e *env, db database) []workload {
 				return millis(time.Since(start)), errors.Join(err, arrived(got, 100))
 			}},
 		}}, workload{name: name + "/10M", unit: "ms", targets: []target{{0.67, "in 1M"}}, contenders: []contender{
-			timeReads(e, ours, tenMillion, 100, pick), timeReads(e, "in 1M", million, 100, pick),
+			timeReads(e, ours, tenMillion, 100, pick), timeReads(e, "in 1M", oneMillion, 100, pick),
 		}})
 	}
 	for _, by := range []string{"id", "time"} {

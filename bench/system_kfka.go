@@ -17,13 +17,13 @@ import (
 // kfkaLog is kfka with its default settings.
 type kfkaLog struct {
 	*kfka.Manager
-	store dburl.Store
-	pool  *sql.DB
-	table string
+	store       dburl.Store
+	pool        *sql.DB
+	name, table string
 }
 
 func openKfka(ctx context.Context, p place, indexed []string, opts ...kfka.Option) (k *kfkaLog, err error) {
-	k = &kfkaLog{table: "kfka_" + p.Name + "_messages"}
+	k = &kfkaLog{name: p.Name, table: "kfka_" + p.Name + "_messages"}
 	if k.store, err = dburl.Open(ctx, p.DB.address(p.Name), dburl.WithLog(p.Name), dburl.WithIndexedProperties(indexed...)); err != nil {
 		return nil, err
 	}

@@ -36,7 +36,8 @@ type HistoryLostError struct {
 	// Oldest is the Seq from which nothing that the filter could match is missing.
 	Oldest int64
 	// Resume, given to [Manager.SubscribeAt], accepts the loss and goes on with
-	// everything that is left. With ages per topic that can begin before Oldest.
+	// everything that is left. Should newer messages expire too, that is a loss
+	// again. With ages per topic that can begin before Oldest.
 	Resume Position
 }
 

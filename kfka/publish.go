@@ -58,3 +58,9 @@ func newRequest(msgs []Message, size int) *request {
 	}
 	return req
 }
+
+// Validate returns the [ErrInvalidMessage] that publishing msg would, or nil.
+func (m *Manager) Validate(msg Message) error {
+	_, err := m.checkAll([]Message{msg})
+	return err
+}

@@ -13,7 +13,7 @@ import (
 // Limits on one call of [Manager.ReadBefore].
 const (
 	MaxReadBefore   = 10_000
-	readBeforeBytes = 32 << 20
+	readBeforeBytes = 8 << 20
 )
 
 // Read yields the history that matches p, oldest first, up to the message that
@@ -108,11 +108,30 @@ func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
 	return msg, nil
 }
 
+// IDAt returns the ID of the message with this Seq, or "" if it has been deleted.
+// Stored with a position, it shows later whether the log is still the same.
+func (m *Manager) IDAt(ctx context.Context, seq int64) (string, error) {
+	recs, _, recent := m.tail.recent.matches(predicate.All(), span{seq - 1, seq})
+	if !recent && seq > 0 {
+		page, err := until(ctx, m.serving, func(ctx context.Context) (Page, error) {
+			return m.readPage(ctx, Query{After: seq - 1, Through: seq, MaxRecords: 1, MaxBytes: 1, NoPayload: true})
+		})
+		if err != nil {
+			return "", fmt.Errorf("kfka: read message %d: %w", seq, err)
+		}
+		recs = page.Records
+	}
+	if len(recs) == 0 {
+		return "", nil
+	}
+	return recs[0].ID, nil
+}
+
 // ReadBefore pages backwards, as for a chat's "load older". It returns the last
 // limit matches whose Seq is below before, oldest first; before 0 means the
 // newest. Pass the first Seq of one page to get the next.
 //
-// A page of large messages stops at about 32 MiB, so only an empty page marks
+// A page of large messages stops at about 8 MiB, so only an empty page marks
 // the end. The filter may not have a start position.
 func (m *Manager) ReadBefore(ctx context.Context, filter predicate.Predicate, before int64, limit int) ([]Message, error) {
 	msgs, err := until(ctx, m.serving, func(ctx context.Context) ([]Message, error) {

@@ -64,7 +64,7 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	if highestFloor(h, s.filter) <= s.forgiven {
 		s.known = h
 	}
-	if err := checkLoss(h, s.filter, s.positionAt(s.seq)); err != nil {
+	if err := checkLoss(page.state, s.filter, s.positionAt(s.seq)); err != nil {
 		return nil, err
 	}
 	if s.filter.MatchesAll() {
@@ -113,11 +113,12 @@ func beforeFirst(st evict.State, filter predicate.Predicate) int64 {
 	return lowest
 }
 
-func checkLoss(h evict.Horizon, filter predicate.Predicate, pos Position) error {
+func checkLoss(st evict.State, filter predicate.Predicate, pos Position) error {
+	h := st.Horizon
 	if h.ExpiredAfter(filter, pos.Seq) <= pos.Excused {
 		return nil
 	}
-	return &HistoryLostError{After: pos.Seq, Oldest: highestFloor(h, filter) + 1, Resume: pos.WhateverIsLeft()}
+	return &HistoryLostError{After: pos.Seq, Oldest: highestFloor(h, filter) + 1, Resume: Position{Seq: pos.Seq, Excused: -st.Head}}
 }
 
 // cutAtHole ends an unfiltered page before rows that are missing although they

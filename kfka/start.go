@@ -65,7 +65,7 @@ func (s *scan) resume(pos Position) error {
 		return nil
 	}
 	s.seq = pos.Seq
-	return checkLoss(st.Horizon, s.filter, Position{Seq: pos.Seq, Excused: max(pos.Excused, 0)})
+	return checkLoss(st, s.filter, Position{Seq: pos.Seq, Excused: max(pos.Excused, 0)})
 }
 
 // find returns the row with the ID, which may have expired.

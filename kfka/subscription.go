@@ -119,6 +119,9 @@ func (s *Subscription) Position() Position { return s.scan.position() }
 // PositionAfter is the position that follows a message of the last batch.
 func (s *Subscription) PositionAfter(seq int64) Position { return s.scan.positionAt(seq) }
 
+// LogID identifies the log, and differs in one that has been recreated.
+func (s *Subscription) LogID() string { return s.scan.opened.LogID }
+
 // Close ends the subscription, after which it returns [ErrClosed].
 func (s *Subscription) Close() { s.scan.m.tail.unsubscribe(s, ErrClosed) }
 
@@ -214,35 +217,4 @@ func (s *Subscription) deliver(ctx context.Context, yield func(Message) bool, pr
 			}
 		}
 	}
-}
-
-// Batch is a run of matching messages, oldest first, each unpacked on demand.
-type Batch struct {
-	m      *Manager
-	recs   []Record
-	shared bool // other subscriptions hold the same payloads
-}
-
-// Len returns the number of messages.
-func (b Batch) Len() int { return len(b.recs) }
-
-// Seq returns the Seq of message i without unpacking it.
-func (b Batch) Seq(i int) int64 { return b.recs[i].Seq }
-
-// Message returns message i, which the caller may change. It fails only if the
-// payload cannot be decompressed.
-func (b Batch) Message(i int) (Message, error) { return b.m.decode(&b.recs[i], b.shared) }
-
-// each yields the messages while ended returns nil, and reports whether all were taken.
-func (b Batch) each(ended func() error, yield func(Message) bool) (bool, error) {
-	for i := range b.recs {
-		if err := ended(); err != nil {
-			return false, err
-		}
-		msg, err := b.Message(i)
-		if err != nil || !yield(msg) {
-			return false, err
-		}
-	}
-	return true, nil
 }

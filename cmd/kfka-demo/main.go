@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -20,14 +21,16 @@ import (
 const demoLog = "demo"
 
 type flags struct {
-	DB string `help:"The database: ${forms}. The demo keeps to the log named ${log}. Default: a temporary SQLite file." placeholder:"URL"`
+	DB   string `help:"The database: ${forms}. The demo keeps to the log named ${log}. Default: a temporary SQLite file." placeholder:"URL"`
+	Web  bool   `help:"Serve a chat page instead, until interrupted."`
+	Port int    `default:"8080" help:"The chat page's port on 127.0.0.1."`
 }
 
 func main() {
 	var f flags
 	cli := kong.Parse(&f, kong.Name("kfka-demo"), kong.Description("Shows the event log at work, and checks what it shows."),
 		kong.Vars{"forms": dburl.Forms, "log": demoLog})
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, f, os.Stdout)
 	stop()
 	cli.FatalIfErrorf(err)
@@ -47,6 +50,9 @@ func run(ctx context.Context, f flags, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "kfka on %s, in the table kfka_%s_messages\n", dialect, demoLog)
+	if f.Web {
+		return serveChat(ctx, f, out)
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	// A topic of its own keeps this run apart from earlier ones in the same log.

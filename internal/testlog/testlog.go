@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -18,7 +19,12 @@ import (
 
 // patience is how long a test waits for something that should happen. It only
 // turns a hang into a failure; no test depends on being faster.
-const patience = 3 * time.Minute
+var patience = func() time.Duration {
+	if d, err := time.ParseDuration(os.Getenv("KFKA_TEST_PATIENCE")); err == nil {
+		return d
+	}
+	return 3 * time.Minute
+}()
 
 // Context returns a context for the calls of one test.
 func Context(t testing.TB) context.Context {

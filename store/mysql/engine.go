@@ -13,6 +13,7 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 	"github.com/jmoiron/sqlx"
 
+	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -43,6 +44,9 @@ func (e *engine) inspect(ctx context.Context, timeout time.Duration) error {
 		Autocommit bool `db:"autocommit"`
 	}
 	if err := db.GetContext(ctx, &session, "SELECT @@max_allowed_packet AS packet, @@autocommit + 0 AS autocommit"); err != nil {
+		if e.Classify(err) != sqlstore.Refused {
+			err = fmt.Errorf("%w: %w", kfka.ErrUnavailable, err)
+		}
 		return fmt.Errorf("connect: %w", err)
 	}
 	var name, isolation string // MariaDB 10.11 knows only the second name

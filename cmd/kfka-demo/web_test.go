@@ -1,0 +1,37 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"regexp"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/testweb"
+)
+
+func TestChatSurvivesAReload(t *testing.T) {
+	ctx, stop := context.WithCancel(Context(t))
+	out, printed := io.Pipe()
+	done := make(chan error, 1)
+	go func() {
+		defer printed.Close()
+		done <- run(ctx, flags{Web: true}, printed)
+	}()
+	defer func() { stop(); Check(t, <-done) }()
+	var url string
+	for lines := bufio.NewScanner(out); url == "" && lines.Scan(); {
+		url = regexp.MustCompile(`http://\S+`).FindString(lines.Text())
+	}
+
+	page := testweb.Open(t, url)
+	page.Await(`document.getElementById('status').textContent`, "live")
+	page.Do(chromedp.SendKeys("#text", "<i>hello</i>"), chromedp.Click("button"))
+	page.Await(`lines.textContent`, "guest<i>hello</i>")
+	page.Do(chromedp.Reload())
+	page.Await(`lines.textContent`, "guest<i>hello</i>")
+	page.Screenshot("chat")
+}

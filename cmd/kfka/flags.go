@@ -1,0 +1,115 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/selection"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// pair is a flag's NAME=VALUE.
+type pair struct{ name, value string }
+
+func (p *pair) UnmarshalText(text []byte) error {
+	var ok bool
+	if p.name, p.value, ok = strings.Cut(string(text), "="); !ok {
+		return fmt.Errorf("%q is not of the form NAME=VALUE", text)
+	}
+	return nil
+}
+
+type duration time.Duration
+
+func (d *duration) UnmarshalText(text []byte) error {
+	parsed, err := selection.ParseDuration(string(text))
+	*d = duration(parsed)
+	return err
+}
+
+type byteSize int64
+
+func (b *byteSize) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if *b = byteSize(n); err != nil || *b < 0 || strings.Contains(string(text), ",") {
+		return fmt.Errorf("%q is not a size such as 500MB or 10GiB", text)
+	}
+	return nil
+}
+
+type moment time.Time
+
+func (m *moment) UnmarshalText(text []byte) error {
+	t, err := selection.ParseSince(string(text))
+	*m = moment(t)
+	return err
+}
+
+type filterFlags struct {
+	Topic       []string `short:"t" sep:"none" placeholder:"TOPIC" help:"Only this topic. Each filter flag can be repeated, for any of its values."`
+	TopicPrefix []string `sep:"none" placeholder:"PREFIX" help:"Or topics that begin so."`
+	Type        []string `sep:"none" placeholder:"TYPE" help:"Only this type."`
+	Property    []pair   `short:"p" sep:"none" placeholder:"NAME=VALUE" help:"Only with this property."`
+}
+
+func (f filterFlags) predicate() predicate.Predicate {
+	properties := map[string][]string{}
+	for _, p := range f.Property {
+		properties[p.name] = append(properties[p.name], p.value)
+	}
+	return selection.Filter{Topics: f.Topic, Prefixes: f.TopicPrefix, Types: f.Type, Properties: properties}.Predicate()
+}
+
+type startFlags struct {
+	FromStart  bool    `xor:"start" help:"Start with the oldest message."`
+	Rewind     *int    `xor:"start" short:"n" placeholder:"N" help:"Start with the last N that match."`
+	After      *int64  `xor:"start" placeholder:"SEQ" help:"Start after this seq."`
+	LastSeenID *string `xor:"start" name:"last-seen-id" placeholder:"ID" help:"Start after the message with this ID."`
+	Since      *moment `xor:"start" placeholder:"WHEN" help:"Start at a time (2027-01-02T15:04:05Z; UTC without a zone) or a while ago (15m, 3d)."`
+}
+
+func (f startFlags) apply(p predicate.Predicate) predicate.Predicate {
+	switch {
+	case f.FromStart:
+		return p.FromStart()
+	case f.Rewind != nil:
+		return p.Rewind(*f.Rewind)
+	case f.After != nil:
+		return p.After(*f.After)
+	case f.LastSeenID != nil:
+		return p.LastSeenID(*f.LastSeenID)
+	case f.Since != nil:
+		return p.Since(time.Time(*f.Since))
+	}
+	return p
+}
+
+type retentionFlags struct {
+	MaxAge           duration `placeholder:"AGE" help:"Keep messages this long, as in 12h or 3d."`
+	TopicMaxAge      []pair   `sep:"none" placeholder:"TOPIC=AGE" help:"Keep one topic this long instead; 0 for ever."`
+	MaxCount         int64    `placeholder:"N" help:"Keep the newest N messages."`
+	MaxBytes         byteSize `placeholder:"SIZE" help:"Keep the newest messages that fit, as in 10GiB."`
+	WaitForConsumers bool     `help:"Also keep what a consumer has not passed."`
+}
+
+func (f retentionFlags) policy() (evict.Policy, error) {
+	p := evict.Policy{
+		MaxAge: time.Duration(f.MaxAge), MaxCount: f.MaxCount, MaxBytes: int64(f.MaxBytes),
+		WaitForConsumers: f.WaitForConsumers, TopicMaxAge: map[string]time.Duration{},
+	}
+	for _, topic := range f.TopicMaxAge {
+		age, err := selection.ParseDuration(topic.value)
+		if err != nil {
+			return p, usage{fmt.Errorf("--topic-max-age: %w", err)}
+		}
+		p.TopicMaxAge[topic.name] = age
+	}
+	if err := p.Validate(); err != nil {
+		return p, usage{err}
+	}
+	return p, nil
+}

@@ -1,0 +1,113 @@
+// Command kfka is the operator's tool for a log, and serves it over HTTP.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+type commands struct {
+	Publish   publishCmd   `cmd:"" help:"Publish the arguments, or JSON Lines from standard input."`
+	Read      readCmd      `cmd:"" help:"Print history."`
+	Tail      tailCmd      `cmd:"" help:"Print new messages as they come."`
+	Stats     statsCmd     `cmd:"" help:"Print the log's figures."`
+	Evict     evictCmd     `cmd:"" help:"Delete what a retention policy does not keep."`
+	Clear     clearCmd     `cmd:"" help:"Delete every message."`
+	Consumers consumersCmd `cmd:"" help:"List and administer durable consumers."`
+	Migrate   migrateCmd   `cmd:"" help:"Create or migrate the tables."`
+	Doctor    doctorCmd    `cmd:"" help:"Check the database's settings and the schema."`
+	Serve     serveCmd     `cmd:"" help:"Serve the HTTP API and the console."`
+	Token     tokenCmd     `cmd:"" help:"Print a token for kfka serve."`
+}
+
+// app is what every command gets.
+type app struct {
+	DB   string `env:"KFKA_DB" default:"kfka.db" placeholder:"URL" help:"The database: ${forms}. Default: kfka.db."`
+	Log  string `env:"KFKA_LOG" placeholder:"NAME" help:"A named log in that database."`
+	JSON bool   `help:"Print JSON Lines."`
+
+	ctx       context.Context
+	in        io.Reader
+	out, info io.Writer
+}
+
+const description = `An event log in a SQL database.
+
+Exit codes: 0 done, 1 failed, 2 bad arguments or input, 3 the position, consumer or log is not there, 4 the database is away, 5 an ID conflict, 6 a publish may have happened, 130 interrupted.`
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, in io.Reader, out, info io.Writer) int {
+	var cli struct {
+		App      app      `embed:""`
+		Commands commands `embed:""`
+	}
+	cli.App = app{ctx: ctx, in: in, out: out, info: info}
+	exited := false
+	parser := kong.Must(&cli, kong.Name("kfka"), kong.Description(description), kong.Vars{"forms": dburl.Forms},
+		kong.Writers(out, info), kong.Exit(func(int) { exited = true }), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	switch {
+	case exited:
+		return 0
+	case err != nil:
+		err = usage{fmt.Errorf("%w; see kfka --help", err)}
+	default:
+		err = command.Run(&cli.App)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(info, "error:", harmlessLines(err.Error()))
+	return exitCode(ctx, err)
+}
+
+// usage marks a mistake in the arguments or the input.
+type usage struct{ error }
+
+func (u usage) Unwrap() error { return u.error }
+
+func exitCode(ctx context.Context, err error) int {
+	is := func(targets ...error) (found bool) {
+		for _, target := range targets {
+			found = found || errors.Is(err, target)
+		}
+		return found
+	}
+	_, mistake := errors.AsType[usage](err)
+	switch {
+	case is(kfka.ErrOutcomeUnknown):
+		return 6
+	case ctx.Err() != nil:
+		return 130
+	case mistake, is(kfka.ErrInvalidMessage, predicate.ErrInvalid):
+		return 2
+	case is(kfka.ErrHistoryLost, kfka.ErrUnknownID, kfka.ErrBeyondHead, consumer.ErrNotFound, migrations.ErrSchemaMissing):
+		return 3
+	case is(kfka.ErrUnavailable):
+		return 4
+	case is(kfka.ErrIDConflict):
+		return 5
+	}
+	return 1
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+)
+
+type statsCmd struct{}
+
+func (statsCmd) Run(a *app) error {
+	return a.withManager(reading, func(m *kfka.Manager) error {
+		s, err := m.Stats(a.ctx)
+		if err != nil {
+			return err
+		}
+		return report(a, s, "messages\t%d\nsize\t%s\nfirst seq\t%d\nlast seq\t%d", s.Count, humanize.IBytes(uint64(s.Bytes)), s.FirstSeq, s.LastSeq)
+	})
+}
+
+type evictCmd struct {
+	Retention retentionFlags `embed:""`
+}
+
+func (c *evictCmd) Run(a *app) error {
+	policy, err := c.Retention.policy()
+	if err != nil {
+		return err
+	}
+	if policy.MaxAge == 0 && policy.MaxCount == 0 && policy.MaxBytes == 0 && len(policy.TopicMaxAge) == 0 {
+		return usage{errors.New("say what to keep, with --max-age, --topic-max-age, --max-count or --max-bytes above 0")}
+	}
+	return a.withManager(changing, func(m *kfka.Manager) error {
+		n, err := m.Evict(a.ctx)
+		if err != nil {
+			return err
+		}
+		return report(a, map[string]int64{"evicted": n}, "evicted %d", n)
+	}, kfka.WithRetention(policy))
+}
+
+type clearCmd struct {
+	Yes bool `short:"y" help:"Do not ask."`
+}
+
+func (c *clearCmd) Run(a *app) error {
+	return a.withManager(changing, func(m *kfka.Manager) error {
+		s, err := m.Stats(a.ctx)
+		if err != nil {
+			return err
+		}
+		if !c.Yes && !a.confirm(fmt.Sprintf("Delete all %d messages?", s.Count)) {
+			return errors.New("nothing was deleted; answer yes, or pass --yes")
+		}
+		if err := m.Clear(a.ctx); err != nil {
+			return err
+		}
+		return report(a, map[string]int64{"cleared": s.Count}, "cleared %d", s.Count)
+	})
+}
+
+func (a *app) confirm(question string) bool {
+	fmt.Fprint(a.info, question, " [y/N] ")
+	answers := make(chan string, 1)
+	go func() { // a read cannot be interrupted
+		answer, _ := bufio.NewReader(a.in).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes"
+	case <-a.ctx.Done():
+		return false
+	}
+}
+
+func isTerminal(in io.Reader) bool {
+	file, ok := in.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+type migrateCmd struct {
+	Index []string `sep:"none" placeholder:"PROPERTY" help:"Also index this property. Can be repeated."`
+	Print bool     `help:"Print the SQL for this kind of database, and do not connect."`
+}
+
+func (c *migrateCmd) Run(a *app) error {
+	indexes := dburl.WithIndexedProperties(c.Index...)
+	if !c.Print {
+		return a.withManager(access{store: []dburl.Option{indexes}}, func(*kfka.Manager) error {
+			return report(a, map[string]int{"schema_version": migrations.Latest}, "the schema has version %d", migrations.Latest)
+		})
+	}
+	dialect, err := dburl.Dialect(a.DB)
+	if err != nil {
+		return usage{err}
+	}
+	script, err := dburl.Schema(dialect, dburl.WithLog(a.Log), indexes)
+	if err != nil {
+		return usage{err}
+	}
+	_, err = io.WriteString(a.out, script)
+	return err
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+)
+
+// access is how much a command may change.
+type access struct {
+	store   []dburl.Option
+	manager []kfka.Option
+}
+
+var (
+	reading  = access{store: []dburl.Option{dburl.WithoutMigrations()}, manager: []kfka.Option{kfka.WithoutSequencing()}}
+	changing = access{store: []dburl.Option{dburl.WithoutMigrations()}}
+	creating = access{}
+)
+
+func (a *app) withManager(how access, use func(*kfka.Manager) error, opts ...kfka.Option) error {
+	if _, err := dburl.Dialect(a.DB); err != nil {
+		return usage{err}
+	}
+	if _, err := migrations.TablePrefix(a.Log); err != nil {
+		return usage{err}
+	}
+	store, err := dburl.Open(a.ctx, a.DB, append([]dburl.Option{dburl.WithLog(a.Log)}, how.store...)...)
+	if errors.Is(err, migrations.ErrSchemaMissing) {
+		return fmt.Errorf("there is no such log; check --db and --log, or create it with kfka migrate (%w)", err)
+	}
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	logger := kfka.WithLogger(slog.New(slog.NewTextHandler(a.info, nil)))
+	m, err := kfka.New(a.ctx, store, append(append(opts, logger), how.manager...)...)
+	if err != nil {
+		return err
+	}
+	err = use(m)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.ctx), 15*time.Second)
+	defer cancel()
+	return errors.Join(err, m.Close(ctx))
+}

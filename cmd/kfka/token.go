@@ -1,0 +1,115 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/kfka-go/eventlog/kfkahttp"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+const (
+	minKeyBytes = 32
+	keyVariable = "KFKA_JWT_KEY"
+	tokenCookie = "kfka_token"
+)
+
+// claims are a grant, signed with HS256.
+type claims struct {
+	jwt.RegisteredClaims
+	Read     *predicate.Predicate `json:"read,omitempty"`
+	Publish  *predicate.Predicate `json:"publish,omitempty"`
+	IDPrefix string               `json:"id_prefix,omitempty"`
+	Admin    bool                 `json:"admin,omitempty"`
+}
+
+// keyFlags has no flag for the key itself, which every user of the host could see.
+type keyFlags struct {
+	JWTKeyFile string `name:"jwt-key-file" env:"KFKA_JWT_KEY_FILE" placeholder:"FILE" help:"A file with the secret that signs tokens, of at least 32 bytes; or set KFKA_JWT_KEY to the secret."`
+}
+
+// key returns nil if none is set.
+func (f keyFlags) key() (key []byte, err error) {
+	text, set := os.LookupEnv(keyVariable)
+	if key = []byte(text); f.JWTKeyFile != "" {
+		if key, err = os.ReadFile(f.JWTKeyFile); err != nil {
+			return nil, usage{err}
+		}
+	} else if !set {
+		return nil, nil
+	}
+	if key = bytes.TrimSpace(key); len(key) < minKeyBytes {
+		return nil, usage{fmt.Errorf("the JWT key has %d bytes, and needs %d; make one with: openssl rand -hex 32", len(key), minKeyBytes)}
+	}
+	return key, nil
+}
+
+type tokenCmd struct {
+	Key      keyFlags    `embed:""`
+	Read     bool        `help:"May read what the filter matches."`
+	Publish  bool        `help:"May publish what the filter matches."`
+	Admin    bool        `help:"May see figures and consumers."`
+	Filter   filterFlags `embed:""`
+	IDPrefix string      `name:"id-prefix" placeholder:"PREFIX" help:"May give only IDs that begin so."`
+	TTL      duration    `name:"ttl" default:"1h" help:"How long the token lasts, as in 15m or 30d."`
+}
+
+func (c *tokenCmd) Run(a *app) error {
+	key, err := c.Key.key()
+	switch {
+	case err != nil:
+		return err
+	case key == nil:
+		return usage{errors.New("a token needs a key: pass --jwt-key-file, or set " + keyVariable)}
+	case !c.Read && !c.Publish && !c.Admin || c.TTL == 0:
+		return usage{errors.New("the token would allow nothing: pass --read, --publish or --admin, and a --ttl above 0")}
+	}
+	filter := c.Filter.predicate()
+	if err := filter.Err(); err != nil {
+		return err
+	}
+	grant := claims{Admin: c.Admin, IDPrefix: c.IDPrefix}
+	grant.ExpiresAt = jwt.NewNumericDate(time.Now().Add(time.Duration(c.TTL)))
+	if c.Read {
+		grant.Read = &filter
+	}
+	if c.Publish {
+		grant.Publish = &filter
+	}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, grant).SignedString(key)
+	if err != nil {
+		return err
+	}
+	return report(a, map[string]string{"token": token}, "%s", token)
+}
+
+func authorizeByToken(key []byte) kfkahttp.Authorizer {
+	parser := jwt.NewParser(jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
+	return func(r *http.Request) (kfkahttp.Grant, error) {
+		var c claims
+		if _, err := parser.ParseWithClaims(tokenOf(r), &c, func(*jwt.Token) (any, error) { return key, nil }); err != nil {
+			return kfkahttp.Grant{}, err
+		}
+		return kfkahttp.Grant{Read: c.Read, Publish: c.Publish, IDPrefix: c.IDPrefix, Admin: c.Admin, Expires: c.ExpiresAt.Time}, nil
+	}
+}
+
+func tokenOf(r *http.Request) string {
+	token := r.URL.Query().Get("access_token")
+	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		token = strings.TrimSpace(bearer)
+	} else if cookie, err := r.Cookie(tokenCookie); err == nil && token == "" {
+		token = cookie.Value
+	}
+	if len(token) > kfkahttp.MaxQueryBytes { // claims are parsed before the signature is checked
+		return ""
+	}
+	return token
+}

@@ -1,0 +1,75 @@
+// Package wire is a message as JSON, for HTTP, the command line and files.
+package wire
+
+import (
+	"encoding/base64"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// Append adds msg to b as one line of JSON, without the line's end. It is
+// written out by hand because encoding/json would be the bottleneck of a replay.
+func Append(b []byte, msg kfka.Message) []byte {
+	b = strconv.AppendInt(append(b, `{"seq":`...), msg.Seq, 10)
+	b = appendString(append(b, `,"id":`...), msg.ID)
+	b = appendString(append(b, `,"topic":`...), msg.Topic)
+	b = appendString(append(b, `,"type":`...), msg.Type)
+	b = msg.Time.AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
+	b = append(b, `","properties":{`...)
+	names := make([]string, 0, 8)
+	for name := range msg.Properties {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	for i, name := range names {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = appendString(append(appendString(b, name), ':'), msg.Properties[name])
+	}
+	if utf8.Valid(msg.Payload) {
+		return append(appendString(append(b, `},"payload":`...), msg.Payload), '}')
+	}
+	return append(base64.StdEncoding.AppendEncode(append(b, `},"payload_base64":"`...), msg.Payload), `"}`...)
+}
+
+// special marks the bytes that need a closer look: 0xC2 begins the C1 controls.
+var special = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c < ' ' || c == '"' || c == '\\' || c == 0x7F || c == 0xC2
+	}
+	return table
+}()
+
+// appendString quotes valid UTF-8. It escapes every control character, so that
+// the result is also harmless on a terminal.
+func appendString[T string | []byte](b []byte, s T) []byte {
+	const hex = "0123456789abcdef"
+	b = append(b, '"')
+	plain := 0
+	for i := 0; i < len(s); i++ {
+		c := s[i]
+		if !special[c] || c == 0xC2 && s[i+1] >= 0xA0 {
+			continue
+		}
+		b = append(b, s[plain:i]...)
+		switch c {
+		case '"', '\\':
+			b = append(b, '\\', c)
+		case '\n':
+			b = append(b, `\n`...)
+		case 0xC2:
+			i++
+			c = s[i]
+			fallthrough
+		default:
+			b = append(b, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		}
+		plain = i + 1
+	}
+	return append(append(b, s[plain:]...), '"')
+}

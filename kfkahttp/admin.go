@@ -1,0 +1,50 @@
+package kfkahttp
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/kfka-go/eventlog/consumer"
+)
+
+func (h *Handler) administrator(r *http.Request) error {
+	if _, err := h.grant(r, "administer", func(g Grant) bool { return g.Admin }); err != nil {
+		return err
+	}
+	_, err := parseQuery(r.URL.RawQuery, nil)
+	return err
+}
+
+func (h *Handler) stats(w http.ResponseWriter, r *http.Request) error {
+	if err := h.administrator(r); err != nil {
+		return err
+	}
+	stats, err := h.m.Stats(r.Context())
+	if err != nil {
+		return err
+	}
+	return reply(w, stats)
+}
+
+func (h *Handler) consumers(w http.ResponseWriter, r *http.Request) error {
+	if err := h.administrator(r); err != nil {
+		return err
+	}
+	infos, err := consumer.List(r.Context(), h.m)
+	if err != nil {
+		return err
+	}
+	return reply(w, struct {
+		Consumers []consumer.Info `json:"consumers"`
+	}{infos})
+}
+
+func reply[T any](w http.ResponseWriter, body T) error {
+	text, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(text, '\n')) // the client has gone
+	return nil
+}

@@ -1,0 +1,173 @@
+package kfkahttp_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/kfka-go/eventlog/consumer"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkahttp"
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/memory"
+)
+
+func TestPublishIsAllOrNothingAndSafeToRetry(t *testing.T) {
+	r := newReplica(t, kfkahttp.WithMaxBody(200))
+	const one = `{"id":"x","topic":"t","payload":{"a": 1},"properties":{"n":5}}`
+	WantSeqs(t, r.post(one).Messages, 1)
+	WantSeqs(t, r.post("["+one+`,{"topic":"t"}]`).Messages, 1, 2)
+	WantSeqs(t, r.post("{\"topic\":\"t\"}\r\n\r\n{\"topic\":\"t\",\"payload_base64\":\"/w==\"}").Messages, 3, 4)
+
+	const fine = `{"topic":"t"}` + "\n"
+	r.post(fine+`{"id":"x","topic":"other"}`).want(t, 409, "taken")
+	r.post(fine+`{"topic":""}`).want(t, 400, "topic is empty")
+	r.post(fine+`{"topik":"t"}`).want(t, 400, "line 2")
+	r.post(strings.Repeat(fine, 20)).want(t, 413, "200 bytes")
+	r.post("").want(t, 400, "no message")
+	r.get("stats").want(t, 200, `"count":4`)
+	r.get("messages").want(t, 200, `"properties":{"n":"5"},"payload":"{\"a\": 1}"`)
+}
+
+func TestPagesGoBothWays(t *testing.T) {
+	r := newReplica(t)
+	r.PutOn("a", "b", "a", "news.x", "a")
+	page := r.get("messages?topic=a&limit=2")
+	WantSeqs(t, page.Messages, 1, 3)
+	last := r.get("messages?topic=a&limit=2&after=" + page.Cursor)
+	WantSeqs(t, last.Messages, 5)
+	Equal(t, "more", [2]bool{page.More, last.More}, [2]bool{true, false})
+	r.PutOn("a")
+	r.stream("topic=a&after=" + last.Cursor).wantSeqs(6)
+
+	back := r.get("messages?topic=b&topic_prefix=news.&before=0&limit=1")
+	WantSeqs(t, back.Messages, 4)
+	WantSeqs(t, r.get(fmt.Sprint("messages?topic=b&topic_prefix=news.&before=", back.Before)).Messages, 2)
+	WantSeqs(t, r.get("messages?rewind=2").Messages, 5, 6)
+	WantSeqs(t, r.get("messages?since=1h&topic=b").Messages, 2)
+
+	Check(t, r.Clear(r.Ctx))
+	r.PutOn("a")
+	gone := r.get("messages?after=" + page.Cursor)
+	gone.want(t, 410, "expired")
+	WantSeqs(t, r.get("messages?after="+gone.Resume).Messages, 7)
+	r.PutOn("a")
+	Check(t, r.Clear(r.Ctx))
+	r.get("messages?after="+gone.Resume).want(t, 410, "expired")
+	r.get("messages?after=99").want(t, 404, "not in this log")
+}
+
+func TestMistakenQueriesAreRefused(t *testing.T) {
+	r := newReplica(t)
+	for target, cause := range map[string]string{
+		"messages?topik=a":                           "unknown parameter",
+		"messages?topic=":                            "topic is empty",
+		"messages?topic=a;type=b":                    "malformed",
+		"messages?property.=1":                       "property name is empty",
+		"messages?limit=1001":                        "from 1 to 1000",
+		"messages?rewind=1&after=1":                  "only one of",
+		"messages?after=1&after=2":                   "more than once",
+		"stream?rewind=10001":                        "from 0 to 10000",
+		"stream?limit=1":                             "unknown parameter",
+		"ws?since=soon":                              "not of the form",
+		"stats?topic=a":                              "unknown parameter",
+		"messages?" + strings.Repeat("type=a&", 201): "over the limit of 200",
+	} {
+		r.get(target).want(t, 400, cause)
+	}
+	r.get("messages?topic="+strings.Repeat("x", kfkahttp.MaxQueryBytes)).want(t, 414, "over the limit")
+	r.get("nothing").want(t, 404, "no such route")
+	r.call(http.MethodDelete, "messages", "").want(t, 405, "GET, POST")
+}
+
+func TestNothingShowsAMessageOutsideTheGrant(t *testing.T) {
+	r := newReplica(t)
+	r.Put(of("bob", "bob1"), of("ada", "ada1"), of("bob", "bob2"))
+	ada := []string{"User", "ada"}
+	WantSeqs(t, r.get("messages", ada...).Messages, 2)
+	WantSeqs(t, r.get("messages?before=0", ada...).Messages, 2)
+	WantSeqs(t, r.get("messages?property.user=bob", ada...).Messages)
+	Equal(t, "the answer for another's ID", r.get("messages?last_seen_id=bob1", ada...).text, r.get("messages?last_seen_id=none", ada...).text)
+	stream := r.stream("", "User", "ada", "Last-Event-ID", "bob1").wantReset("unknown_position")
+	r.Put(of("bob", "bob3"), of("ada", "ada2"))
+	stream.wantSeqs(5)
+
+	r.post(`{"topic":"t","properties":{"user":"bob"}}`, ada...).want(t, 403, "may not publish")
+	r.post(`{"id":"bob1","topic":"t","properties":{"user":"ada"}}`, ada...).want(t, 403, "must begin with")
+	r.post(`{"id":"ada3","topic":"t","properties":{"user":"ada"}}`, ada...).want(t, 200, "ada3")
+	for _, route := range []string{"messages", "stream", "ws", "stats", "consumers"} {
+		r.get(route, "User", "nobody").want(t, 403, "may not")
+		stranger := r.get(route, "User", "stranger")
+		stranger.want(t, 401, "credentials")
+		Equal(t, "it gives the reason away", strings.Contains(stranger.text, "secret"), false)
+	}
+	r.get("stats", ada...).want(t, 403, "may not")
+}
+
+func TestOtherOriginsMustBeListed(t *testing.T) {
+	r := newReplica(t, kfkahttp.WithOrigins("https://app.example.com"))
+	const body = `{"topic":"t"}`
+	r.post(body, "Origin", "https://other.example.com").want(t, 403, "origin")
+	r.post(body, "Origin", "null").want(t, 403, "origin")
+	r.post(body, "Sec-Fetch-Site", "cross-site").want(t, 403, "origin")
+	r.get("ws", "Origin", "https://other.example.com").want(t, 403, "origin")
+	r.post(body, "Origin", r.server.URL).want(t, 200, `"seq":1`)
+	listed := r.call(http.MethodOptions, "messages", "", "Origin", "https://app.example.com")
+	Equal(t, "preflight", fmt.Sprint(listed.Status, listed.header["Access-Control-Allow-Origin"]), "204 [https://app.example.com]")
+
+	_, err := kfkahttp.NewHandler(r.Manager, kfkahttp.AllowAll, kfkahttp.WithOrigins("*"))
+	Equal(t, "a wildcard is refused", err != nil, true)
+	_, err = kfkahttp.NewHandler(r.Manager, nil)
+	Equal(t, "no authorizer is refused", err != nil, true)
+}
+
+// Every answer in these tests is checked against the description; this checks the routes and parameters.
+func TestDescriptionMatchesTheHandler(t *testing.T) {
+	r := newReplica(t)
+	_, err := consumer.Open(r.Ctx, r.Manager, "c", predicate.All())
+	Check(t, err)
+	r.get("consumers").want(t, 200, `"name":"c"`)
+	spec, err := description()
+	Check(t, err)
+	Check(t, spec.Validate(r.Ctx))
+	for path, item := range spec.Paths.Map() {
+		route := strings.TrimPrefix(path, "/v1/")
+		Equal(t, path+" methods", strings.Count(r.call(http.MethodOptions, route, "").header.Get("Allow"), ",")+1, len(item.Operations()))
+		for method, operation := range item.Operations() {
+			var names []string
+			for _, p := range operation.Parameters {
+				if p.Value.In == "query" {
+					names = append(names, p.Value.Name)
+				}
+			}
+			_, taken, _ := strings.Cut(r.call(method, route+"?unknown=1", "").Detail, "takes: ")
+			Equal(t, method+" "+path+" parameters", taken, strings.Join(names, ", "))
+		}
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	m, err := kfka.New(ctx, memory.New())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer m.Close(ctx)
+
+	news := predicate.Topic("news")
+	api, err := kfkahttp.NewHandler(m, func(*http.Request) (kfkahttp.Grant, error) { return kfkahttp.Grant{Read: &news}, nil })
+	if err != nil {
+		log.Fatal(err)
+	}
+	w := httptest.NewRecorder()
+	api.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, "/events/v1/messages", strings.NewReader(`{"topic":"news"}`)))
+	body, _ := io.ReadAll(w.Body)
+	fmt.Print(string(body))
+	// Output: {"title":"Forbidden","status":403,"detail":"you may not publish"}
+}

@@ -1,0 +1,96 @@
+package kfkahttp
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// Grant is what one request may do. The zero value allows nothing.
+type Grant struct {
+	// Read is the messages that it may see; its own filter can only narrow that.
+	Read *predicate.Predicate
+	// Publish is what each message that it publishes must match.
+	Publish *predicate.Predicate
+	// IDPrefix is what every ID that it gives must begin with. IDs are unique over
+	// the whole log, so without a prefix of their own, publishers who do not trust
+	// each other can find out or take each other's IDs.
+	IDPrefix string
+	// Admin lets it see figures of the whole log, and its consumers.
+	Admin bool
+	// Expires, unless zero, is when the grant ends, and with it any stream.
+	Expires time.Time
+}
+
+// Authorizer says what a request may do. An error is answered with 401, or as a
+// passing failure if it wraps kfka.ErrUnavailable. Its text is never sent.
+type Authorizer func(*http.Request) (Grant, error)
+
+// AllowAll is the [Authorizer] that lets everyone do everything.
+func AllowAll(*http.Request) (Grant, error) {
+	return Grant{Read: new(predicate.All()), Publish: new(predicate.All()), Admin: true}, nil
+}
+
+// grant returns the request's grant if it passes the test.
+func (h *Handler) grant(r *http.Request, action string, allowed func(Grant) bool) (Grant, error) {
+	g, err := h.authorize(r)
+	switch {
+	case errors.Is(err, kfka.ErrUnavailable):
+		return g, err
+	case err != nil || !g.Expires.IsZero() && time.Now().After(g.Expires):
+		return g, refuse(http.StatusUnauthorized, "the credentials are missing, wrong or out of date")
+	case !allowed(g):
+		return g, refuse(http.StatusForbidden, "you may not %s", action)
+	}
+	for _, p := range []*predicate.Predicate{g.Read, g.Publish} {
+		if p != nil && p.Err() != nil { // the server's mistake, and perhaps its secret
+			return g, errors.New("the grant holds an " + p.Err().Error())
+		}
+	}
+	return g, nil
+}
+
+func matches(p predicate.Predicate, msg kfka.Message) bool {
+	return p.Match(msg.Topic, msg.Type, func(name string) (string, bool) {
+		value, ok := msg.Properties[name]
+		return value, ok
+	})
+}
+
+func checkOrigins(origins []string) error {
+	for _, origin := range origins {
+		if u, err := url.Parse(origin); err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {
+			return fmt.Errorf("the origin %q is not of the form https://app.example.com", origin)
+		}
+	}
+	return nil
+}
+
+// admit refuses a request that a page of another origin has made. Browsers send
+// cookies with those, and apply no rule of their own to WebSockets or to forms.
+func (h *Handler) admit(w http.ResponseWriter, r *http.Request) error {
+	origin := r.Header.Get("Origin")
+	if len(h.origins) > 0 {
+		w.Header().Add("Vary", "Origin")
+	}
+	if slices.ContainsFunc(h.origins, func(listed string) bool { return strings.EqualFold(listed, origin) }) {
+		w.Header().Set("Access-Control-Allow-Origin", origin)
+		w.Header().Set("Access-Control-Allow-Credentials", "true")
+		return nil
+	}
+	_, host, _ := strings.Cut(origin, "://")
+	switch site := r.Header.Get("Sec-Fetch-Site"); {
+	case site == "same-origin", origin == "" && r.Method == http.MethodGet:
+		return nil
+	case site == "" && (origin == "" || strings.EqualFold(host, r.Host)):
+		return nil
+	}
+	return refuse(http.StatusForbidden, "requests from the origin %q are not allowed", origin)
+}

@@ -1,0 +1,145 @@
+// Package kfkahttp serves a log to browsers and scripts: publishing, history,
+// server-sent events and WebSocket. It keeps no state about a client, so any
+// replica can answer any request.
+package kfkahttp
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// Limits on a request.
+const (
+	MaxQueryBytes   = 16 << 10
+	MaxFilterValues = 200
+	MaxRewind       = 10_000
+	MaxLimit        = 1000   // messages in a page
+	MaxBatch        = 10_000 // messages in one publish
+
+	DefaultMaxBody    = 16 << 20
+	DefaultMaxStreams = 20_000
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// Handler is an http.Handler. It looks only at the part of the path from the last
+// "/v1/" on, so it can be mounted under any prefix without http.StripPrefix.
+type Handler struct {
+	m         *kfka.Manager
+	authorize Authorizer
+	routes    map[string]map[string]endpoint // by path and method
+	frames    frames
+	streams   streams
+
+	origins      []string
+	maxBody      int64
+	heartbeat    time.Duration
+	writeTimeout time.Duration
+}
+
+// endpoint answers a request, or returns what to answer instead.
+type endpoint func(http.ResponseWriter, *http.Request) error
+
+// Option configures a [Handler].
+type Option func(*Handler)
+
+// WithOrigins lets pages from these origins, such as "https://app.example.com",
+// use the API with their cookies. By default only the API's own origin may.
+func WithOrigins(origins ...string) Option {
+	return func(h *Handler) { h.origins = append(h.origins, origins...) }
+}
+
+// WithMaxBody limits the size of a publish. The default is [DefaultMaxBody].
+func WithMaxBody(bytes int64) Option { return func(h *Handler) { h.maxBody = bytes } }
+
+// WithMaxStreams limits the open streams. The default is [DefaultMaxStreams].
+func WithMaxStreams(n int) Option { return func(h *Handler) { h.streams.limit = n } }
+
+// WithHeartbeat sets how often a quiet stream sends something: every 15 seconds
+// by default. It must be shorter than any proxy's idle timeout.
+func WithHeartbeat(d time.Duration) Option { return func(h *Handler) { h.heartbeat = d } }
+
+// WithWriteTimeout sets how long a client may take for 64 KiB before it is cut
+// off: 30 seconds by default.
+func WithWriteTimeout(d time.Duration) Option { return func(h *Handler) { h.writeTimeout = d } }
+
+// NewHandler returns the API for m. authorize is called for every request; pass
+// [AllowAll] if everyone may do everything.
+func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler, error) {
+	h := &Handler{m: m, authorize: authorize, maxBody: DefaultMaxBody, heartbeat: 15 * time.Second, writeTimeout: 30 * time.Second}
+	h.streams.limit = DefaultMaxStreams
+	for _, opt := range opts {
+		opt(h)
+	}
+	switch {
+	case m == nil:
+		return nil, errors.New("kfkahttp: the Manager is nil")
+	case authorize == nil:
+		return nil, errors.New("kfkahttp: authorize is nil; pass AllowAll to let everyone do everything")
+	case h.maxBody < 1 || h.streams.limit < 1 || h.heartbeat <= 0 || h.writeTimeout <= 0:
+		return nil, errors.New("kfkahttp: the body size, the number of streams, the heartbeat and the write timeout must be above 0")
+	}
+	if err := checkOrigins(h.origins); err != nil {
+		return nil, fmt.Errorf("kfkahttp: %w", err)
+	}
+	h.routes = map[string]map[string]endpoint{
+		"/v1/messages":     {http.MethodGet: h.page, http.MethodPost: h.publish},
+		"/v1/stream":       {http.MethodGet: h.serveSSE},
+		"/v1/ws":           {http.MethodGet: h.serveWebSocket},
+		"/v1/stats":        {http.MethodGet: h.stats},
+		"/v1/consumers":    {http.MethodGet: h.consumers},
+		"/v1/openapi.yaml": {http.MethodGet: describe},
+	}
+	return h, nil
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := h.route(w, r); err != nil {
+		h.fail(w, r, err)
+	}
+}
+
+func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
+	if err := h.admit(w, r); err != nil {
+		return err
+	}
+	methods := h.routes[r.URL.Path[max(strings.LastIndex(r.URL.Path, "/v1/"), 0):]]
+	if methods == nil {
+		return refuse(http.StatusNotFound, "there is no such route")
+	}
+	if serve := methods[r.Method]; serve != nil {
+		return serve(w, r)
+	}
+	allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
+	w.Header().Set("Allow", allowed)
+	if r.Method != http.MethodOptions {
+		return refuse(http.StatusMethodNotAllowed, "this route takes %s", allowed)
+	}
+	w.Header().Set("Access-Control-Allow-Methods", allowed)
+	w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID")
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func describe(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI) // the client has gone
+	return nil
+}
+
+// Shutdown ends every stream so that its client reconnects elsewhere, refuses new
+// ones, and waits for them until ctx ends. An http.Server's own Shutdown ends its
+// streams too, but does not wait for WebSockets.
+func (h *Handler) Shutdown(ctx context.Context) error { return h.streams.shutdown(ctx) }

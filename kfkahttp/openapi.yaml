@@ -1,0 +1,220 @@
+openapi: 3.0.3
+info:
+  title: kfka
+  version: "1"
+  description: An event log over HTTP. An unknown query parameter is a 400; access_token is left to the server's authorization.
+security: [{bearer: []}, {cookie: []}, {}]
+paths:
+  /v1/messages:
+    post:
+      summary: Publish one message, an array of them, or JSON Lines; all or nothing
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - $ref: "#/components/schemas/NewMessage"
+                - {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/NewMessage"}}
+          application/jsonl:
+            schema: {type: string}
+      responses:
+        "200":
+          description: Committed, now or by an earlier request with the same ids
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [messages]
+                additionalProperties: false
+                properties:
+                  messages:
+                    type: array
+                    items:
+                      type: object
+                      required: [seq, id, time]
+                      additionalProperties: false
+                      properties:
+                        seq: {type: integer, format: int64}
+                        id: {type: string}
+                        time: {type: string, format: date-time}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+    get:
+      summary: A page of history, oldest first; from the oldest message unless a start position or before is given
+      parameters:
+        - $ref: "#/components/parameters/topic"
+        - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/type"
+        - $ref: "#/components/parameters/property"
+        - $ref: "#/components/parameters/rewind"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/last_seen_id"
+        - $ref: "#/components/parameters/since"
+        - {name: before, in: query, description: Page backwards from this seq; 0 is the newest, schema: {type: integer, format: int64, minimum: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [messages]
+                additionalProperties: false
+                properties:
+                  messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+                  cursor: {type: string, description: "Forwards: pass it as after, here or to a stream"}
+                  more: {type: boolean, description: "Forwards: whether further messages match"}
+                  before: {type: integer, format: int64, description: "Backwards: pass it as before; absent at the end"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "410": {$ref: "#/components/responses/Problem"}
+        "414": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+  /v1/stream:
+    get:
+      summary: Server-sent events
+      parameters: &streamParameters
+        - $ref: "#/components/parameters/topic"
+        - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/type"
+        - $ref: "#/components/parameters/property"
+        - $ref: "#/components/parameters/rewind"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/last_seen_id"
+        - $ref: "#/components/parameters/since"
+        - {name: Last-Event-ID, in: header, description: A cursor or a message's id; overrides the start position, schema: {type: string}}
+      responses:
+        "200":
+          description: >-
+            Unnamed events whose data is a Message, and reset events whose data has a reason, history_lost or
+            unknown_position. Each id is a cursor. During passing trouble the stream ends at once.
+          content:
+            text/event-stream:
+              schema: {type: string}
+        4XX: {$ref: "#/components/responses/Problem"}
+  /v1/ws:
+    get:
+      summary: The same stream over WebSocket
+      parameters: *streamParameters
+      responses:
+        "101":
+          description: Text messages with event (message, reset or heartbeat), cursor and, but for a heartbeat, data.
+        4XX: {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+  /v1/stats:
+    get:
+      summary: Figures of the whole log, for administrators
+      responses:
+        "200":
+          description: The figures
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [count, bytes, first_seq, last_seq]
+                additionalProperties: false
+                properties:
+                  count: {type: integer, format: int64}
+                  bytes: {type: integer, format: int64}
+                  first_seq: {type: integer, format: int64}
+                  last_seq: {type: integer, format: int64}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/consumers:
+    get:
+      summary: The durable consumers, for administrators
+      responses:
+        "200":
+          description: The consumers
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [consumers]
+                additionalProperties: false
+                properties:
+                  consumers:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, filter, partitions, members, position, lag, lost]
+                      additionalProperties: false
+                      properties:
+                        name: {type: string}
+                        filter: {type: string}
+                        partitions: {type: integer}
+                        members: {type: integer}
+                        position: {type: integer, format: int64}
+                        lag: {type: integer, format: int64}
+                        lost: {type: boolean}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/openapi.yaml:
+    get:
+      summary: This description
+      security: []
+      responses:
+        "200": {description: The description}
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, bearerFormat: JWT}
+    cookie: {type: apiKey, in: cookie, name: kfka_token}
+  parameters:
+    topic: {name: topic, in: query, description: Any of these topics or of the prefixes, schema: {type: array, items: {type: string}}}
+    topic_prefix: {name: topic_prefix, in: query, schema: {type: array, items: {type: string}}}
+    type: {name: type, in: query, description: Any of these types, schema: {type: array, items: {type: string}}}
+    property: {name: property.NAME, in: query, description: Any of these values of the property NAME, schema: {type: array, items: {type: string}}}
+    rewind: {name: rewind, in: query, description: Start with the last matches, schema: {type: integer, minimum: 0, maximum: 10000}}
+    after: {name: after, in: query, description: Start after a seq or a cursor, schema: {type: string}}
+    last_seen_id: {name: last_seen_id, in: query, description: Start after the message with this id, schema: {type: string}}
+    since: {name: since, in: query, description: "Start at a time in RFC 3339, or a duration ago such as 15m", schema: {type: string}}
+  responses:
+    Problem:
+      description: An error, as in RFC 9457
+      content:
+        application/problem+json:
+          schema:
+            type: object
+            required: [title, status, detail]
+            additionalProperties: false
+            properties:
+              title: {type: string}
+              status: {type: integer}
+              detail: {type: string}
+              resume: {type: string, description: "With 410: the cursor that goes on with what is left"}
+              ids: {type: array, items: {type: string}, description: "With 503: the publish may have happened; repeat it with these ids"}
+  schemas:
+    Message:
+      type: object
+      required: [seq, id, topic, type, time, properties]
+      additionalProperties: false
+      properties:
+        seq: {type: integer, format: int64}
+        id: {type: string}
+        topic: {type: string}
+        type: {type: string}
+        time: {type: string, format: date-time}
+        properties: {type: object, additionalProperties: {type: string}}
+        payload: {type: string}
+        payload_base64: {type: string, format: byte, description: In place of payload when the bytes are not UTF-8}
+    NewMessage:
+      type: object
+      required: [topic]
+      additionalProperties: false
+      properties:
+        seq: {type: integer, description: Ignored}
+        id: {type: string, description: Makes a retry safe}
+        topic: {type: string}
+        type: {type: string}
+        time: {type: string, format: date-time}
+        properties:
+          type: object
+          additionalProperties: {oneOf: [{type: string}, {type: number}, {type: boolean}]}
+        payload: {description: A string is stored as its content; any other JSON as its text}
+        payload_base64: {type: string, format: byte}

@@ -1,0 +1,241 @@
+package kfkahttp_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkahttp"
+	"github.com/kfka-go/eventlog/store/memory"
+)
+
+var awkward = [][]byte{[]byte("x\n"), []byte("a\rb"), []byte("a\r\nb"), []byte("a\n\nid: 9"), nil, {0xFF, 0, 0xC2}, bytes.Repeat([]byte("é\""), 100_000)}
+
+func putAwkward(m Log) {
+	for _, payload := range awkward {
+		m.Put(kfka.Message{Topic: "t", Type: "error", Payload: payload})
+	}
+}
+
+func wantPayload(t *testing.T, e event, want []byte) {
+	t.Helper()
+	if got := []byte(string(e.Base64) + e.Payload); e.Name != "message" || !bytes.Equal(got, want) {
+		t.Fatalf("got the %s %.20q, want %.20q", e.Name, got, want)
+	}
+}
+
+func TestEveryPayloadIsOneEvent(t *testing.T) {
+	r := newReplica(t)
+	s := r.stream("")
+	putAwkward(r.Log)
+	for _, payload := range awkward {
+		wantPayload(t, s.next(), payload)
+	}
+}
+
+func TestWebSocketHasTheSameStream(t *testing.T) {
+	r := newReplica(t)
+	var cursor string
+	dial := func(query string) (*websocket.Conn, func() event) {
+		conn, _, err := websocket.Dial(r.Ctx, r.server.URL+"/v1/ws?"+query, nil) //nolint:bodyclose // Dial closes it
+		Check(t, err)
+		t.Cleanup(func() { _ = conn.CloseNow() })
+		conn.SetReadLimit(-1)
+		return conn, func() event {
+			for {
+				var frame struct {
+					Event, Cursor string
+					Data          event
+				}
+				_, text, err := conn.Read(r.Ctx)
+				Check(t, err)
+				Check(t, json.Unmarshal(text, &frame))
+				if cursor, frame.Data.Name = frame.Cursor, frame.Event; frame.Event != "heartbeat" {
+					return frame.Data
+				}
+			}
+		}
+	}
+	first, next := dial("last_seen_id=unknown")
+	Equal(t, "reason", next().Reason, "unknown_position")
+	putAwkward(r.Log)
+	for _, payload := range awkward {
+		wantPayload(t, next(), payload)
+	}
+	Check(t, first.Close(websocket.StatusNormalClosure, ""))
+
+	r.PutOn("t")
+	second, next := dial("rewind=5&after=" + cursor)
+	Equal(t, "seq", next().Seq, 8)
+	done := make(chan error)
+	go func() { done <- r.api.Shutdown(r.Ctx) }()
+	_, _, err := second.Read(r.Ctx)
+	Equal(t, "close status", websocket.CloseStatus(err), websocket.StatusGoingAway)
+	Check(t, <-done)
+}
+
+func TestLastEventIDOverridesTheURLOnAnyReplica(t *testing.T) {
+	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
+		a, b := serve(New(t, s.Open()), byUser), serve(New(t, s.Open()), byUser)
+		a.Put(of("ada", "1"), of("ada", "2"), of("ada", "3"))
+		cursor := a.stream("rewind=2").wantSeqs(2).cursor
+		b.PutOn("t")
+		b.stream("rewind=1", "Last-Event-ID", cursor).wantSeqs(3, 4)
+		b.stream("rewind=1", "Last-Event-ID", "1").wantSeqs(2, 3, 4)
+
+		Check(t, a.Clear(a.Ctx))
+		a.PutOn("t")
+		b.stream("", "Last-Event-ID", cursor).wantReset("history_lost").wantSeqs(5)
+	})
+}
+
+func TestHeartbeatsKeepAQuietFilterFromLosingHistory(t *testing.T) {
+	r := newReplica(t, kfkahttp.WithHeartbeat(5*time.Millisecond))
+	s := r.stream("topic=quiet")
+	r.PutOn("busy", "busy")
+	for want := r.get("messages").Cursor; s.cursor != want; {
+		_, err := s.block()
+		Check(t, err)
+	}
+	Check(t, r.Clear(r.Ctx))
+	r.PutOn("quiet")
+	r.stream("topic=quiet", "Last-Event-ID", s.cursor).wantSeqs(3)
+}
+
+func TestReplacedLogGivesAReset(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		db, r := l.DB(t), serve(l.Manager(t), byUser)
+		r.PutOn("t", "t", "t")
+		cursor := r.get("messages").Cursor
+
+		// Restored to its first message, it grows past the cursor.
+		testdb.Exec(t, db, "DELETE FROM "+l.Table("messages")+" WHERE seq > 1")
+		r.PutOn("t", "t", "t")
+		r.stream("rewind=1", "Last-Event-ID", cursor).wantReset("unknown_position").wantSeqs(4)
+
+		connected := r.stream("after=0").wantSeqs(1, 2, 3, 4)
+		l.Drop(t, db)
+		recreated := serve(l.Manager(t), byUser)
+		recreated.PutOn("t", "t", "t", "t", "t")
+		recreated.stream("rewind=1", "Last-Event-ID", cursor).wantReset("unknown_position").wantSeqs(5)
+		connected.wantReset("unknown_position").wantSeqs(1)
+	})
+}
+
+func TestStalledClientIsCutOffAndResumes(t *testing.T) {
+	r := newReplica(t, kfkahttp.WithWriteTimeout(50*time.Millisecond), kfkahttp.WithMaxStreams(1))
+	stalled := r.stream("")
+	const count = 200 // far more than the sockets hold
+	r.Fill(count, kfka.Message{Topic: "t", Payload: bytes.Repeat([]byte("x"), 100<<10)})
+	Eventually(t, "its place is free", func() bool { return r.get("ws").Status == http.StatusUpgradeRequired })
+	var got int64
+	var cursor string
+	for e, err := stalled.block(); err == nil; e, err = stalled.block() {
+		got, cursor = max(got, e.Seq), stalled.cursor
+	}
+	serve(r.Log, byUser).stream("", "Last-Event-ID", cursor).wantSeqs(Range(got+1, count)...)
+}
+
+func TestStalledClientDoesNotHoldUpAShutdown(t *testing.T) {
+	r := newReplica(t, kfkahttp.WithWriteTimeout(time.Hour))
+	r.Fill(200, kfka.Message{Topic: "t", Payload: bytes.Repeat([]byte("x"), 100<<10)})
+	r.stream("after=0").wantSeqs(1)
+	time.Sleep(200 * time.Millisecond) // for the sockets to fill; the test holds either way
+	Check(t, r.api.Shutdown(r.Ctx))
+}
+
+func TestStreamsEndCleanly(t *testing.T) {
+	ends := func(s *events) {
+		t.Helper()
+		_, err := s.untilEnd()
+		WantError(t, err, io.EOF)
+	}
+	r := newReplica(t, kfkahttp.WithMaxStreams(1))
+	s := r.stream("")
+	r.get("stream").want(t, 200, "limit of 1 streams\nretry: ")
+	Check(t, r.server.Config.Shutdown(r.Ctx))
+	ends(s)
+
+	ends(serve(r.Log, func(r *http.Request) (kfkahttp.Grant, error) {
+		g, err := kfkahttp.AllowAll(r)
+		g.Expires = time.Now().Add(200 * time.Millisecond)
+		return g, err
+	}).stream(""))
+}
+
+func TestAbandonedClientsLeaveNothingBehind(t *testing.T) {
+	store := memory.New()
+	r := serve(New(t, store), byUser)
+	r.Fill(300, kfka.Message{Topic: "t", Payload: make([]byte, 100)})
+	descriptors := func() int {
+		open, _ := os.ReadDir("/proc/self/fd") // none where there is no such folder
+		return len(open)
+	}
+	goroutines, files, heap := runtime.NumGoroutine(), descriptors(), Heap()
+	for range 10 {
+		var conns []net.Conn
+		for i := range 500 {
+			conn, err := new(net.Dialer).DialContext(r.Ctx, "tcp", r.server.Listener.Addr().String())
+			Check(t, err)
+			_, err = fmt.Fprintf(conn, "GET /v1/stream?rewind=%d HTTP/1.1\r\nHost: x\r\n\r\n", i%2*300)
+			Check(t, err)
+			conns = append(conns, conn)
+		}
+		for _, conn := range conns {
+			_, err := conn.Read(make([]byte, 1))
+			Check(t, err)
+			Check(t, conn.Close())
+		}
+	}
+	Eventually(t, "all is as before", func() bool { return runtime.NumGoroutine() <= goroutines && descriptors() <= files })
+	// A Manager keeps recent messages only while it has subscriptions.
+	r.Fill(100, kfka.Message{Topic: "t", Payload: make([]byte, 100<<10)})
+	Check(t, r.Clear(r.Ctx))
+	Eventually(t, "the heap is as before", func() bool { return Heap()-heap < 5<<20 })
+}
+
+func TestIdleStreamSurvivesNginx(t *testing.T) {
+	nginx, err := exec.LookPath("nginx")
+	if err != nil {
+		testdb.Missing(t, "install nginx for this test")
+	}
+	r, dir := newReplica(t, kfkahttp.WithHeartbeat(time.Second)), t.TempDir()
+	socket := filepath.Join(dir, "s")
+	config := strings.NewReplacer("DIR", dir, "URL", r.server.URL).Replace(`daemon off; master_process off; pid DIR/pid; events {}
+		http { access_log off; client_body_temp_path DIR; proxy_temp_path DIR; fastcgi_temp_path DIR; uwsgi_temp_path DIR; scgi_temp_path DIR;
+		server { listen unix:DIR/s; location / { proxy_pass URL; proxy_read_timeout 2s; } } }`)
+	Check(t, os.WriteFile(filepath.Join(dir, "conf"), []byte(config), 0o600))
+	cmd := exec.CommandContext(t.Context(), nginx, "-e", "stderr", "-c", filepath.Join(dir, "conf"))
+	Check(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	r.server.Client().Transport.(*http.Transport).DialContext = func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
+		Eventually(t, "nginx listens", func() bool {
+			conn, err = new(net.Dialer).DialContext(ctx, "unix", socket)
+			return err == nil
+		})
+		return conn, err
+	}
+	s := r.stream("")
+	for range 6 { // the opening blocks, and twice nginx's timeout
+		_, err := s.block()
+		Check(t, err)
+	}
+	r.PutOn("t")
+	s.wantSeqs(1)
+}
