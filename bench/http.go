@@ -6,11 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -125,7 +124,9 @@ func (p *countingReplayer) Replay(s sse.Subscription) error {
 func goSSEBroadcast(ctx context.Context) (float64, error) {
 	counter := &countingReplayer{}
 	events := &sse.Server{Provider: &sse.Joe{Replayer: counter}}
-	server := httptest.NewServer(events)
+	server := httptest.NewUnstartedServer(events)
+	server.Config.ErrorLog = log.New(new(lineCount), "", 0) // it complains of each client at shutdown
+	server.Start()
 	defer server.Close()
 	value, err := broadcastRate(ctx, server.Listener.Addr().String(), func() error { return await(ctx, &counter.subscribed, 2000) }, func(msgs []kfka.Message) error {
 		event := &sse.Message{ID: sse.ID(newID())}
@@ -163,29 +164,30 @@ func reconnectStorm(ctx context.Context, k *kfkaLog, address string) (seconds, c
 	return took[0].Seconds(), float64(opened), nil
 }
 
-// posting publishes over HTTP.
+// posting publishes over HTTP. It writes its requests by hand, as load generators
+// do, because net/http's client would take a third of the two cores.
 type posting struct {
 	system
-	client *http.Client
-	url    string
+	idle chan *bufio.ReadWriter
 }
 
-func (p posting) publish(ctx context.Context, msgs []kfka.Message) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, p.url, bytes.NewReader(wire.Append(nil, msgs[0])))
-	if err != nil {
+func (p posting) publish(_ context.Context, msgs []kfka.Message) error {
+	conn := <-p.idle
+	defer func() { p.idle <- conn }()
+	body := wire.Append(nil, msgs[0])
+	fmt.Fprintf(conn, "POST /v1/messages HTTP/1.1\r\nHost: bench\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+	if err := conn.Flush(); err != nil {
 		return err
 	}
-	response, err := p.client.Do(req)
+	response, err := http.ReadResponse(conn.Reader, nil)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		_, _ = io.Copy(os.Stderr, response.Body)
 		return errors.New(response.Status)
 	}
-	_, err = io.Copy(io.Discard, response.Body)
-	return err
+	return nil
 }
 
 func httpWorkloads(e *env, db database) []workload {
@@ -223,9 +225,16 @@ func httpWorkloads(e *env, db database) []workload {
 		}, target{12, ""}),
 		{name: "http/publish-64", unit: "msg/s", targets: []target{{0.5, goAPI}}, contenders: []contender{
 			served(db, func(ctx context.Context, k *kfkaLog, address string) (float64, error) {
-				client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
-				defer client.CloseIdleConnections()
-				return busy.rate(ctx, posting{k, client, "http://" + address + "/v1/messages"})
+				p := posting{k, make(chan *bufio.ReadWriter, busy.Publishers)}
+				for range busy.Publishers {
+					conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+					if err != nil {
+						return 0, err
+					}
+					defer conn.Close()
+					p.idle <- bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))
+				}
+				return busy.rate(ctx, p)
 			}),
 			onKfka(goAPI, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) { return busy.rate(ctx, k) }),
 		}},

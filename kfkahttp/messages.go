@@ -59,15 +59,22 @@ func (h *Handler) readBatch(w http.ResponseWriter, r *http.Request, g Grant) (ms
 	if r.ContentLength > h.maxBody {
 		return nil, tooLarge()
 	}
-	for objects := wire.NewObjects(http.MaxBytesReader(w, r.Body, h.maxBody)); ; {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, h.maxBody))
+	if _, cut := errors.AsType[*http.MaxBytesError](err); cut {
+		return nil, tooLarge()
+	}
+	objects, textErr := wire.ObjectsIn(body)
+	if err := errors.Join(err, textErr); err != nil {
+		return nil, badRequest("read the body: %v", err)
+	}
+	for {
 		msg, err := objects.Message()
-		_, cut := errors.AsType[*http.MaxBytesError](err)
 		switch {
 		case errors.Is(err, io.EOF) && len(msgs) > 0:
 			return msgs, nil
 		case errors.Is(err, io.EOF):
 			return nil, badRequest("the body holds no message")
-		case cut || len(msgs) == MaxBatch:
+		case len(msgs) == MaxBatch:
 			return nil, tooLarge()
 		case err != nil:
 			return nil, badRequest("%v", err)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -135,9 +136,11 @@ func (s *stream) run(ctx context.Context, out transport) {
 			beat = false
 			continue
 		}
+		drained := time.Now()
 		select {
 		case <-s.sub.Ready():
-			beat = false
+			// Among many streams, one that has just written waits for more to send at once.
+			beat, _ = false, retry.Sleep(ctx, s.streams.pace()-time.Since(drained))
 		case <-ticker.C:
 			// Polling moves the position past messages that do not match.
 			err := s.drain(ctx, out)

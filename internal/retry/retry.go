@@ -31,6 +31,9 @@ func (b Backoff) Wait(ctx context.Context, pauses int) error {
 
 // Sleep waits for d, or returns the context's error.
 func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

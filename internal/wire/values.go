@@ -19,7 +19,9 @@ import (
 const MaxValueBytes = 32 << 20
 
 // Text reads r as UTF-8, or as what its byte order mark says.
-func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+func Text(r io.Reader) io.Reader { return transform.NewReader(r, utf8OrMarked()) }
+
+func utf8OrMarked() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
 // Objects reads one JSON object, an array of them, or JSON Lines.
 type Objects struct {
@@ -34,8 +36,16 @@ type Objects struct {
 }
 
 // NewObjects returns a reader that holds one object at a time.
-func NewObjects(r io.Reader) *Objects {
-	o := &Objects{input: bufio.NewReader(Text(r)), next: 1}
+func NewObjects(r io.Reader) *Objects { return newObjects(bufio.NewReader(Text(r))) }
+
+// ObjectsIn is [NewObjects] for text in memory, without its 12 KiB of buffers.
+func ObjectsIn(text []byte) (*Objects, error) {
+	text, _, err := transform.Bytes(utf8OrMarked(), text)
+	return newObjects(bufio.NewReaderSize(bytes.NewReader(text), min(len(text), 4096))), err
+}
+
+func newObjects(input *bufio.Reader) *Objects {
+	o := &Objects{input: input, next: 1}
 	o.decoder = json.NewDecoder(&o.object)
 	o.decoder.DisallowUnknownFields()
 	return o
