@@ -32,7 +32,7 @@ func newEnv(f flags) (*env, error) {
 	if f.MySQL != "" {
 		e.databases = append(e.databases, database{Kind: "mysql", Address: f.MySQL, Dir: dir})
 	}
-	e.databases = append(e.databases, database{Kind: "sqlite", Dir: dir})
+	e.databases = append(e.databases, database{Kind: "sqlite", Dir: dir}, database{Kind: "memory"})
 	return e, nil
 }
 

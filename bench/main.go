@@ -51,7 +51,7 @@ func run(ctx context.Context, f flags) error {
 	defer e.close()
 	var picked []workload
 	for _, db := range e.databases {
-		for _, w := range slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), listenerWorkloads(e, db), consumerWorkloads(e, db), httpWorkloads(e, db), commandWorkloads(e, db)) {
+		for _, w := range workloads(e, db) {
 			if f.Only != "" {
 				w.contenders, w.targets = slices.DeleteFunc(w.contenders, func(c contender) bool { return c.name != f.Only }), nil
 			}
@@ -94,4 +94,12 @@ func run(ctx context.Context, f flags) error {
 		return nil
 	}
 	return os.WriteFile(f.Chart, chart(results), 0o600)
+}
+
+func workloads(e *env, db database) []workload {
+	if db.Kind == "memory" {
+		return inProcessWorkloads()
+	}
+	return slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), listenerWorkloads(e, db), consumerWorkloads(e, db),
+		httpWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db))
 }

@@ -38,27 +38,34 @@ func (c *config) encodeAll(msgs []Message) ([]Record, error) {
 	now := time.Now()
 	recs := make([]Record, len(msgs))
 	for i := range msgs {
-		msg := &msgs[i]
-		if msg.ID == "" {
-			msg.ID = c.newID()
-			if err := names.Require("generated ID", msg.ID); err != nil {
-				return nil, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
-			}
-		}
-		if msg.Time.IsZero() {
-			msg.Time = now
-		}
-		msg.Seq, msg.Time = 0, time.UnixMicro(msg.Time.UnixMicro()).UTC()
-		encoding, payload, err := c.pack(msg.Payload)
-		if err != nil {
-			return nil, fmt.Errorf("compress with %s: %w", encoding, err)
-		}
-		recs[i] = Record{
-			ID: msg.ID, Topic: msg.Topic, Type: msg.Type, Time: msg.Time,
-			Properties: props.Encode(msg.Properties), Encoding: encoding, Payload: payload,
+		var err error
+		if recs[i], err = c.encode(&msgs[i], now); err != nil {
+			return nil, err
 		}
 	}
 	return recs, nil
+}
+
+func (c *config) encode(msg *Message, now time.Time) (Record, error) {
+	if msg.ID == "" {
+		if msg.ID = c.newID(); c.ownIDs {
+			if err := names.Require("generated ID", msg.ID); err != nil {
+				return Record{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+			}
+		}
+	}
+	if msg.Time.IsZero() {
+		msg.Time = now
+	}
+	msg.Seq, msg.Time = 0, time.UnixMicro(msg.Time.UnixMicro()).UTC()
+	encoding, payload, err := c.pack(msg.Payload)
+	if err != nil {
+		return Record{}, fmt.Errorf("compress with %s: %w", encoding, err)
+	}
+	return Record{
+		ID: msg.ID, Topic: msg.Topic, Type: msg.Type, Time: msg.Time,
+		Properties: props.Encode(msg.Properties), Encoding: encoding, Payload: payload,
+	}, nil
 }
 
 func (c *config) pack(payload []byte) (encoding string, stored []byte, err error) {

@@ -1,9 +1,11 @@
 package kfka
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 
 	"github.com/google/uuid"
 
@@ -30,7 +32,7 @@ type config struct {
 func newConfig(opts []Option) (config, error) {
 	c := config{
 		logger:     slog.Default(),
-		newID:      func() string { return uuid.Must(uuid.NewV7()).String() },
+		newID:      newUUID,
 		maxPayload: DefaultMaxPayload,
 		decoders:   map[string]Compressor{Gzip().Name(): Gzip(), Zstd().Name(): Zstd()},
 	}
@@ -43,6 +45,16 @@ func newConfig(opts []Option) (config, error) {
 		}
 	}
 	return c, nil
+}
+
+func newUUID() string { return uuid.Must(uuid.NewV7FromReader(runtimeRandom{})).String() }
+
+// runtimeRandom reads the runtime's ChaCha8 generator, which the operating system
+// seeds. It is as unpredictable as an ID needs, at a fraction of crypto/rand's cost.
+type runtimeRandom struct{}
+
+func (runtimeRandom) Read(p []byte) (int, error) {
+	return copy(p, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), rand.Uint64())), nil
 }
 
 // WithRetention sets what the log keeps. The default keeps everything.

@@ -16,6 +16,9 @@ func Check(field, s string) error {
 	if len(s) > MaxBytes {
 		return fmt.Errorf("%s is %d bytes, over the limit of %d", field, len(s), MaxBytes)
 	}
+	if printableASCII(s) {
+		return nil
+	}
 	if !utf8.ValidString(s) {
 		return fmt.Errorf("%s %q is not valid UTF-8", field, s)
 	}
@@ -33,4 +36,13 @@ func Require(field, s string) error {
 		return fmt.Errorf("%s is empty", field)
 	}
 	return Check(field, s)
+}
+
+func printableASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }

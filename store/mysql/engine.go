@@ -140,6 +140,10 @@ func (e *engine) Classify(err error) sqlstore.Fault {
 // serverFaults lists the errors that are not refusals for good.
 var serverFaults = map[uint16]sqlstore.Fault{
 	1062: sqlstore.Duplicate,
+	1153: sqlstore.BadRow, // over max_allowed_packet
+	1644: sqlstore.BadRow, // a trigger's SIGNAL
+	3819: sqlstore.BadRow, // a CHECK constraint
+	4025: sqlstore.BadRow, // the same in MariaDB
 	1146: sqlstore.NoTable,
 	1050: sqlstore.Exists, // table
 	1060: sqlstore.Exists, // column

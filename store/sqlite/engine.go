@@ -173,6 +173,8 @@ func (e *engine) Classify(err error) sqlstore.Fault {
 	switch {
 	case says(err, "UNIQUE constraint failed"):
 		return sqlstore.Duplicate
+	case says(err, "constraint failed", "too big"):
+		return sqlstore.BadRow
 	case says(err, "no such table"):
 		return sqlstore.NoTable
 	case isBusy(err), says(err, "disk is full"):

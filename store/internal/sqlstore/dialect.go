@@ -77,6 +77,7 @@ type Fault uint8
 // The faults. After all but Interrupted, nothing was written.
 const (
 	Refused     Fault = iota // for good
+	BadRow                   // for good, because of what a row holds
 	Duplicate                // of a unique key
 	Passing                  // another attempt may succeed
 	Interrupted              // the answer was lost, so a write may have been committed

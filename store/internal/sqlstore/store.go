@@ -82,6 +82,8 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 		return own.error
 	}
 	switch s.engine.Classify(err) {
+	case BadRow:
+		return fmt.Errorf("%w: %w", kfka.ErrInvalidMessage, err)
 	case Duplicate:
 		return fmt.Errorf("%w: %w", kfka.ErrDuplicateID, err)
 	case Passing:

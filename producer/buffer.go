@@ -1,0 +1,214 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// One batch ends at either size.
+const (
+	batchMessages = 2000
+	batchBytes    = 4 << 20
+)
+
+type entry struct {
+	kfka.Prepared
+	number int64   // in the order of accepting, from 1
+	result *Result // if it is tracked
+	saved  *Result // if its Send waits for the disk
+}
+
+// state is what Producer.mu guards.
+type state struct {
+	taken []entry // from the queue, by the sender or the spiller, and not settled yet
+	queue []entry
+	bytes int // of both
+	disk  usage
+	// waiting are the tracked messages in the spill, in its order.
+	waiting []spilled
+
+	// interrupt ends the sender's attempt, and is nil between attempts.
+	interrupt  context.CancelFunc
+	fromMemory bool // that attempt is with taken
+	spilling   bool // the spiller has taken, or is about to
+	shed       bool // the sender is to drop the oldest in the spill
+	starved    int  // Sends that wait for room
+
+	accepted, sent, sentBytes, dropped, flushedDrops int64
+	lastDrop                                         error
+
+	closed                bool
+	trouble, spillTrouble error // of the last attempt on the log, and on the spill
+	fatal                 error // why nothing more can be sent
+}
+
+type spilled struct {
+	seq    int64
+	result *Result
+}
+
+func (s *state) count() int { return len(s.taken) + len(s.queue) }
+
+func (s *state) firstInMemory() int64 {
+	switch {
+	case len(s.taken) > 0:
+		return s.taken[0].number
+	case len(s.queue) > 0:
+		return s.queue[0].number
+	}
+	return s.accepted + 1
+}
+
+// wait returns when done is true or ctx has ended. The caller holds mu.
+func (p *Producer) wait(ctx context.Context, done func() bool) error {
+	if done() {
+		return nil
+	}
+	defer context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.changed.Broadcast()
+	})()
+	for !done() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		p.changed.Wait()
+	}
+	return nil
+}
+
+func (p *Producer) spillHasRoom() bool {
+	return p.spill != nil && p.disk.bytes < p.opts.SpillBytes
+}
+
+func (p *Producer) fits(size int) bool {
+	return p.count() < p.opts.MaxMessages && p.bytes+size <= p.opts.MaxBytes && (!p.durable() || p.spillHasRoom())
+}
+
+// halfFull is when the spiller begins, so that Send need not wait for it.
+func (p *Producer) halfFull() bool {
+	return 2*p.count() >= p.opts.MaxMessages || 2*p.bytes >= p.opts.MaxBytes || p.starved > 0
+}
+
+func (p *Producer) enqueue(ctx context.Context, e entry) error {
+	size := e.Size()
+	if size > p.opts.MaxBytes {
+		return fmt.Errorf("%w: it takes %d bytes, and MaxBytes is %d", kfka.ErrInvalidMessage, size, p.opts.MaxBytes)
+	}
+	var evicted []entry
+	var err error
+	p.mu.Lock()
+	if p.closed || p.fatal != nil || !p.fits(size) {
+		evicted, err = p.makeRoom(ctx, size)
+	}
+	if err == nil {
+		p.accepted++
+		e.number = p.accepted
+		if p.queue, p.bytes = append(p.queue, e), p.bytes+size; len(p.queue) == 1 || p.spill != nil && !p.spilling && p.halfFull() {
+			p.changed.Broadcast()
+		}
+	}
+	p.mu.Unlock()
+	p.report(evicted, ErrDropped)
+	return err
+}
+
+// makeRoom applies the overflow policy, and returns what that has dropped.
+func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err error) {
+	p.starved++
+	defer func() { p.starved-- }()
+	p.changed.Broadcast()
+	waitErr := p.wait(ctx, func() bool {
+		// While the spill can take more, the buffer is not full, only ahead of the disk.
+		spillWorks := p.spill != nil && p.spillTrouble == nil
+		for err == nil {
+			switch {
+			case p.closed:
+				err = kfka.ErrClosed
+			case p.fatal != nil:
+				err = p.fatal
+			case p.fits(size):
+				return true
+			case p.opts.Overflow == Block, spillWorks && p.spillHasRoom():
+				return false
+			case p.opts.Overflow == Reject:
+				err = errors.Join(ErrFull, p.spillTrouble)
+			case spillWorks:
+				p.askToShed()
+				return false
+			case len(p.queue) == 0 || p.durable(): // the rest is being written, and may not be called dropped
+				err = errors.Join(ErrFull, p.spillTrouble)
+			default:
+				evicted, p.bytes, p.queue = append(evicted, p.queue[0]), p.bytes-p.queue[0].Size(), p.queue[1:]
+				p.dropped, p.lastDrop = p.dropped+1, ErrDropped
+			}
+		}
+		return true
+	})
+	if waitErr != nil {
+		err = errors.Join(fmt.Errorf("%w: %w", ErrFull, waitErr), p.spillTrouble)
+	}
+	return evicted, err
+}
+
+func (p *Producer) askToShed() {
+	if !p.shed {
+		if p.shed = true; p.interrupt != nil {
+			p.interrupt()
+		}
+		p.changed.Broadcast()
+	}
+}
+
+// take returns the batch at the front of memory. It is at most half of the
+// buffer, so that DropOldest has something to drop while the batch is stuck.
+func (p *Producer) take() []entry {
+	if len(p.taken) > 0 {
+		return p.taken
+	}
+	n, size := 0, 0
+	for n < min(len(p.queue), batchMessages, max(p.opts.MaxMessages/2, 1)) && size < min(batchBytes, p.opts.MaxBytes/4+1) {
+		n, size = n+1, size+p.queue[n].Size()
+	}
+	p.taken, p.queue = p.queue[:n:n], p.queue[n:]
+	return p.taken
+}
+
+// release removes the first n of taken.
+func (p *Producer) release(n int) {
+	for i := range n {
+		p.bytes -= p.taken[i].Size()
+	}
+	clear(p.taken[:n])
+	p.taken = p.taken[n:]
+	p.changed.Broadcast()
+}
+
+// drop counts and reports. The caller does not hold mu.
+func (p *Producer) drop(entries []entry, reason error) {
+	if len(entries) == 0 {
+		return
+	}
+	p.mu.Lock()
+	p.dropped, p.lastDrop = p.dropped+int64(len(entries)), reason
+	p.mu.Unlock()
+	p.report(entries, reason)
+}
+
+func (p *Producer) report(entries []entry, reason error) {
+	for _, e := range entries {
+		if p.opts.OnDrop != nil {
+			msg, _ := p.encoder.Message(e.Prepared) // fails only for a compressor that an earlier run had
+			msg.ID, msg.Seq = e.ID(), 0
+			p.opts.OnDrop(msg, reason)
+		} else {
+			p.opts.Logger.Error("kfka: a producer has dropped a message", "id", e.ID(), "reason", reason)
+		}
+		e.result.settle(0, reason)
+		e.saved.settle(0, reason)
+	}
+}

@@ -1,0 +1,217 @@
+// Package producer publishes without waiting for the database, and keeps
+// accepting messages while it is away.
+//
+// A message that [Producer.Send] accepts is buffered, not committed. It is
+// committed once its [Result] or [Producer.Flush] says so. Messages reach the log
+// once, in the order in which they were accepted.
+package producer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// Producer is safe for concurrent use.
+//
+// Its messages form one line: those in the spill, then the batch that has been
+// taken from memory, then the queue. The sender works at the front, and the
+// spiller moves messages across the border, so nothing can overtake.
+type Producer struct {
+	opts    Options
+	encoder kfka.Encoder
+	target  target
+	spill   *spill // nil without one
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	changed *sync.Cond
+	state
+
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// New returns a producer that publishes through m. Close it before m.
+func New(ctx context.Context, m *kfka.Manager, opts Options) (*Producer, error) {
+	if m == nil {
+		return nil, errors.New("producer: the Manager is nil")
+	}
+	opts.Logger = cmp.Or(opts.Logger, m.Logger())
+	return start(ctx, m.Encoder(), target{m: m}, opts)
+}
+
+// Connect returns a producer at once, even while the database is down. It calls
+// open until that succeeds, and runs a Manager with managerOpts on the store.
+// Close closes both.
+func Connect(ctx context.Context, open func(context.Context) (kfka.MessageStore, error), opts Options, managerOpts ...kfka.Option) (*Producer, error) {
+	encoder, err := kfka.NewEncoder(managerOpts...)
+	if err != nil {
+		return nil, err
+	}
+	if open == nil {
+		return nil, errors.New("producer: open is nil")
+	}
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	return start(ctx, encoder, target{open: open, opts: managerOpts}, opts)
+}
+
+func start(ctx context.Context, encoder kfka.Encoder, to target, opts Options) (p *Producer, err error) {
+	if err := opts.complete(); err != nil {
+		return nil, fmt.Errorf("producer: %w", err)
+	}
+	p = &Producer{opts: opts, encoder: encoder, target: to}
+	p.changed = sync.NewCond(&p.mu)
+	if opts.SpillDir != "" {
+		if p.spill, err = openSpill(ctx, opts); err != nil {
+			return nil, fmt.Errorf("producer: %w", err)
+		}
+		p.disk = p.spill.found
+	}
+	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.workers.Go(func() { p.send(ctx) })
+	if p.spill != nil {
+		p.workers.Go(func() { p.offload(ctx) })
+	}
+	return p, nil
+}
+
+// Send checks msg, gives it its ID and time, buffers a copy, and returns. After an
+// error the message was not accepted, except with kfka.ErrOutcomeUnknown, which
+// only a context that ends during a [Durable] write gives.
+func (p *Producer) Send(ctx context.Context, msg kfka.Message) error {
+	_, err := p.accept(ctx, msg, false)
+	return err
+}
+
+// SendTracked is [Producer.Send], and also returns a way to wait for the commit.
+func (p *Producer) SendTracked(ctx context.Context, msg kfka.Message) (*Result, error) {
+	return p.accept(ctx, msg, true)
+}
+
+func (p *Producer) accept(ctx context.Context, msg kfka.Message, tracked bool) (*Result, error) {
+	var e entry
+	var err error
+	if e.Prepared, err = p.encoder.Prepare(msg); err == nil {
+		if tracked {
+			e.result = newResult(e.ID())
+		}
+		if p.durable() {
+			e.saved = newResult(e.ID())
+		}
+		err = p.enqueue(ctx, e)
+	}
+	if err == nil && e.saved != nil {
+		if _, err = e.saved.Wait(ctx); err != nil && errors.Is(err, ctx.Err()) {
+			err = &kfka.OutcomeUnknownError{IDs: []string{e.ID()}, Err: err}
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("producer: send: %w", err)
+	}
+	return e.result, nil
+}
+
+func (p *Producer) durable() bool { return p.opts.SpillMode == Durable }
+
+// Flush returns once every message accepted before the call, and any that an
+// earlier run left in the spill, is committed or dropped. It fails if one has
+// been dropped since the last Flush, so nil means that all are in the log.
+func (p *Producer) Flush(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	reported := p.flushedDrops
+	if err := p.drain(ctx); err != nil {
+		return fmt.Errorf("producer: flush: %w", err)
+	}
+	if p.flushedDrops = p.dropped; p.dropped > reported {
+		return fmt.Errorf("producer: flush: %d messages were not sent, the last because: %w", p.dropped-reported, p.lastDrop)
+	}
+	return nil
+}
+
+// drain waits until all that is accepted by now is settled. The caller holds mu.
+func (p *Producer) drain(ctx context.Context) error {
+	// Those of them that are spilled meanwhile lie before the spill's end by then.
+	accepted, spillEnd := p.accepted, int64(-1)
+	settled := func() bool {
+		if spillEnd < 0 && p.firstInMemory() > accepted {
+			spillEnd = p.disk.last
+		}
+		return spillEnd >= 0 && p.disk.done >= spillEnd
+	}
+	err := p.wait(ctx, func() bool { return settled() || p.fatal != nil })
+	if err == nil && !settled() {
+		err = p.fatal
+	}
+	if err != nil && p.trouble != nil && p.fatal == nil {
+		err = fmt.Errorf("%w, while: %s", err, p.trouble.Error())
+	}
+	return err
+}
+
+// Stats returns the present counts.
+func (p *Producer) Stats() Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Stats{
+		Buffered: int64(p.count()), BufferedBytes: int64(p.bytes), Spilled: p.disk.count(), SpilledBytes: p.disk.bytes,
+		Sent: p.sent, SentBytes: p.sentBytes, Dropped: p.dropped, Err: cmp.Or(p.fatal, p.spillTrouble, p.trouble),
+	}
+}
+
+// Close stops accepting, and sends what is left until ctx ends. If any is left
+// then, it saves that to the spill, unless that is [Volatile], and returns an
+// [UnsentError]. It may be called again.
+func (p *Producer) Close(ctx context.Context) error {
+	p.mu.Lock()
+	p.closed = true
+	p.changed.Broadcast()
+	cause := p.drain(ctx)
+	p.mu.Unlock()
+	p.closeOnce.Do(func() {
+		p.stop()
+		p.workers.Wait()
+		if p.closeErr = p.finish(context.WithoutCancel(ctx), cause); p.closeErr != nil {
+			p.closeErr = fmt.Errorf("producer: close: %w", p.closeErr)
+		}
+	})
+	return p.closeErr
+}
+
+// finish runs when the workers have stopped.
+func (p *Producer) finish(ctx context.Context, cause error) (err error) {
+	keeps := p.spill != nil && p.opts.SpillMode != Volatile
+	for keeps && err == nil && p.Stats().Buffered > 0 { // beyond the spill's limit, if need be
+		err = p.spillBatch(ctx)
+	}
+	p.mu.Lock()
+	lost := slices.Concat(p.taken, p.queue)
+	left := &UnsentError{Lost: int64(len(lost)), Saved: p.disk.count(), Dir: p.opts.SpillDir}
+	if !keeps {
+		left.Lost, left.Saved, p.dropped = left.Lost+left.Saved, 0, p.dropped+left.Saved
+	}
+	for _, w := range p.waiting {
+		w.result.settle(0, left)
+	}
+	p.taken, p.queue, p.waiting, p.bytes, p.fatal = nil, nil, nil, 0, kfka.ErrClosed
+	p.changed.Broadcast()
+	p.mu.Unlock()
+	p.drop(lost, left)
+
+	if left.Lost+left.Saved > 0 {
+		err = errors.Join(left, cause, err)
+	}
+	if p.spill != nil {
+		err = errors.Join(err, p.spill.close(ctx))
+	}
+	return errors.Join(err, p.target.close(ctx))
+}

@@ -1,0 +1,220 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// target is the log, which may have yet to be opened.
+type target struct {
+	m    *kfka.Manager
+	open func(context.Context) (kfka.MessageStore, error)
+	opts []kfka.Option
+}
+
+func (t *target) manager(ctx context.Context) (*kfka.Manager, error) {
+	if t.m != nil {
+		return t.m, nil
+	}
+	store, err := t.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if t.m, err = kfka.New(ctx, store, t.opts...); err != nil {
+		return nil, errors.Join(err, closeStore(store))
+	}
+	return t.m, nil
+}
+
+func (t *target) close(ctx context.Context) error {
+	if t.open == nil || t.m == nil {
+		return nil
+	}
+	// All that it may still be writing has been accounted for as unsent.
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	_ = t.m.Close(ctx)
+	return closeStore(t.m.Store())
+}
+
+func closeStore(store kfka.MessageStore) error {
+	if closer, ok := store.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+// outcome is what a log said to one message: its Seq, or a refusal for good.
+type outcome struct {
+	seq     int64
+	refusal error
+}
+
+// publish returns the outcomes of the first entries: of all, unless there is an
+// error. A batch that is refused is halved until the message at fault is alone.
+func publish(ctx context.Context, m *kfka.Manager, entries []entry) ([]outcome, error) {
+	batch := make([]kfka.Prepared, len(entries))
+	for i := range entries {
+		batch[i] = entries[i].Prepared
+	}
+	seqs, err := m.PublishPrepared(ctx, batch)
+	if refused := errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict); !refused || errors.Is(err, kfka.ErrOutcomeUnknown) {
+		outcomes := make([]outcome, len(seqs))
+		for i, seq := range seqs {
+			outcomes[i].seq = seq
+		}
+		return outcomes, err
+	}
+	if len(entries) == 1 {
+		return []outcome{{refusal: err}}, nil
+	}
+	first, err := publish(ctx, m, entries[:len(entries)/2])
+	if err != nil {
+		return first, err
+	}
+	rest, err := publish(ctx, m, entries[len(entries)/2:])
+	return append(first, rest...), err
+}
+
+// sender is the goroutine that publishes whatever is at the front.
+type sender struct {
+	*Producer
+	fetched  []entry // from the spill; their numbers are its Seqs
+	doubtful bool    // the batch at the front may have been committed
+	failures int
+	warned   time.Time
+}
+
+func (p *Producer) send(ctx context.Context) {
+	s := sender{Producer: p}
+	for ctx.Err() == nil {
+		p.mu.Lock()
+		err := p.wait(ctx, func() bool {
+			return p.fatal == nil && (p.disk.count() > 0 || p.count() > 0 && !p.spilling && !p.durable())
+		})
+		if err != nil {
+			p.mu.Unlock()
+			return
+		}
+		attempt, interrupt := context.WithCancel(ctx)
+		p.interrupt, p.fromMemory = interrupt, p.disk.count() == 0
+		var batch []entry
+		if p.fromMemory {
+			batch = p.take()
+		}
+		shed, last := p.shed, p.disk.last
+		p.mu.Unlock()
+
+		if batch != nil {
+			n := len(s.try(attempt, batch))
+			p.mu.Lock()
+			p.release(n)
+			p.mu.Unlock()
+		} else {
+			err = s.fromSpill(ctx, attempt, last, shed)
+		}
+		interrupt()
+		p.mu.Lock()
+		if p.interrupt = nil; err != nil && ctx.Err() == nil {
+			p.fatal = err
+			p.opts.Logger.Error("kfka: a producer has stopped", "error", err)
+		}
+		p.changed.Broadcast()
+		p.mu.Unlock()
+	}
+}
+
+// try publishes a batch, and settles and returns the outcomes that it gets.
+// After a failure it pauses.
+func (s *sender) try(ctx context.Context, batch []entry) []outcome {
+	var outcomes []outcome
+	m, err := s.target.manager(ctx)
+	if err == nil {
+		outcomes, err = publish(ctx, m, batch)
+	}
+	var sent, sentBytes int64
+	for i, o := range outcomes {
+		if o.refusal != nil {
+			s.drop(batch[i:i+1], o.refusal)
+		} else {
+			sent, sentBytes = sent+1, sentBytes+int64(batch[i].Size())
+		}
+	}
+	s.doubtful = err != nil && (s.doubtful || errors.Is(err, kfka.ErrOutcomeUnknown))
+
+	s.mu.Lock()
+	s.sent, s.sentBytes = s.sent+sent, s.sentBytes+sentBytes
+	if err == nil || ctx.Err() == nil {
+		s.trouble = err
+	}
+	if errors.Is(err, kfka.ErrClosed) {
+		s.fatal = err
+	}
+	s.changed.Broadcast()
+	s.mu.Unlock()
+	for i, o := range outcomes {
+		if o.refusal == nil {
+			batch[i].result.settle(o.seq, nil)
+		}
+	}
+
+	if err == nil {
+		s.failures = 0
+	} else if ctx.Err() == nil {
+		if time.Since(s.warned) > time.Minute {
+			s.warned = time.Now()
+			s.opts.Logger.Warn("kfka: a producer cannot publish, and keeps trying", "error", err)
+		}
+		s.failures++
+		_ = retry.Database.Wait(ctx, s.failures) // the caller sees an interruption
+	}
+	return outcomes
+}
+
+// fromSpill publishes, or drops, the oldest in the spill.
+func (s *sender) fromSpill(ctx, attempt context.Context, last int64, shed bool) (err error) {
+	if len(s.fetched) == 0 {
+		if s.fetched, err = s.spill.next(ctx, last); err != nil {
+			return err
+		}
+	}
+	batch := s.fetched
+	if shed {
+		batch = batch[:min(len(batch), 1+int(s.Stats().Spilled/16))]
+	}
+	var outcomes []outcome
+	if shed {
+		reason := ErrDropped
+		if s.doubtful {
+			reason = errors.Join(ErrDropped, kfka.ErrOutcomeUnknown)
+		}
+		s.drop(batch, reason)
+		outcomes = slices.Repeat([]outcome{{refusal: reason}}, len(batch))
+	} else if outcomes = s.try(attempt, batch); len(outcomes) == 0 {
+		return nil
+	}
+	first, done := batch[0].number, batch[len(outcomes)-1].number
+	s.fetched = s.fetched[len(outcomes):]
+
+	// No message is added meanwhile: it could repeat one of these, and get its Seq.
+	s.spill.changing.Lock()
+	defer s.spill.changing.Unlock()
+	// A crash before this sends them again, which their IDs make harmless.
+	bytes, err := s.spill.discard(context.WithoutCancel(ctx), done)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for ; len(s.waiting) > 0 && s.waiting[0].seq <= done; s.waiting = s.waiting[1:] {
+		o := outcomes[max(s.waiting[0].seq-first, 0)]
+		s.waiting[0].result.settle(o.seq, o.refusal)
+	}
+	s.disk.done = done
+	s.disk.setBytes(bytes)
+	s.shed, s.spillTrouble = false, err
+	return nil
+}

@@ -1,0 +1,176 @@
+package producer
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/sqlite"
+)
+
+// usage is how full a spill is.
+type usage struct {
+	done, last int64 // the Seqs between them are yet to be sent
+	bytes      int64
+}
+
+func (u *usage) count() int64 { return u.last - u.done }
+
+// setBytes does not count the tables of an empty spill, which must always have room.
+func (u *usage) setBytes(bytes int64) {
+	if u.bytes = bytes; u.count() == 0 {
+		u.bytes = 0
+	}
+}
+
+// spill is an ordinary log in a SQLite file, with one consumer. What has been
+// sent is evicted at once, so the log's horizon is that consumer's position.
+type spill struct {
+	path     string
+	wipe     bool
+	found    usage
+	lock     *flock.Flock
+	store    *consumed
+	db       *sql.DB
+	m        *kfka.Manager
+	evictor  *evict.Evictor
+	changing sync.Mutex // held from a change to the log until the Producer's state shows it
+	read     int64      // the last Seq that next has returned
+}
+
+// consumed is the store as eviction sees it: all is old enough, up to what has been sent.
+type consumed struct {
+	*sqlite.Store
+	through int64
+}
+
+func (c *consumed) LowestPosition(context.Context) (int64, bool, error) { return c.through, true, nil }
+
+func (c *consumed) State(ctx context.Context) (evict.State, error) {
+	st, err := c.Store.State(ctx)
+	st.Now = st.Appended.Add(time.Hour)
+	return st, err
+}
+
+func openSpill(ctx context.Context, opts Options) (*spill, error) {
+	if err := os.MkdirAll(opts.SpillDir, 0o700); err != nil {
+		return nil, fmt.Errorf("make the spill's folder: %w", err)
+	}
+	s := &spill{path: filepath.Join(opts.SpillDir, "spill.db"), wipe: opts.SpillMode == Volatile, lock: flock.New(filepath.Join(opts.SpillDir, "lock"))}
+	locked, err := s.lock.TryLock()
+	if err != nil {
+		return nil, fmt.Errorf("lock the spill: %w", err)
+	}
+	if !locked {
+		return nil, fmt.Errorf("the folder %s is in use by another producer; each needs its own", opts.SpillDir)
+	}
+	if err := s.open(ctx, opts); err != nil {
+		return nil, errors.Join(s.failed("open it, so none of its messages can be sent", err), s.close(ctx))
+	}
+	return s, nil
+}
+
+func (s *spill) open(ctx context.Context, opts Options) error {
+	if err := s.wipeIfVolatile(); err != nil {
+		return err
+	}
+	store, err := sqlite.Open(ctx, s.path)
+	if err != nil {
+		return err
+	}
+	s.store = &consumed{Store: store}
+	if s.db, err = sqlite.OpenDB(s.path); err != nil {
+		return err
+	}
+	if s.m, err = kfka.New(ctx, store, kfka.WithoutSequencing(), kfka.WithLogger(opts.Logger)); err != nil {
+		return err
+	}
+	if s.evictor, err = evict.New(s.store, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
+		return err
+	}
+	st, err := store.State(ctx)
+	if err != nil {
+		return err
+	}
+	s.read, s.found = st.Horizon.Floor, usage{done: st.Horizon.Floor, last: st.Head}
+	bytes, err := s.size(ctx)
+	s.found.setBytes(bytes)
+	return err
+}
+
+func (s *spill) wipeIfVolatile() (err error) {
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		if !s.wipe {
+			break
+		}
+		if problem := os.Remove(s.path + suffix); !errors.Is(problem, fs.ErrNotExist) {
+			err = errors.Join(err, problem)
+		}
+	}
+	return err
+}
+
+func (s *spill) failed(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %s: cannot %s: %w", ErrSpill, s.path, action, err)
+}
+
+func (s *spill) size(ctx context.Context) (bytes int64, err error) {
+	const query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+	err = s.db.QueryRowContext(ctx, query).Scan(&bytes)
+	return bytes, err
+}
+
+func (s *spill) write(ctx context.Context, batch []entry) (outcomes []outcome, bytes int64, err error) {
+	if outcomes, err = publish(ctx, s.m, batch); err == nil {
+		bytes, err = s.size(ctx)
+	}
+	return outcomes, bytes, s.failed(fmt.Sprintf("add %d messages", len(batch)-len(outcomes)), err)
+}
+
+// next returns the oldest messages that it has not returned yet, up to last.
+func (s *spill) next(ctx context.Context, last int64) ([]entry, error) {
+	page, err := s.m.ReadPrepared(ctx, s.read, min(last, s.read+batchMessages))
+	if err != nil {
+		return nil, s.failed(fmt.Sprintf("read it, so its %d messages and all after them are not sent", last-s.read), err)
+	}
+	entries := make([]entry, len(page))
+	for i := range entries {
+		s.read++
+		entries[i] = entry{Prepared: page[i], number: s.read}
+	}
+	return entries, nil
+}
+
+// discard deletes the messages up to seq, and returns the size of the rest.
+func (s *spill) discard(ctx context.Context, seq int64) (int64, error) {
+	s.store.through = seq
+	_, err := s.evictor.Sweep(ctx)
+	bytes, sizeErr := s.size(ctx)
+	return bytes, s.failed("delete what has been sent", errors.Join(err, sizeErr))
+}
+
+func (s *spill) close(ctx context.Context) (err error) {
+	if s.m != nil {
+		err = s.m.Close(ctx)
+	}
+	if s.db != nil {
+		err = errors.Join(err, s.db.Close())
+	}
+	if s.store != nil {
+		err = errors.Join(err, s.store.Close())
+	}
+	return errors.Join(err, s.wipeIfVolatile(), s.lock.Close())
+}

@@ -1,0 +1,87 @@
+package producer
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/kfka-go/eventlog/internal/retry"
+)
+
+// offload is the goroutine that moves the front of memory to the end of the spill.
+func (p *Producer) offload(ctx context.Context) {
+	for failures := 0; ; {
+		p.mu.Lock()
+		err := p.wait(ctx, func() bool {
+			return p.count() > 0 && (p.durable() || p.spillHasRoom() && (p.halfFull() || p.trouble != nil))
+		})
+		p.mu.Unlock()
+		if err != nil || ctx.Err() != nil {
+			return
+		}
+		if err := p.spillBatch(context.WithoutCancel(ctx)); err == nil {
+			failures = 0
+			continue
+		} else if failures == 0 {
+			p.opts.Logger.Error("kfka: a producer cannot write its spill", "error", err)
+		}
+		failures++
+		_ = retry.Database.Wait(ctx, failures) // the loop sees the end
+	}
+}
+
+func (p *Producer) spillBatch(ctx context.Context) error {
+	p.mu.Lock()
+	// The sender's batch is older than the rest, so it has to go first. If its
+	// attempt succeeds after all, the IDs make the second one harmless.
+	p.spilling = true
+	for p.interrupt != nil && p.fromMemory {
+		p.interrupt()
+		p.changed.Wait()
+	}
+	batch := p.take()
+	p.mu.Unlock()
+
+	p.spill.changing.Lock()
+	defer p.spill.changing.Unlock()
+	outcomes, bytes, err := p.spill.write(ctx, batch)
+	n := len(outcomes)
+	for i, o := range outcomes {
+		if o.refusal != nil && p.durable() {
+			batch[i].saved.settle(0, o.refusal)
+		} else if o.refusal != nil {
+			p.drop(batch[i:i+1], o.refusal)
+		}
+	}
+	if err != nil && p.durable() { // their Sends fail, so they were never accepted
+		for _, e := range batch[n:] {
+			e.saved.settle(0, err)
+		}
+		n = len(batch)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, o := range outcomes {
+		if o.refusal == nil {
+			p.noteSpilled(batch[i], o.seq)
+		}
+	}
+	if err == nil {
+		p.disk.setBytes(bytes)
+	}
+	p.spilling, p.spillTrouble = false, err
+	p.release(n)
+	return err
+}
+
+// noteSpilled allows for a Seq that is not new, which the repeat of a message in the spill gets.
+func (p *Producer) noteSpilled(e entry, seq int64) {
+	p.disk.last = max(p.disk.last, seq)
+	e.saved.settle(0, nil)
+	if e.result == nil {
+		return
+	}
+	at, _ := slices.BinarySearchFunc(p.waiting, seq+1, func(w spilled, seq int64) int { return cmp.Compare(w.seq, seq) })
+	p.waiting = slices.Insert(p.waiting, at, spilled{seq, e.result})
+}
