@@ -1,6 +1,7 @@
 package kfka
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/kfka-go/eventlog/predicate"
@@ -26,6 +27,9 @@ type recent struct {
 func (b *recent) add(recs []Record) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if len(b.recs)+len(recs) > cap(b.recs) { // append alone would copy the whole buffer far more often
+		b.recs = slices.Grow(b.recs, len(b.recs)+len(recs))
+	}
 	for i := range recs {
 		b.recs = append(b.recs, recs[i])
 		b.bytes += footprint(recs[i : i+1])

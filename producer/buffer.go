@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/kfka-go/eventlog/kfka"
 )
@@ -13,6 +15,10 @@ const (
 	batchMessages = 2000
 	batchBytes    = 4 << 20
 )
+
+// fairAttempt is how long the sender may try, once a second, before it has to drop its batch to
+// make room. Without it, steady load could keep it from ever finding the log back.
+const fairAttempt = 250 * time.Millisecond
 
 type entry struct {
 	kfka.Prepared
@@ -31,11 +37,12 @@ type state struct {
 	waiting []spilled
 
 	// interrupt ends the sender's attempt, and is nil between attempts.
-	interrupt  context.CancelFunc
-	fromMemory bool // that attempt is with taken
-	spilling   bool // the spiller has taken, or is about to
-	shed       bool // the sender is to drop the oldest in the spill
-	starved    int  // Sends that wait for room
+	interrupt             context.CancelFunc
+	began, graced, warned time.Time // that attempt; the last fair one; the last warning
+	fromMemory            bool      // that attempt is with taken
+	spilling              bool      // the spiller has taken, or is about to
+	shed                  bool      // the sender is to drop the oldest in the spill
+	starved               int       // Sends that wait for room
 
 	accepted, sent, sentBytes, dropped, flushedDrops int64
 	lastDrop                                         error
@@ -108,6 +115,9 @@ func (p *Producer) enqueue(ctx context.Context, e entry) error {
 	if err == nil {
 		p.accepted++
 		e.number = p.accepted
+		if len(p.queue) == cap(p.queue) { // append alone would grow a long queue in small, costly steps
+			p.queue = slices.Grow(p.queue, max(3*len(p.queue), 64))
+		}
 		if p.queue, p.bytes = append(p.queue, e), p.bytes+size; len(p.queue) == 1 || p.spill != nil && !p.spilling && p.halfFull() {
 			p.changed.Broadcast()
 		}
@@ -158,7 +168,11 @@ func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err
 func (p *Producer) askToShed() {
 	if !p.shed {
 		if p.shed = true; p.interrupt != nil {
-			p.interrupt()
+			var grace time.Duration
+			if time.Since(p.graced) > 4*fairAttempt {
+				grace, p.graced = time.Until(p.began.Add(fairAttempt)), time.Now()
+			}
+			time.AfterFunc(grace, p.interrupt)
 		}
 		p.changed.Broadcast()
 	}
@@ -190,13 +204,14 @@ func (p *Producer) release(n int) {
 
 // drop counts and reports. The caller does not hold mu.
 func (p *Producer) drop(entries []entry, reason error) {
-	if len(entries) == 0 {
-		return
-	}
-	p.mu.Lock()
-	p.dropped, p.lastDrop = p.dropped+int64(len(entries)), reason
-	p.mu.Unlock()
+	p.countDrops(len(entries), reason)
 	p.report(entries, reason)
+}
+
+func (p *Producer) countDrops(n int, reason error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropped, p.lastDrop = p.dropped+int64(n), reason
 }
 
 func (p *Producer) report(entries []entry, reason error) {

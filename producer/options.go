@@ -47,6 +47,7 @@ type Options struct {
 
 	// OnDrop is told of each accepted message that will not be sent, and why:
 	// [ErrDropped], [ErrUnsent], or the log's refusal. Without it, drops are logged.
+	// Those on disk when a Volatile producer closes are only counted.
 	// It may be called concurrently, also from within Send, and must not wait for the producer.
 	OnDrop func(msg kfka.Message, reason error)
 	// Logger gets outages and trouble with the spill. The default is the Manager's, or [slog.Default].

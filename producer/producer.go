@@ -69,6 +69,7 @@ func start(ctx context.Context, encoder kfka.Encoder, to target, opts Options) (
 		return nil, fmt.Errorf("producer: %w", err)
 	}
 	p = &Producer{opts: opts, encoder: encoder, target: to}
+	p.target.opened = make(chan struct{})
 	p.changed = sync.NewCond(&p.mu)
 	if opts.SpillDir != "" {
 		if p.spill, err = openSpill(ctx, opts); err != nil {
@@ -77,6 +78,7 @@ func start(ctx context.Context, encoder kfka.Encoder, to target, opts Options) (
 		p.disk = p.spill.found
 	}
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.workers.Go(func() { p.connect(ctx) })
 	p.workers.Go(func() { p.send(ctx) })
 	if p.spill != nil {
 		p.workers.Go(func() { p.offload(ctx) })
@@ -124,7 +126,8 @@ func (p *Producer) durable() bool { return p.opts.SpillMode == Durable }
 
 // Flush returns once every message accepted before the call, and any that an
 // earlier run left in the spill, is committed or dropped. It fails if one has
-// been dropped since the last Flush, so nil means that all are in the log.
+// been dropped that no Flush has reported before this one began. To learn the
+// fate of your own messages among other senders', use [Producer.SendTracked].
 func (p *Producer) Flush(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -132,10 +135,18 @@ func (p *Producer) Flush(ctx context.Context) error {
 	if err := p.drain(ctx); err != nil {
 		return fmt.Errorf("producer: flush: %w", err)
 	}
-	if p.flushedDrops = p.dropped; p.dropped > reported {
-		return fmt.Errorf("producer: flush: %d messages were not sent, the last because: %w", p.dropped-reported, p.lastDrop)
+	if err := p.dropsSince(reported); err != nil {
+		return fmt.Errorf("producer: flush: %w", err)
 	}
 	return nil
+}
+
+// dropsSince reports the drops beyond a count. The caller holds mu.
+func (p *Producer) dropsSince(reported int64) error {
+	if p.flushedDrops = p.dropped; p.dropped == reported {
+		return nil
+	}
+	return fmt.Errorf("%d messages were not sent, the last because: %w", p.dropped-reported, p.lastDrop)
 }
 
 // drain waits until all that is accepted by now is settled. The caller holds mu.
@@ -164,13 +175,13 @@ func (p *Producer) Stats() Stats {
 	defer p.mu.Unlock()
 	return Stats{
 		Buffered: int64(p.count()), BufferedBytes: int64(p.bytes), Spilled: p.disk.count(), SpilledBytes: p.disk.bytes,
-		Sent: p.sent, SentBytes: p.sentBytes, Dropped: p.dropped, Err: cmp.Or(p.fatal, p.spillTrouble, p.trouble),
+		Sent: p.sent, SentBytes: p.sentBytes, Dropped: p.dropped, Err: cmp.Or(p.fatal, errors.Join(p.trouble, p.spillTrouble)),
 	}
 }
 
 // Close stops accepting, and sends what is left until ctx ends. If any is left
 // then, it saves that to the spill, unless that is [Volatile], and returns an
-// [UnsentError]. It may be called again.
+// [UnsentError]. It also fails for drops that no Flush has reported. It may be called again.
 func (p *Producer) Close(ctx context.Context) error {
 	p.mu.Lock()
 	p.closed = true
@@ -197,7 +208,11 @@ func (p *Producer) finish(ctx context.Context, cause error) (err error) {
 	lost := slices.Concat(p.taken, p.queue)
 	left := &UnsentError{Lost: int64(len(lost)), Saved: p.disk.count(), Dir: p.opts.SpillDir}
 	if !keeps {
-		left.Lost, left.Saved, p.dropped = left.Lost+left.Saved, 0, p.dropped+left.Saved
+		left.Lost, left.Saved = left.Lost+left.Saved, 0
+	}
+	err = errors.Join(err, p.dropsSince(p.flushedDrops))
+	if left.Lost > 0 {
+		p.dropped, p.lastDrop = p.dropped+left.Lost, left
 	}
 	for _, w := range p.waiting {
 		w.result.settle(0, left)
@@ -205,7 +220,7 @@ func (p *Producer) finish(ctx context.Context, cause error) (err error) {
 	p.taken, p.queue, p.waiting, p.bytes, p.fatal = nil, nil, nil, 0, kfka.ErrClosed
 	p.changed.Broadcast()
 	p.mu.Unlock()
-	p.drop(lost, left)
+	p.report(lost, left)
 
 	if left.Lost+left.Saved > 0 {
 		err = errors.Join(left, cause, err)

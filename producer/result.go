@@ -72,7 +72,7 @@ type Stats struct {
 	// Buffered are in memory now, and Spilled on disk.
 	Buffered, BufferedBytes int64
 	Spilled, SpilledBytes   int64
-	// Sent were committed to the log, and Dropped were given to OnDrop.
+	// Sent were committed to the log, and Dropped will not be.
 	Sent, SentBytes, Dropped int64
 	// Err is the present trouble with the database or the spill, if any.
 	Err error

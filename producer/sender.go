@@ -13,23 +13,41 @@ import (
 
 // target is the log, which may have yet to be opened.
 type target struct {
-	m    *kfka.Manager
-	open func(context.Context) (kfka.MessageStore, error)
-	opts []kfka.Option
+	open   func(context.Context) (kfka.MessageStore, error) // nil if the Manager is the caller's
+	opts   []kfka.Option
+	m      *kfka.Manager
+	opened chan struct{} // closed once m is set
 }
 
-func (t *target) manager(ctx context.Context) (*kfka.Manager, error) {
-	if t.m != nil {
-		return t.m, nil
+// connect runs apart from the sender, whose attempts may be interrupted again and again.
+func (p *Producer) connect(ctx context.Context) {
+	t := &p.target
+	for failures := 0; t.m == nil; failures++ {
+		store, err := t.open(ctx)
+		if err == nil {
+			if t.m, err = kfka.New(ctx, store, t.opts...); err != nil {
+				err = errors.Join(err, closeStore(store))
+			}
+		}
+		if err != nil && ctx.Err() != nil {
+			return
+		}
+		if p.noteAttempt(err); err != nil && retry.Database.Wait(ctx, failures) != nil {
+			return
+		}
 	}
-	store, err := t.open(ctx)
-	if err != nil {
-		return nil, err
+	close(t.opened)
+}
+
+// noteAttempt records how the last attempt on the log went.
+func (p *Producer) noteAttempt(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.trouble = err; err != nil && time.Since(p.warned) > time.Minute {
+		p.warned = time.Now()
+		p.opts.Logger.Warn("kfka: a producer cannot publish, and keeps trying", "error", err)
 	}
-	if t.m, err = kfka.New(ctx, store, t.opts...); err != nil {
-		return nil, errors.Join(err, closeStore(store))
-	}
-	return t.m, nil
+	p.changed.Broadcast()
 }
 
 func (t *target) close(ctx context.Context) error {
@@ -88,7 +106,6 @@ type sender struct {
 	fetched  []entry // from the spill; their numbers are its Seqs
 	doubtful bool    // the batch at the front may have been committed
 	failures int
-	warned   time.Time
 }
 
 func (p *Producer) send(ctx context.Context) {
@@ -103,7 +120,7 @@ func (p *Producer) send(ctx context.Context) {
 			return
 		}
 		attempt, interrupt := context.WithCancel(ctx)
-		p.interrupt, p.fromMemory = interrupt, p.disk.count() == 0
+		p.interrupt, p.began, p.fromMemory = interrupt, time.Now(), p.disk.count() == 0
 		var batch []entry
 		if p.fromMemory {
 			batch = p.take()
@@ -121,6 +138,9 @@ func (p *Producer) send(ctx context.Context) {
 		}
 		interrupt()
 		p.mu.Lock()
+		if p.count()+int(p.disk.count()) == 0 {
+			p.spillTrouble = nil // it affects nothing now
+		}
 		if p.interrupt = nil; err != nil && ctx.Err() == nil {
 			p.fatal = err
 			p.opts.Logger.Error("kfka: a producer has stopped", "error", err)
@@ -133,11 +153,12 @@ func (p *Producer) send(ctx context.Context) {
 // try publishes a batch, and settles and returns the outcomes that it gets.
 // After a failure it pauses.
 func (s *sender) try(ctx context.Context, batch []entry) []outcome {
-	var outcomes []outcome
-	m, err := s.target.manager(ctx)
-	if err == nil {
-		outcomes, err = publish(ctx, m, batch)
+	select {
+	case <-s.target.opened:
+	case <-ctx.Done():
+		return nil
 	}
+	outcomes, err := publish(ctx, s.target.m, batch)
 	var sent, sentBytes int64
 	for i, o := range outcomes {
 		if o.refusal != nil {
@@ -148,11 +169,11 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 	}
 	s.doubtful = err != nil && (s.doubtful || errors.Is(err, kfka.ErrOutcomeUnknown))
 
+	if err == nil || ctx.Err() == nil {
+		s.noteAttempt(err)
+	}
 	s.mu.Lock()
 	s.sent, s.sentBytes = s.sent+sent, s.sentBytes+sentBytes
-	if err == nil || ctx.Err() == nil {
-		s.trouble = err
-	}
 	if errors.Is(err, kfka.ErrClosed) {
 		s.fatal = err
 	}
@@ -167,10 +188,6 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 	if err == nil {
 		s.failures = 0
 	} else if ctx.Err() == nil {
-		if time.Since(s.warned) > time.Minute {
-			s.warned = time.Now()
-			s.opts.Logger.Warn("kfka: a producer cannot publish, and keeps trying", "error", err)
-		}
 		s.failures++
 		_ = retry.Database.Wait(ctx, s.failures) // the caller sees an interruption
 	}
@@ -194,7 +211,8 @@ func (s *sender) fromSpill(ctx, attempt context.Context, last int64, shed bool) 
 		if s.doubtful {
 			reason = errors.Join(ErrDropped, kfka.ErrOutcomeUnknown)
 		}
-		s.drop(batch, reason)
+		defer func() { s.report(batch, reason) }() // once they are gone, so that they can be sent again
+		s.countDrops(len(batch), reason)
 		outcomes = slices.Repeat([]outcome{{refusal: reason}}, len(batch))
 	} else if outcomes = s.try(attempt, batch); len(outcomes) == 0 {
 		return nil
@@ -210,7 +228,7 @@ func (s *sender) fromSpill(ctx, attempt context.Context, last int64, shed bool) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ; len(s.waiting) > 0 && s.waiting[0].seq <= done; s.waiting = s.waiting[1:] {
-		o := outcomes[max(s.waiting[0].seq-first, 0)]
+		o := outcomes[s.waiting[0].seq-first]
 		s.waiting[0].result.settle(o.seq, o.refusal)
 	}
 	s.disk.done = done

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,16 +37,17 @@ func (u *usage) setBytes(bytes int64) {
 // spill is an ordinary log in a SQLite file, with one consumer. What has been
 // sent is evicted at once, so the log's horizon is that consumer's position.
 type spill struct {
-	path     string
-	wipe     bool
-	found    usage
-	lock     *flock.Flock
-	store    *consumed
-	db       *sql.DB
-	m        *kfka.Manager
-	evictor  *evict.Evictor
-	changing sync.Mutex // held from a change to the log until the Producer's state shows it
-	read     int64      // the last Seq that next has returned
+	path      string
+	wipe      bool
+	found     usage
+	lock      *flock.Flock
+	store     *consumed
+	db        *sql.DB
+	m         *kfka.Manager
+	evictor   *evict.Evictor
+	changing  sync.Mutex // held from a change to the log until the Producer's state shows it
+	undeleted bool       // the last discard failed
+	read      int64      // the last Seq that next has returned
 }
 
 // consumed is the store as eviction sees it: all is old enough, up to what has been sent.
@@ -55,6 +57,16 @@ type consumed struct {
 }
 
 func (c *consumed) LowestPosition(context.Context) (int64, bool, error) { return c.through, true, nil }
+
+// Append hides that a failure may pass, because the Manager's retries would hold up the sender.
+func (c *consumed) Append(ctx context.Context, recs []kfka.Record) (int64, error) {
+	first, err := c.Store.Append(ctx, recs)
+	if errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown) {
+		_, cause, _ := strings.Cut(err.Error(), ": ")
+		err = errors.New(cause)
+	}
+	return first, err
+}
 
 func (c *consumed) State(ctx context.Context) (evict.State, error) {
 	st, err := c.Store.State(ctx)
@@ -92,7 +104,7 @@ func (s *spill) open(ctx context.Context, opts Options) error {
 	if s.db, err = sqlite.OpenDB(s.path); err != nil {
 		return err
 	}
-	if s.m, err = kfka.New(ctx, store, kfka.WithoutSequencing(), kfka.WithLogger(opts.Logger)); err != nil {
+	if s.m, err = kfka.New(ctx, s.store, kfka.WithoutSequencing(), kfka.WithLogger(opts.Logger)); err != nil {
 		return err
 	}
 	if s.evictor, err = evict.New(s.store, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
@@ -134,6 +146,11 @@ func (s *spill) size(ctx context.Context) (bytes int64, err error) {
 }
 
 func (s *spill) write(ctx context.Context, batch []entry) (outcomes []outcome, bytes int64, err error) {
+	if s.undeleted { // a repeat of such a message would pass for one that is waiting
+		if _, err := s.discard(ctx, s.store.through); err != nil {
+			return nil, 0, err
+		}
+	}
 	if outcomes, err = publish(ctx, s.m, batch); err == nil {
 		bytes, err = s.size(ctx)
 	}
@@ -158,6 +175,7 @@ func (s *spill) next(ctx context.Context, last int64) ([]entry, error) {
 func (s *spill) discard(ctx context.Context, seq int64) (int64, error) {
 	s.store.through = seq
 	_, err := s.evictor.Sweep(ctx)
+	s.undeleted = err != nil
 	bytes, sizeErr := s.size(ctx)
 	return bytes, s.failed("delete what has been sent", errors.Join(err, sizeErr))
 }
