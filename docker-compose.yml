@@ -16,3 +16,18 @@ services:
       interval: 1s
       timeout: 5s
       retries: 120
+
+  # docker compose --profile postgres up -d --wait: postgres://kfka:kfka@127.0.0.1:5432/kfka
+  postgres:
+    profiles: [postgres]
+    image: postgres:17
+    environment:
+      POSTGRES_USER: kfka
+      POSTGRES_PASSWORD: kfka
+    ports:
+      - "127.0.0.1:5432:5432"
+    healthcheck:
+      test: ["CMD", "pg_isready", "-h", "127.0.0.1", "-U", "kfka"]
+      interval: 1s
+      timeout: 5s
+      retries: 120

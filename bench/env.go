@@ -32,6 +32,9 @@ func newEnv(f flags) (*env, error) {
 	if f.MySQL != "" {
 		e.databases = append(e.databases, database{Kind: "mysql", Address: f.MySQL, Dir: dir})
 	}
+	if f.Postgres != "" {
+		e.databases = append(e.databases, database{Kind: "postgres", Address: f.Postgres, Dir: dir})
+	}
 	e.databases = append(e.databases, database{Kind: "sqlite", Dir: dir}, database{Kind: "memory"})
 	return e, nil
 }
@@ -87,7 +90,7 @@ func (db database) poolWith(name string, interpolate bool) (*sql.DB, error) {
 		cfg.InterpolateParams = interpolate
 		dsn = cfg.FormatDSN()
 	}
-	pool, err := sql.Open(db.Kind, dsn)
+	pool, err := sql.Open(strings.Replace(db.Kind, "postgres", "pgx", 1), dsn)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,11 +71,11 @@ func (k *kfkaLog) counted(ctx context.Context, name string, work func() error) (
 }
 
 func listenerWorkloads(e *env, db database) []workload {
-	if db.Kind != "mysql" {
+	if db.Kind == "sqlite" {
 		return nil
 	}
 	busy := load{Size: small, Publishers: 64, Batch: 1, Time: e.Time}
-	return []workload{
+	all := []workload{
 		{name: "publish-64/10k-listeners", unit: "msg/s", targets: []target{{0.8, "no listeners"}}, contenders: []contender{
 			onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
 				c, err := gather(ctx, k, ownUser)
@@ -118,6 +120,10 @@ func listenerWorkloads(e *env, db database) []workload {
 			}),
 		}},
 	}
+	// These read MySQL's counters, or do not depend on the database.
+	return slices.DeleteFunc(all, func(w workload) bool {
+		return db.Kind != "mysql" && (strings.HasPrefix(w.name, "idle") || strings.HasPrefix(w.name, "broadcast"))
+	})
 }
 
 func plainWithListeners(ctx context.Context, db database, l load) (float64, error) {

@@ -16,6 +16,7 @@ import (
 
 type flags struct {
 	MySQL    string        `name:"mysql" env:"KFKA_TEST_MYSQL" placeholder:"DSN" help:"A MySQL database to fill and empty. Without it, its workloads are left out."`
+	Postgres string        `env:"KFKA_TEST_POSTGRES" placeholder:"URL" help:"Likewise for PostgreSQL, which needs max_connections of 400."`
 	Workload string        `short:"w" default:"." placeholder:"REGEXP" help:"Run only the workloads whose names match."`
 	Rounds   int           `default:"5" help:"How often each contender runs."`
 	Time     time.Duration `default:"1s" help:"The length of one timed run."`

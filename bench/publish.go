@@ -87,7 +87,7 @@ func publishWorkloads(e *env, db database) []workload {
 		}
 	}
 	far := lazy(func(ctx context.Context) (database, error) { return e.delayed(ctx, db, time.Millisecond) })
-	return []workload{
+	all := []workload{
 		concurrent(1, small, target{1.5, watermill}, target{0.8, plain}),
 		concurrent(64, small, target{2.5, bestPeer}),
 		concurrent(64, medium, target{2.5, bestPeer}),
@@ -97,10 +97,15 @@ func publishWorkloads(e *env, db database) []workload {
 		batches(medium, target{1, watermill}),
 		processes(e, near, "", 4, 64, target{3, bestPeer}),
 		processes(e, near, "", 8, 1, target{0, bestPeer}),
+	}
+	if db.Kind != "mysql" {
+		return all
+	}
+	return append(all,
 		in(far, sameDatabase, "1ms-away/publish-1", load{Size: small, Publishers: 1, Batch: 1}, target{0, bestPeer}),
 		in(far, sameDatabase, "1ms-away/publish-64", load{Size: small, Publishers: 64, Batch: 1}, target{0, bestPeer}),
 		processes(e, far, "1ms-away/", 8, 1, target{0, bestPeer}),
-	}
+	)
 }
 
 func processes(e *env, where func(context.Context) (database, error), prefix string, n, publishers int, t target) workload {

@@ -53,7 +53,7 @@ func fresh(ctx context.Context, db database, contender string, use func(place, s
 // each makes a contender of every name that the database can host.
 func each(db database, names []string, run func(ctx context.Context, name string) (float64, error)) (all []contender) {
 	for _, name := range names {
-		if (name == watermill || name == reworked) && db.Kind == "sqlite" { // watermill-sql has no adapter for it
+		if name == watermill && db.Kind == "sqlite" || name == reworked && db.Kind != "mysql" { // watermill-sql has no SQLite adapter
 			continue
 		}
 		all = append(all, contender{name, func(ctx context.Context) (float64, error) { return run(ctx, name) }})

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/jmoiron/sqlx"
+
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -29,6 +32,9 @@ func openPlain(ctx context.Context, p place) (*plainLog, error) {
 	columns := "message_id VARBINARY(36) PRIMARY KEY, timestamp BIGINT, topic VARCHAR(255), type VARCHAR(255), user_id VARCHAR(255), payload LONGBLOB"
 	if p.DB.Kind == "sqlite" {
 		columns = strings.Replace(columns, "VARBINARY(36)", "TEXT", 1)
+	}
+	if p.DB.Kind == "postgres" {
+		columns = strings.NewReplacer("VARBINARY(36)", `TEXT COLLATE "C"`, "LONGBLOB", "BYTEA").Replace(columns)
 	}
 	_, err = pool.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+l.table+" ("+columns+")")
 	return l, err
@@ -94,7 +100,7 @@ type statements struct {
 func (s *statements) exec(ctx context.Context, rows int, args []any) error {
 	stmt, ok := s.prepared.Load(rows)
 	if !ok {
-		prepared, err := s.pool.PrepareContext(ctx, s.head+" VALUES "+strings.Repeat(","+s.row, rows)[1:])
+		prepared, err := s.pool.PrepareContext(ctx, bind(s.pool, s.head+" VALUES "+strings.Repeat(","+s.row, rows)[1:]))
 		if err != nil {
 			return err
 		}
@@ -105,7 +111,7 @@ func (s *statements) exec(ctx context.Context, rows int, args []any) error {
 }
 
 func scanRows(ctx context.Context, pool *sql.DB, query string, args, dest []any, each func()) error {
-	rows, err := pool.QueryContext(ctx, query, args...)
+	rows, err := pool.QueryContext(ctx, bind(pool, query), args...)
 	if err != nil {
 		return err
 	}
@@ -117,4 +123,11 @@ func scanRows(ctx context.Context, pool *sql.DB, query string, args, dest []any,
 		each()
 	}
 	return rows.Err()
+}
+
+func bind(pool *sql.DB, query string) string {
+	if _, numbered := pool.Driver().(*stdlib.Driver); numbered {
+		return sqlx.Rebind(sqlx.DOLLAR, query)
+	}
+	return query
 }

@@ -31,6 +31,10 @@ func openWatermill(ctx context.Context, p place) (w *watermillLog, err error) {
 		schema:  wsql.DefaultMySQLSchema{GeneratePayloadType: func(string) string { return "LONGBLOB" }, SubscribeBatchSize: 1000},
 		offsets: wsql.DefaultMySQLOffsetsAdapter{},
 	}
+	if p.DB.Kind == "postgres" {
+		w.schema = wsql.DefaultPostgreSQLSchema{GeneratePayloadType: func(string) string { return "BYTEA" }, SubscribeBatchSize: 1000}
+		w.offsets = wsql.DefaultPostgreSQLOffsetsAdapter{}
+	}
 	if w.pool, err = p.DB.poolWith(p.Name, p.Contender == reworked); err != nil {
 		return nil, err
 	}

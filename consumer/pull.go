@@ -111,13 +111,18 @@ func (c *Consumer) pullingMember() (*member, error) {
 }
 
 // retire waits for a member that is leaving, so that the next call starts afresh.
-func (c *Consumer) retire(m *member) {
-	<-m.done
+func (c *Consumer) retire(ctx context.Context, m *member) error {
+	select {
+	case <-m.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.member == m && c.open.Err() == nil {
 		c.member = nil
 	}
+	return nil
 }
 
 func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int) []kfka.Message) ([]kfka.Message, error) {
@@ -169,7 +174,10 @@ func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int)
 				_ = retry.Sleep(ctx, time.Millisecond)
 			}
 		case <-m.stopping.Done():
-			if c.retire(m); m.failure() != nil {
+			if err := c.retire(ctx, m); err != nil {
+				return nil, err
+			}
+			if m.failure() != nil {
 				return nil, m.failure()
 			}
 		case <-ctx.Done():

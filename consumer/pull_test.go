@@ -213,6 +213,9 @@ func TestPositionSurvivesACopyOfTheTables(t *testing.T) {
 		t.Cleanup(func() { restored.Drop(t, db) })
 		restored.Open(t)
 		for _, table := range testdb.Tables {
+			if table == "staged" || table == "rejected" { // empty, and with keys that only the database may set
+				continue
+			}
 			testdb.Exec(t, db, "DELETE FROM "+restored.Table(table))
 			testdb.Exec(t, db, "INSERT INTO "+restored.Table(table)+" SELECT * FROM "+l.Table(table))
 		}

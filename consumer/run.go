@@ -92,8 +92,8 @@ func (c *Consumer) Run(ctx context.Context, handler Handler, opts Options) (err 
 		return err
 	}
 	defer context.AfterFunc(ctx, m.stop)()
-	c.retire(m)
-	return errors.Join(m.failure(), m.unsaved)
+	err = c.retire(context.WithoutCancel(ctx), m)
+	return errors.Join(err, m.failure(), m.unsaved)
 }
 
 func (c *Consumer) newWorker(number int, handler Handler, opts Options) (*worker, error) {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/internal/wake"
 	"github.com/kfka-go/eventlog/kfka"
@@ -42,12 +44,12 @@ type session struct {
 	dirty         wake.Signal
 	looked        milestone // at the log for the first time
 
-	saving sync.Mutex
+	saving *semaphore.Weighted
 	saved  map[int]int64
 }
 
 func (m *member) startSession(ctx context.Context, g group, partitions []int) (*session, error) {
-	s := &session{member: m, partitions: partitions, group: g, laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), looked: newMilestone()}
+	s := &session{member: m, partitions: partitions, group: g, laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), saving: semaphore.NewWeighted(1), looked: newMilestone()}
 	var own []ledger.Partition
 	for i, part := range partitions {
 		if i < m.workers {
@@ -181,8 +183,10 @@ func (s *session) progress() ledger.Progress {
 
 // save stores the positions that have moved.
 func (s *session) save(ctx context.Context) error {
-	s.saving.Lock()
-	defer s.saving.Unlock()
+	if err := s.saving.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.saving.Release(1)
 	progress := s.progress()
 	for _, l := range s.lanes {
 		pos := l.position()

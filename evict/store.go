@@ -38,6 +38,8 @@ type State struct {
 	LogID string
 	Tip
 	Horizon Horizon
+	// Replica is set if the server takes no writes, and so may be behind.
+	Replica bool
 	// Staged is set if committed transactions have messages that wait for a Seq.
 	Staged bool
 	// Now is the database's clock.

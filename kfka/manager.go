@@ -86,6 +86,9 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 	m.workers.Go(func() { m.committer.run(m.alive) })
 	m.workers.Go(func() { m.tail.run(m.open) })
 	m.workers.Go(func() { m.sequencer.run(m.serving) })
+	if notifier, ok := store.(Notifier); ok {
+		m.workers.Go(func() { notifier.Watch(m.open, m.tail.hint) })
+	}
 	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
 	return m, nil
 }

@@ -148,6 +148,9 @@ func sameLog(st evict.State, logID string, seq int64) error {
 	if st.LogID != logID {
 		return fmt.Errorf("%w: the log has been recreated", ErrBeyondHead)
 	}
+	if st.Head < seq && st.Replica {
+		return fmt.Errorf("%w: a read-only server has reached seq %d, and not yet %d", ErrUnavailable, st.Head, seq)
+	}
 	if st.Head < seq {
 		return fmt.Errorf("%w: seq %d is past the last message, %d", ErrBeyondHead, seq, st.Head)
 	}

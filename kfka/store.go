@@ -120,3 +120,10 @@ func (q Query) Last() int64 {
 	}
 	return q.Through
 }
+
+// Notifier is a [MessageStore] that can tell when another process may have
+// appended. That only saves waiting for the next poll, so it may miss or invent.
+type Notifier interface {
+	// Watch calls hint until ctx ends, or until it finds that it cannot work.
+	Watch(ctx context.Context, hint func())
+}

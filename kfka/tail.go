@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/watermark"
+	"github.com/kfka-go/eventlog/predicate"
 
 	"github.com/kfka-go/eventlog/internal/wake"
 )
@@ -153,6 +154,12 @@ func (t *tail) offer(recs []Record, headBefore int64) {
 	t.poke.Raise()
 }
 
+func (t *tail) hint() {
+	if t.active.Load() {
+		t.poke.Raise()
+	}
+}
+
 // expect makes the tail poll quickly, because a commit is about to come.
 func (t *tail) expect() {
 	now := time.Now()
@@ -194,7 +201,7 @@ func (t *tail) run(ctx context.Context) {
 		if !t.active.Load() && t.staged == nil {
 			continue
 		}
-		news, err := t.poll(ctx, &limit)
+		news, err := t.poll(ctx, &limit, trouble.failures > 0)
 		if news {
 			t.lastNews.Store(new(time.Now()))
 		}
@@ -222,7 +229,7 @@ func (t *tail) accept(o offer) bool {
 }
 
 // poll reads what has been appended since the head, and reports whether there was any.
-func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
+func (t *tail) poll(ctx context.Context, limit *int, afterOutage bool) (news bool, err error) {
 	t.mu.Lock()
 	logID, head, active := t.logID, t.head.Load(), t.active.Load()
 	t.mu.Unlock()
@@ -236,7 +243,10 @@ func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 	if !active {
 		return false, nil
 	}
-	if err := sameLog(st, logID, head); err != nil {
+	if err = sameLog(st, logID, head); err == nil && afterOutage {
+		err = t.checkHead(ctx, head)
+	}
+	if err != nil {
 		return false, err
 	}
 	for range len(t.offers) {
@@ -264,6 +274,19 @@ func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 		t.poke.Raise()
 	}
 	return true, nil
+}
+
+// checkHead notices a log that was restored, and has grown past the head again, while it could not be seen.
+func (t *tail) checkHead(ctx context.Context, head int64) error {
+	known, _, ok := t.recent.matches(predicate.All(), span{head - 1, head})
+	if !ok {
+		return nil
+	}
+	page, err := t.store.Read(ctx, Query{After: head - 1, Through: head, MaxRecords: 1, MaxBytes: 1, NoPayload: true})
+	if err == nil && len(page.Records) > 0 && page.Records[0].ID != known[0].ID {
+		return fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, head)
+	}
+	return err
 }
 
 // passHole goes on after rows that were missing directly behind the head. Each

@@ -126,6 +126,7 @@ func TestReplacedLogGivesAReset(t *testing.T) {
 
 		// Restored to its first message, it grows past the cursor.
 		testdb.Exec(t, db, "DELETE FROM "+l.Table("messages")+" WHERE seq > 1")
+		testdb.Exec(t, db, "UPDATE "+l.Table("head")+" SET seq = 1")
 		r.PutOn("t", "t", "t")
 		r.stream("rewind=1", "Last-Event-ID", cursor).wantReset("unknown_position").wantSeqs(4)
 

@@ -8,7 +8,7 @@ import (
 )
 
 func TestLatestIsTheLastFileOfEveryDialect(t *testing.T) {
-	for _, dialect := range []migrations.Dialect{migrations.MySQL, migrations.SQLite} {
+	for _, dialect := range []migrations.Dialect{migrations.MySQL, migrations.Postgres, migrations.SQLite} {
 		last, err := migrations.Statements(dialect, "", migrations.Latest-1)
 		if err != nil || len(last) == 0 {
 			t.Errorf("%s: no statements lead to the latest version: %v", dialect, err)

@@ -31,6 +31,12 @@ var settings = map[migrations.Dialect][]setting{
 		{"max_allowed_packet", fmt.Sprint("SELECT @@max_allowed_packet, @@max_allowed_packet >= ", 2*kfka.DefaultMaxPayload+256<<10), "raise it to 16M, or the largest messages are refused"},
 		{"read_only", "SELECT @@read_only, NOT @@read_only", "connect to the primary to publish"},
 	},
+	migrations.Postgres: {
+		{"server", "SELECT current_setting('server_version'), current_setting('server_version_num')::int >= 140000", "upgrade to PostgreSQL 14"},
+		{"fsync", "SELECT current_setting('fsync'), current_setting('fsync') = 'on'", "turn it on" + lostInPowerFailure},
+		{"full_page_writes", "SELECT current_setting('full_page_writes'), current_setting('full_page_writes') = 'on'", "turn it on, unless the file system never tears a page"},
+		{"read_only", "SELECT current_setting('transaction_read_only'), current_setting('transaction_read_only') = 'off'", "connect to the primary to publish"},
+	},
 	migrations.SQLite: {
 		{"journal_mode", "SELECT journal_mode, journal_mode = 'wal' FROM pragma_journal_mode", "run kfka migrate, or readers and writers wait for each other"},
 		{"integrity", "SELECT quick_check, quick_check = 'ok' FROM pragma_quick_check LIMIT 1", "restore the file from a backup"},

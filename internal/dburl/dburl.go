@@ -12,6 +12,7 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/mysql"
+	"github.com/kfka-go/eventlog/store/postgres"
 	"github.com/kfka-go/eventlog/store/sqlite"
 )
 
@@ -38,6 +39,8 @@ func Dialect(address string) (migrations.Dialect, error) {
 	switch {
 	case isURL && (scheme == "mysql" || scheme == "mariadb"), strings.Contains(address, "@tcp("), strings.Contains(address, "@unix("):
 		return migrations.MySQL, nil
+	case isURL && (scheme == "postgres" || scheme == "postgresql"):
+		return migrations.Postgres, nil
 	case isURL && scheme != "sqlite" && scheme != "file", looksLikeCredentials(scheme):
 		// The address may hold a password, so it is not repeated.
 		return "", fmt.Errorf("the database address is not one of %s", Forms)
@@ -46,7 +49,7 @@ func Dialect(address string) (migrations.Dialect, error) {
 }
 
 // Forms lists the addresses that Open takes.
-const Forms = "mysql://user:password@host:port/database, sqlite:PATH or a file's path"
+const Forms = "mysql://user:password@host:port/database, postgres://…, sqlite:PATH or a file's path"
 
 // looksLikeCredentials spots a URL whose scheme was left out or mistyped, which
 // must not become a file named after the password.
@@ -62,10 +65,14 @@ func Open(ctx context.Context, address string, opts ...Option) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dialect == migrations.MySQL {
+	switch dialect {
+	case migrations.MySQL:
 		return orNil(mysql.Open(ctx, address, opts...))
+	case migrations.Postgres:
+		return orNil(postgres.Open(ctx, address, opts...))
+	default:
+		return orNil(sqlite.Open(ctx, address, opts...))
 	}
-	return orNil(sqlite.Open(ctx, address, opts...))
 }
 
 func orNil[S Store](store S, err error) (Store, error) {
@@ -77,10 +84,9 @@ func orNil[S Store](store S, err error) (Store, error) {
 
 // Schema returns the script that creates a log.
 func Schema(dialect migrations.Dialect, opts ...Option) (string, error) {
-	if dialect == migrations.MySQL {
-		return mysql.Schema(opts...)
-	}
-	return sqlite.Schema(opts...)
+	return map[migrations.Dialect]func(...Option) (string, error){
+		migrations.MySQL: mysql.Schema, migrations.Postgres: postgres.Schema, migrations.SQLite: sqlite.Schema,
+	}[dialect](opts...)
 }
 
 // OpenDB returns a plain pool on the database at address.
@@ -89,10 +95,8 @@ func OpenDB(address string) (*sql.DB, migrations.Dialect, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	open := sqlite.OpenDB
-	if dialect == migrations.MySQL {
-		open = mysql.OpenDB
-	}
-	db, err := open(address)
+	db, err := map[migrations.Dialect]func(string) (*sql.DB, error){
+		migrations.MySQL: mysql.OpenDB, migrations.Postgres: postgres.OpenDB, migrations.SQLite: sqlite.OpenDB,
+	}[dialect](address)
 	return db, dialect, err
 }

@@ -103,6 +103,7 @@ func seedExpired(t *testing.T, l testdb.Log, thousands int) {
 			FROM (SELECT %d + 1 + a.n + 10*b.n + 100*c.n + 1000*d.n + 10000*e.n AS seq FROM %[3]s a, %[3]s b, %[3]s c, %[3]s d, %[3]s e) s ORDER BY seq`,
 			l.Table("messages"), base, count))
 	}
+	testdb.Exec(t, db, fmt.Sprintf("UPDATE %s SET seq = %d, appended_us = 1, total_size = %[2]d * 13", l.Table("head"), thousands*1000))
 }
 
 func TestBacklogDrainsThroughInterruptedEvictors(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/testcontainers/testcontainers-go"
 	tcmysql "github.com/testcontainers/testcontainers-go/modules/mysql"
+	tcpostgres "github.com/testcontainers/testcontainers-go/modules/postgres"
 )
 
 // Missing skips a test that lacks something, except in CI, where it fails it.
@@ -47,6 +48,19 @@ var mysqlServer = &server{
 	},
 }
 
+var postgresServer = &server{
+	variable: "KFKA_TEST_POSTGRES",
+	example:  "postgres://kfka:kfka@127.0.0.1:5432/kfka",
+	start: func(ctx context.Context) (testcontainers.Container, string, error) {
+		c, err := tcpostgres.Run(ctx, "postgres:17", tcpostgres.BasicWaitStrategies())
+		if err != nil {
+			return c, "", err
+		}
+		url, err := c.ConnectionString(ctx, "sslmode=disable")
+		return c, url, err
+	},
+}
+
 func (s *server) address(t testing.TB) string {
 	t.Helper()
 	s.once.Do(func() {
@@ -70,7 +84,7 @@ func (s *server) address(t testing.TB) string {
 
 func stopServers() (ok bool) {
 	ok = true
-	for _, s := range []*server{mysqlServer} {
+	for _, s := range []*server{mysqlServer, postgresServer} {
 		if err := testcontainers.TerminateContainer(s.container, testcontainers.StopTimeout(0)); err != nil {
 			fmt.Fprintln(os.Stderr, "stop a container:", err)
 			ok = false

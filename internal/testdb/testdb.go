@@ -56,6 +56,9 @@ func SQLite(t testing.TB) Log {
 // MySQL returns a log on the MySQL or MariaDB server under test.
 func MySQL(t testing.TB) Log { return onServer(t, migrations.MySQL, mysqlServer) }
 
+// Postgres returns a log on the PostgreSQL server under test.
+func Postgres(t testing.TB) Log { return onServer(t, migrations.Postgres, postgresServer) }
+
 func onServer(t testing.TB, dialect migrations.Dialect, s *server) Log {
 	t.Helper()
 	l := Log{Dialect: dialect, Address: s.address(t), Name: "t" + strings.ToLower(rand.Text()[:12])}
@@ -75,6 +78,7 @@ func Each(t *testing.T, test func(t *testing.T, log Log)) {
 func EachServer(t *testing.T, test func(t *testing.T, log Log)) {
 	t.Helper()
 	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
+	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
 }
 
 // Tables are the suffixes of a log's tables.
@@ -130,7 +134,7 @@ func (l Log) Connect() (*sql.DB, error) {
 	if l.Dialect == migrations.SQLite && !strings.Contains(l.Address, "?") {
 		l = l.With("_pragma=busy_timeout(60000)")
 	}
-	return sql.Open(string(l.Dialect), l.Address)
+	return sql.Open(strings.Replace(string(l.Dialect), "postgres", "pgx", 1), l.Address)
 }
 
 // DB returns a plain pool on the log's database, which is closed with the test.

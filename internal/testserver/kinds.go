@@ -41,18 +41,22 @@ func mysqlAt(hosts string) string { return "root@tcp(" + hosts + ")/kfka" }
 
 func mysqlFlags(s *Server, program string, more ...string) []string {
 	flags := []string{program, "--no-defaults", "--datadir=" + s.data()}
-	if os.Geteuid() == 0 {
+	if os.Geteuid() == 0 && s.as == nil {
 		flags = append(flags, "--user=root")
 	}
 	return append(flags, more...)
 }
 
 func mysqlRun(s *Server, more ...string) []string {
-	setUp := filepath.Join(s.Dir, "init.sql")
-	// If this fails, so does the start.
-	_ = os.WriteFile(setUp, []byte("SET sql_log_bin = 0;\nCREATE DATABASE IF NOT EXISTS kfka;\n"), 0o600)
+	if !s.NoSetUp {
+		// The user has only the privileges that the manual asks for. If this write fails, so does the start.
+		setUp := filepath.Join(s.Dir, "init.sql")
+		_ = os.WriteFile(setUp, []byte("SET sql_log_bin = 0;\nCREATE DATABASE IF NOT EXISTS kfka;\nCREATE USER IF NOT EXISTS app@localhost;\n"+
+			"GRANT SELECT, INSERT, UPDATE, DELETE ON kfka.* TO app@localhost;\n"), 0o644)
+		more = append(more, "--init-file="+setUp)
+	}
 	return mysqlFlags(s, s.program, append(more, "--bind-address=127.0.0.1", fmt.Sprint("--port=", s.Port), "--socket="+filepath.Join(s.Dir, "socket"),
-		"--init-file="+setUp, "--innodb-buffer-pool-size=256M")...)
+		"--innodb-buffer-pool-size=256M")...)
 }
 
 // The kinds, each with full durability.
@@ -64,9 +68,21 @@ var (
 	}
 	MariaDB = Kind{
 		Name: "MariaDB", Dialect: migrations.MySQL, At: mysqlAt, binary: "mariadbd", variable: "KFKA_TEST_MARIADBD", elsewhere: "/usr/sbin/mariadbd",
+		refusesRoot: true, // in Galera's copying of data between nodes
 		create: func(s *Server) []string {
 			return mysqlFlags(s, "mariadb-install-db", "--auth-root-authentication-method=normal", "--skip-test-db")
 		},
 		run: func(s *Server) []string { return mysqlRun(s) },
+	}
+	Postgres = Kind{
+		Name: "PostgreSQL", Dialect: migrations.Postgres, binary: "postgres", variable: "KFKA_TEST_POSTGRES_SERVER",
+		elsewhere: "/usr/lib/postgresql/*/bin/postgres", refusesRoot: true,
+		At: func(hosts string) string { return "postgres://kfka@" + hosts + "/postgres?sslmode=disable" },
+		create: func(s *Server) []string {
+			return []string{filepath.Join(filepath.Dir(s.program), "initdb"), "-D", s.data(), "-U", "kfka", "-E", "UTF8", "--no-locale", "--no-sync"}
+		},
+		run: func(s *Server) []string {
+			return []string{s.program, "-D", s.data(), "-h", "127.0.0.1", "-p", fmt.Sprint(s.Port), "-k", s.Dir}
+		},
 	}
 )

@@ -13,6 +13,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/kfka-go/eventlog/internal/dburl"
 	"github.com/kfka-go/eventlog/internal/testdb"
 	"github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/migrations"
 )
 
 // Server is one server with its data.
@@ -29,6 +31,8 @@ type Server struct {
 	Dir  string
 	// Flags are added at each start.
 	Flags []string
+	// NoSetUp leaves out the statements at each start, which a cluster's node refuses.
+	NoSetUp bool
 
 	t       testing.TB
 	program string
@@ -57,6 +61,25 @@ func Start(t testing.TB, kind Kind) *Server {
 // New returns a server that has its data, but is not running.
 func New(t testing.TB, kind Kind) *Server {
 	t.Helper()
+	s := empty(t, kind)
+	if out, err := s.Command(kind.create(s)...).CombinedOutput(); err != nil {
+		t.Fatalf("create the data: %v\n%s", err, out)
+	}
+	return s
+}
+
+// Clone returns a server with a copy of the data of s, which must not be running.
+func (s *Server) Clone() *Server {
+	s.t.Helper()
+	clone := empty(s.t, s.Kind)
+	if out, err := s.Command("cp", "-a", s.data(), clone.data()).CombinedOutput(); err != nil {
+		s.t.Fatalf("copy the data: %v\n%s", err, out)
+	}
+	return clone
+}
+
+func empty(t testing.TB, kind Kind) *Server {
+	t.Helper()
 	s := &Server{Kind: kind, t: t, Port: FreePort(t), program: kind.find()}
 	if s.program == "" {
 		testdb.Missing(t, "this test kills a server of its own: install %s, or set %s to its %s", kind.Name, kind.variable, kind.binary)
@@ -76,13 +99,11 @@ func New(t testing.TB, kind Kind) *Server {
 		testlog.Check(t, os.Chown(s.Dir, id, id))
 		s.as = &syscall.Credential{Uid: uint32(id), Gid: uint32(id)}
 	}
-	if out, err := s.command(kind.create(s)).CombinedOutput(); err != nil {
-		t.Fatalf("create the data: %v\n%s", err, out)
-	}
 	return s
 }
 
-func (s *Server) command(args []string) *exec.Cmd {
+// Command returns a command that runs as the server's user.
+func (s *Server) Command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
 	cmd.Dir, cmd.SysProcAttr = s.Dir, &syscall.SysProcAttr{Credential: s.as, Setpgid: true}
 	return cmd
@@ -122,7 +143,7 @@ func (s *Server) launch() {
 	log, err := os.Create(filepath.Join(s.Dir, "log"))
 	testlog.Check(s.t, err)
 	defer log.Close()
-	cmd, exited := s.command(append(s.run(s), s.Flags...)), make(chan struct{})
+	cmd, exited := s.Command(append(s.run(s), s.Flags...)...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = log, log
 	testlog.Check(s.t, cmd.Start())
 	s.cmd, s.exited = cmd, exited
@@ -135,6 +156,15 @@ func (s *Server) launch() {
 // Kill ends the server with SIGKILL, if it is running.
 func (s *Server) Kill() {
 	if s.cmd != nil {
+		// PostgreSQL's workers each have a process group of their own.
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", s.cmd.Process.Pid))
+		defer func() {
+			for child := range strings.FieldsSeq(string(children)) {
+				if pid, err := strconv.Atoi(child); err == nil {
+					_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
+				}
+			}
+		}()
 		_ = syscall.Kill(-s.cmd.Process.Pid, syscall.SIGKILL) // it may have ended
 		<-s.exited
 		s.cmd, s.exited = nil, nil
@@ -157,4 +187,17 @@ func (s *Server) Exec(statements ...string) error {
 		}
 	}
 	return nil
+}
+
+// AsUser is At for a user without the administrator's exemptions from limits.
+func (s *Server) AsUser(hosts string) string { return strings.Replace(s.At(hosts), "root@", "app@", 1) }
+
+// SetReadOnly makes the server refuse writes, or take them again.
+func (s *Server) SetReadOnly(on bool) {
+	s.t.Helper()
+	statements := []string{fmt.Sprint("SET GLOBAL read_only = ", on)}
+	if s.Dialect == migrations.Postgres {
+		statements = []string{fmt.Sprint("ALTER SYSTEM SET default_transaction_read_only = ", on), "SELECT pg_reload_conf(), pg_sleep(0.1)"}
+	}
+	testlog.Eventually(s.t, "read-only is switched", func() bool { return s.Exec(statements...) == nil })
 }

@@ -3,13 +3,16 @@ package mysql
 import (
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
-	"time"
 
 	driver "github.com/go-sql-driver/mysql"
+
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
-const connectTimeout = 5 * time.Second
+// hostList finds the hosts of a URL or a DSN.
+var hostList = regexp.MustCompile(`^\w+://(?:[^/?#]*@)?([^/?#@]*)|^(?:.*@)?tcp\(([^()]*)\)/`)
 
 // The parsers' own errors quote their input, so none of them is passed on.
 var (
@@ -19,8 +22,31 @@ var (
 		"nor a DSN, user:password@tcp(host:port)/database?parameter=value")
 )
 
-func parseAddress(address string) (*driver.Config, error) {
-	cfg, err := parseEither(strings.TrimSpace(address))
+func parseAddress(address string) (*servers, error) {
+	address = strings.TrimSpace(address)
+	from, to := 0, 0
+	if at := hostList.FindStringSubmatchIndex(address); at != nil {
+		from, to = max(at[2], at[4]), max(at[3], at[5])
+	}
+	s := &servers{}
+	var names []string
+	for host := range strings.SplitSeq(address[from:to], ",") {
+		cfg, err := parseOne(address[:from] + strings.TrimSpace(host) + address[to:])
+		if err != nil {
+			return nil, err
+		}
+		connector, err := driver.NewConnector(cfg)
+		if err != nil {
+			return nil, err
+		}
+		names, s.hosts, s.timeout = append(names, cfg.Addr), append(s.hosts, connector), cfg.Timeout
+		s.name = strings.Join(names, ",") + "/" + cfg.DBName
+	}
+	return s, nil
+}
+
+func parseOne(address string) (*driver.Config, error) {
+	cfg, err := parseEither(address)
 	if err != nil {
 		return nil, err
 	}
@@ -28,10 +54,9 @@ func parseAddress(address string) (*driver.Config, error) {
 		return nil, errors.New("the address names no database")
 	}
 	if cfg.Timeout == 0 {
-		cfg.Timeout = connectTimeout
+		cfg.Timeout = sqlstore.ConnectTimeout
 	}
 	cfg.InterpolateParams = true // one round trip for a statement instead of three
-	cfg.RejectReadOnly = true    // reconnect, to find the new primary after a failover
 	cfg.MaxAllowedPacket = 0     // ask the server
 	cfg.Logger = &driver.NopLogger{}
 	return cfg, nil

@@ -36,7 +36,7 @@ func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, e
 		return 0, err
 	}
 	if stmt == nil {
-		return e.insertChunks(ctx, e.writer, chunks)
+		return e.insertChunks(ctx, e.Writer, chunks)
 	}
 	return firstSeq(stmt.ExecContext(ctx, e.insertArgs(recs)...))
 }
@@ -103,19 +103,13 @@ func firstSeq(result sql.Result, err error) (int64, error) {
 // Split cuts recs into statements that fit a packet even if every byte needs escaping.
 func (e *engine) Split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
 	room := e.maxPacket/2 - 1024
-	start, bytes := 0, 0
 	for i := range recs {
-		size := recs[i].Size() + rowOverhead
-		if size > room {
+		if size := recs[i].Size() + rowOverhead; size > room {
 			return nil, fmt.Errorf("%w: it is %d bytes, and the server's max_allowed_packet of %d must be more than twice that",
 				kfka.ErrInvalidMessage, size, e.maxPacket)
 		}
-		if i > start && (i-start == statementRows || bytes+size > min(room, statementBytes)) {
-			chunks, start, bytes = append(chunks, recs[start:i]), i, 0
-		}
-		bytes += size
 	}
-	return append(chunks, recs[start:]), nil
+	return sqlstore.Chunks(recs, statementRows, min(room, statementBytes), rowOverhead), nil
 }
 
 // Bounds on what the server keeps prepared for one connection.
@@ -144,7 +138,7 @@ func (c *insertCache) get(ctx context.Context, e *engine, n int) (*sql.Stmt, err
 		c.lastMiss = n
 		return nil, nil
 	}
-	stmt, err := e.writer.PrepareContext(ctx, e.insertText(n))
+	stmt, err := e.Writer.PrepareContext(ctx, e.insertText(n))
 	if err != nil {
 		return nil, err
 	}

@@ -4,22 +4,11 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
 
-	driver "github.com/go-sql-driver/mysql"
-
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
-)
-
-const (
-	readConnections  = 12
-	writeConnections = 4
-	lentConnections  = 32 // to consumers' handlers
-	// Shorter than the idle timeouts of common proxies and load balancers.
-	connectionIdleTime = 2 * time.Minute
 )
 
 // Store is a kfka.MessageStore.
@@ -27,43 +16,27 @@ type Store struct{ *sqlstore.Store }
 
 // Open connects, and creates or migrates the log's tables. The address is a URL,
 // mysql://user:password@host:3306/database, or a DSN of go-sql-driver/mysql,
-// user:password@tcp(host:3306)/database. Both take that driver's parameters.
+// user:password@tcp(host:3306)/database. Both take that driver's parameters, and
+// several hosts with commas between, of which the first writable one is used.
 func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) {
-	cfg, connector, err := connect(dsnOrURL)
+	servers, err := parseAddress(dsnOrURL)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("mysql: %w", err)
 	}
-	pool := func(size int) *sql.DB {
-		db := sql.OpenDB(connector)
-		db.SetMaxOpenConns(size)
-		db.SetMaxIdleConns(size)
-		db.SetConnMaxIdleTime(connectionIdleTime)
-		return db
-	}
-	// With a pool of their own, publishers never wait behind readers.
-	store, err := open(ctx, &engine{reader: pool(readConnections), writer: pool(writeConnections), lent: pool(lentConnections), owned: true}, cfg.Timeout, opts)
+	store, err := open(ctx, &engine{Pools: sqlstore.OwnPools(servers)}, servers.timeout*time.Duration(len(servers.hosts)), opts)
 	if err != nil {
-		return nil, fmt.Errorf("mysql: open %s/%s: %w", cfg.Addr, cfg.DBName, err)
+		return nil, fmt.Errorf("mysql: open %s: %w", servers.name, err)
 	}
 	return store, nil
 }
 
 // OpenDB returns a pool for your own transactions, from an address as [Open] takes it.
 func OpenDB(dsnOrURL string) (*sql.DB, error) {
-	_, connector, err := connect(dsnOrURL)
+	servers, err := parseAddress(dsnOrURL)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("mysql: %w", err)
 	}
-	return sql.OpenDB(connector), nil
-}
-
-func connect(address string) (*driver.Config, sqldriver.Connector, error) {
-	cfg, err := parseAddress(address)
-	if err != nil {
-		return nil, nil, fmt.Errorf("mysql: %w", err)
-	}
-	connector, err := driver.NewConnector(cfg)
-	return cfg, connector, err
+	return sql.OpenDB(servers), nil
 }
 
 // New is [Open] on a pool that the caller owns, with any driver settings and of any size.
@@ -71,7 +44,7 @@ func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("mysql: the *sql.DB is nil")
 	}
-	store, err := open(ctx, &engine{reader: db, writer: db, lent: db}, 2*connectTimeout, opts)
+	store, err := open(ctx, &engine{Pools: sqlstore.BorrowedPools(db)}, 2*sqlstore.ConnectTimeout, opts)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: open: %w", err)
 	}

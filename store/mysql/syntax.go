@@ -59,3 +59,5 @@ func (s syntax) DeleteByKey(table, keys string) string {
 	return fmt.Sprintf(forMariaDB+"DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k WHERE seq > 0",
 		table, keys, s.UseIndex(""))
 }
+
+func (syntax) ReadOnly() string { return "@@read_only + 0" }

@@ -69,6 +69,8 @@ func (e *engine) Lend(ctx context.Context, _ time.Duration, fn func(*sql.Tx) err
 	return e.transact(ctx, fn)
 }
 
+func (e *engine) Reconnect(context.Context) {}
+
 func (e *engine) Exhausted() bool { return !e.owned && sqlstore.Exhausted(e.reader) }
 
 func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {

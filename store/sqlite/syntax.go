@@ -48,3 +48,5 @@ func (syntax) UseIndex(name string) string {
 func (syntax) DeleteByKey(table, keys string) string {
 	return "DELETE FROM " + table + " WHERE seq IN (" + keys + ")"
 }
+
+func (syntax) ReadOnly() string { return "0" }

@@ -4,7 +4,6 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"time"
 
 	"github.com/kfka-go/eventlog/kfka"
@@ -27,6 +26,8 @@ type Syntax interface {
 	Lines(columns ...string) string
 	// Now is the database's clock in Unix microseconds, or "" if it is this host's.
 	Now() string
+	// ReadOnly is an expression for whether the server refuses writes.
+	ReadOnly() string
 	// Property is an expression for a property's escaped value, or NULL without it.
 	Property(name string) string
 	// IndexKey returns what a property's index is on, and the argument that finds
@@ -46,7 +47,8 @@ type Syntax interface {
 // called again if the database asks for that, after a rollback.
 type Engine interface {
 	Syntax
-	// Read runs queries that see everything committed before the call.
+	// Read runs queries on one connection, which see everything that its server
+	// or cluster had committed before the call.
 	Read(ctx context.Context, fn func(Querier) error) error
 	// Write runs one statement, and commits it durably.
 	Write(ctx context.Context, fn func(Querier) error) error
@@ -55,6 +57,8 @@ type Engine interface {
 	// Lend is Transact for a user's code, which may pause for up to idle between
 	// statements and must not take the connections that appends need.
 	Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error
+	// Reconnect gives up the connections to a server that has stopped being the primary.
+	Reconnect(ctx context.Context)
 	// Exhausted reports whether a read would have to wait for a connection.
 	Exhausted() bool
 	// Split cuts records into what one statement can carry.
@@ -80,6 +84,7 @@ const (
 	BadRow                   // for good, because of what a row holds
 	Duplicate                // of a unique key
 	Passing                  // another attempt may succeed
+	Demoted                  // Passing, on a new connection: this server takes no writes now
 	Interrupted              // the answer was lost, so a write may have been committed
 	NoTable
 	Exists // the column, index or table that DDL wanted to add
@@ -105,17 +110,6 @@ func AppendArgs(args []any, s Syntax, r *kfka.Record) []any {
 	}
 	return append(args, int64(r.Size()), s.Text(r.ID), s.Text(r.Topic), s.Text(r.Type), r.Time.UnixMicro(),
 		s.Text(r.Encoding), s.Text(r.Properties), payload)
-}
-
-// Exhausted reports whether every connection that db may open is in use.
-func Exhausted(db *sql.DB) bool {
-	stats := db.Stats()
-	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
-}
-
-// Discard closes conn instead of letting it go back to its pool.
-func Discard(conn *sql.Conn) {
-	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 }
 
 func fromMicros(us int64) time.Time { return time.UnixMicro(us).UTC() }

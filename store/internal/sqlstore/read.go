@@ -3,10 +3,12 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 
 	"github.com/kfka-go/eventlog/internal/props"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -23,10 +25,39 @@ const (
 )
 
 // Read implements [kfka.MessageStore].
-//
-// It chooses the index itself. Left alone, planners answer ORDER BY seq LIMIT n
+func (s *Store) Read(ctx context.Context, q kfka.Query) (page kfka.Page, err error) {
+	if s.via != nil || s.engine.Dialect() == migrations.SQLite {
+		return s.page(ctx, q)
+	}
+	if s.closed.Load() {
+		return page, errClosed
+	}
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
+	// During a failover a pool can hold connections to several servers. One that is
+	// behind would answer "no matches" for messages that it has yet to get.
+	err = s.engine.Read(ctx, func(conn Querier) error {
+		on := s.within(conn)
+		var reached int64
+		tip := on.build("SELECT GREATEST(seq, COALESCE((SELECT MAX(seq) FROM ", s.cfg.Messages, "), 0)) FROM ", s.cfg.Head)
+		if err := on.queryRow(ctx, tip.done(), &reached); err != nil {
+			return err
+		}
+		if reached < q.Through {
+			return fmt.Errorf("%w: the server has reached seq %d, and not yet %d", kfka.ErrUnavailable, reached, q.Through)
+		}
+		page, err = on.page(ctx, q)
+		return err
+	})
+	if err != nil {
+		return page, s.readError(ctx, err)
+	}
+	return page, nil
+}
+
+// page chooses the index itself. Left alone, planners answer ORDER BY seq LIMIT n
 // from the primary key, which for a rare topic reads the whole table.
-func (s *Store) Read(ctx context.Context, q kfka.Query) (kfka.Page, error) {
+func (s *Store) page(ctx context.Context, q kfka.Query) (kfka.Page, error) {
 	if q.Done() {
 		return kfka.Page{Rest: q}, nil
 	}

@@ -21,17 +21,19 @@ func (s *Store) State(ctx context.Context) (evict.State, error) {
 		now = "NULL"
 	}
 	b := s.build(`SELECT h.log_id, h.horizon_version, h.floor_seq, h.topic_floors, h.expired_count, h.expired_size, `,
-		TipColumns, `, `, now, `, (SELECT MIN(seq) FROM `, s.cfg.Staged, `) FROM `, s.cfg.TipSource())
+		TipColumns, `, `, now, `, `, s.engine.ReadOnly(), `, (SELECT MIN(seq) FROM `, s.cfg.Staged, `) FROM `, s.cfg.TipSource())
 	var st evict.State
 	var floors []byte
 	var appended int64
 	var clock, staged sql.Null[int64]
 	h := &st.Horizon
-	err := s.queryRow(ctx, b.done(), &st.LogID, &h.Version, &h.Floor, &floors, &h.Count, &h.Bytes, &st.Head, &appended, &st.Total, &clock, &staged)
+	err := s.queryRow(ctx, b.done(), &st.LogID, &h.Version, &h.Floor, &floors, &h.Count, &h.Bytes, &st.Head, &appended, &st.Total, &clock, &st.Replica, &staged)
 	if err != nil {
 		return evict.State{}, err
 	}
-	st.Staged = staged.Valid
+	if st.Staged = staged.Valid; st.Replica {
+		s.engine.Reconnect(ctx)
+	}
 	if st.Appended, st.Now = fromMicros(appended), fromMicros(clock.V); !clock.Valid {
 		st.Now = time.Now().UTC()
 	}
@@ -59,10 +61,15 @@ func (s *Store) SaveHorizon(ctx context.Context, st evict.State) (bool, error) {
 	b := s.build("UPDATE ", s.cfg.Head, " SET horizon_version = ").number(h.Version).
 		sql(", floor_seq = ").number(h.Floor).sql(", topic_floors = ").value(string(floors)).
 		sql(", expired_count = ").number(h.Count).sql(", expired_size = ").number(h.Bytes).
-		sql(", seq = ").number(st.Head).sql(", appended_us = ").number(st.Appended.UnixMicro()).sql(", total_size = ").number(st.Total).
+		raise("seq", st.Head).raise("appended_us", st.Appended.UnixMicro()).raise("total_size", st.Total).
 		sql(" WHERE id = 1 AND horizon_version = ").number(h.Version - 1).sql(" AND log_id = ").value(st.LogID)
 	n, err := s.execRepeatable(ctx, b.done())
 	return n == 1, err
+}
+
+// raise never lowers a column: on PostgreSQL appends advance the tip too.
+func (b *builder) raise(column string, to int64) *builder {
+	return b.sql(", ", column, " = CASE WHEN ", column, " < ").number(to).sql(" THEN ").number(to).sql(" ELSE ", column, " END")
 }
 
 // Entries implements [evict.Store].

@@ -98,7 +98,7 @@ func (s *Store) ddl(ctx context.Context, text string) error {
 		if fault == Exists {
 			return nil
 		}
-		if fault != Passing && fault != Duplicate || attempt == maxAttempts || retry.Database.Wait(ctx, attempt) != nil {
+		if fault != Passing && fault != Duplicate && fault != Interrupted || attempt == maxAttempts || retry.Database.Wait(ctx, attempt) != nil {
 			return err
 		}
 	}

@@ -6,20 +6,31 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
 // statement is SQL text with ? placeholders. Users' text is only ever in args,
 // except for property names, which the dialect quotes.
 type statement struct {
-	text string
-	args []any
+	text     string
+	args     []any
+	numbered bool // the database wants $1, $2
+}
+
+func (st statement) sql() string {
+	if st.numbered {
+		return sqlx.Rebind(sqlx.DOLLAR, st.text)
+	}
+	return st.text
 }
 
 // exec returns the number of rows changed.
 func (st statement) exec(ctx context.Context, q Querier) (int64, error) {
-	result, err := q.ExecContext(ctx, st.text, st.args...)
+	result, err := q.ExecContext(ctx, st.sql(), st.args...)
 	if err != nil {
 		return 0, err
 	}
@@ -37,7 +48,9 @@ func (s *Store) build(parts ...string) *builder {
 	return (&builder{syntax: s.engine}).sql(parts...)
 }
 
-func (b *builder) done() statement { return statement{text: b.text.String(), args: b.args} }
+func (b *builder) done() statement {
+	return statement{text: b.text.String(), args: b.args, numbered: b.syntax.Dialect() == migrations.Postgres}
+}
 
 func (b *builder) sql(parts ...string) *builder {
 	for _, part := range parts {
@@ -47,6 +60,15 @@ func (b *builder) sql(parts ...string) *builder {
 }
 
 func (b *builder) number(n int64) *builder { return b.sql(strconv.FormatInt(n, 10)) }
+
+// bound is a number that differs from call to call. pgx remembers each text that
+// it has seen, so there it is an argument.
+func (b *builder) bound(n int64) *builder {
+	if b.syntax.Dialect() == migrations.Postgres {
+		return b.arg(n)
+	}
+	return b.number(n)
+}
 
 func (b *builder) arg(value any) *builder {
 	b.args = append(b.args, value)
@@ -79,12 +101,17 @@ func list[T int | int64](numbers []T) string {
 }
 
 func (b *builder) between(after, through int64) *builder {
-	return b.sql("seq > ").number(after).sql(" AND seq <= ").number(through)
+	return b.sql("seq > ").bound(after).sql(" AND seq <= ").bound(through)
 }
 
 func (b *builder) ordered(backward bool, limit int) *builder {
 	if b.sql(" ORDER BY seq"); backward {
 		b.sql(" DESC")
+	}
+	if b.syntax.Dialect() == migrations.Postgres {
+		// Shown the limit, a planner with stale statistics fetches and sorts the whole
+		// range. With one that it cannot see, it picks the plan that starts soonest.
+		return b.sql(" LIMIT (SELECT ").arg(int64(limit)).sql("::bigint)")
 	}
 	return b.sql(" LIMIT ").number(int64(limit))
 }

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -86,6 +87,9 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 		return fmt.Errorf("%w: %w", kfka.ErrInvalidMessage, err)
 	case Duplicate:
 		return fmt.Errorf("%w: %w", kfka.ErrDuplicateID, err)
+	case Demoted:
+		s.engine.Reconnect(ctx)
+		fallthrough
 	case Passing:
 		return fmt.Errorf("%w: %w", kfka.ErrUnavailable, err)
 	case Interrupted:
@@ -136,23 +140,32 @@ func (s *Store) query(ctx context.Context, st statement, scan func(*sql.Rows) er
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	err := s.read(ctx, func(q Querier) error {
-		rows, err := q.QueryContext(ctx, st.text, st.args...)
+		rows, err := q.QueryContext(ctx, st.sql(), st.args...)
 		if err != nil {
 			return err
 		}
 		defer rows.Close()
 		if err := scan(rows); err != nil {
-			return errors.Join(err, rows.Err())
+			return cmp.Or(rows.Err(), err)
 		}
 		return rows.Err()
 	})
 	if err == nil {
 		return nil
 	}
+	return s.readError(ctx, err)
+}
+
+func (s *Store) readError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	if fault := s.engine.Classify(err); fault == Passing || fault == Interrupted {
+	switch fault := s.engine.Classify(err); {
+	case errors.Is(err, kfka.ErrUnavailable), errors.Is(err, kfka.ErrClosed):
+	case fault == Demoted && s.via == nil:
+		s.engine.Reconnect(ctx)
+		fallthrough
+	case fault == Passing, fault == Interrupted, fault == Demoted, ctx.Err() != nil:
 		return fmt.Errorf("%w: %w", kfka.ErrUnavailable, err)
 	}
 	return err

@@ -1,0 +1,48 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"flag"
+	"log/slog"
+	"testing"
+
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	"github.com/kfka-go/eventlog/internal/testproc"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+var (
+	seed         = flag.Uint64("seed", 1, "chooses the faults")
+	faultCount   = flag.Int("faults", 0, "the number of faults; 0 is one of each kind")
+	messageCount = flag.Int("messages", 5000, "the least number of acknowledged messages")
+	nodeKills    = flag.Int("kills", 0, "run the clusters, and kill this many nodes")
+	soakFor      = flag.Duration("soak", 0, "run the soak for this long")
+)
+
+func TestMain(m *testing.M) {
+	testproc.Serve()
+	testdb.Main(m)
+}
+
+var quiet = kfka.WithLogger(slog.New(slog.DiscardHandler))
+
+// connect waits for the database, as a service that is restarted until it starts would.
+func connect(ctx context.Context, l testdb.Log, opts ...kfka.Option) (*kfka.Manager, error) {
+	for failures := 0; ; failures++ {
+		store, err := dburl.Open(ctx, l.Address, dburl.WithLog(l.Name))
+		if err == nil {
+			m, err := kfka.New(ctx, store, append(opts, quiet)...)
+			if err == nil {
+				return m, nil
+			}
+			_ = store.Close()
+		}
+		if err := retry.Database.Wait(ctx, failures); err != nil {
+			return nil, err
+		}
+	}
+}

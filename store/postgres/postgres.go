@@ -1,0 +1,105 @@
+// Package postgres keeps a log in PostgreSQL 14 or later, directly or through
+// PgBouncer in transaction mode.
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+// Store is a kfka.MessageStore.
+type Store struct {
+	*sqlstore.Store
+	channel string
+	listen  *pgx.ConnConfig // nil on a borrowed pool
+}
+
+// Open connects, and creates or migrates the log's tables. The address is a URL,
+// postgres://user:password@host:5432/database, or keywords, with pgx's parameters.
+// Of several hosts, with commas between, the first writable one is used.
+func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
+	config, err := parseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	store, err := open(ctx, sqlstore.OwnPools(stdlib.GetConnector(*config)), opts)
+	if err != nil {
+		return nil, fmt.Errorf("postgres: open %s:%d/%s: %w", config.Host, config.Port, config.Database, err)
+	}
+	store.listen = config
+	return store, nil
+}
+
+// OpenDB returns a pool for your own transactions, from an address as [Open] takes it.
+func OpenDB(address string) (*sql.DB, error) {
+	config, err := parseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	return stdlib.OpenDB(*config), nil
+}
+
+// New is [Open] on a pool of pgx's database/sql driver that the caller owns, with
+// any settings. Its listeners go without notifications, and only poll.
+func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
+	if db == nil {
+		return nil, errors.New("postgres: the *sql.DB is nil")
+	}
+	if _, ok := db.Driver().(*stdlib.Driver); !ok && strings.Contains(fmt.Sprintf("%T", db.Driver()), "pq.") {
+		return nil, errors.New("postgres: the *sql.DB must be of pgx's driver, not of lib/pq")
+	}
+	store, err := open(ctx, sqlstore.BorrowedPools(db), opts)
+	if err != nil {
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
+	return store, nil
+}
+
+func open(ctx context.Context, pools *sqlstore.Pools, opts []Option) (*Store, error) {
+	e := &engine{Pools: pools}
+	cfg, err := sqlstore.NewConfig(opts)
+	if err == nil {
+		e.tables = cfg.Tables
+		err = e.inspect(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	store, err := sqlstore.Open(ctx, e, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{Store: store, channel: cfg.Head}, nil
+}
+
+func parseAddress(address string) (*pgx.ConnConfig, error) {
+	config, err := pgx.ParseConfig(strings.TrimSpace(address))
+	// pgx's error quotes the address, and an @ after the host is the rest of a password that was cut short.
+	if err != nil || strings.Contains(config.Database, "@") {
+		return nil, errors.New("postgres: the address is not of the form postgres://user:password@host:port/database?parameter=value; " +
+			"in a password, write / ? # % as %2F %3F %23 %25")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = sqlstore.ConnectTimeout
+	}
+	for _, fallback := range config.Fallbacks {
+		if config.ValidateConnect == nil && (fallback.Host != config.Host || fallback.Port != config.Port) {
+			config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+		}
+	}
+	if config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // names no statement, so any pooler will do
+	}
+	// A pooler can pass on other clients' notifications, which pgx would keep for ever.
+	config.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
+	return config, nil
+}
