@@ -1,6 +1,7 @@
 package kfka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -73,13 +74,17 @@ func (m *Manager) find(ctx context.Context, id string) (*Record, error) {
 	return limited(ctx, m, func(ctx context.Context) (found *Record, err error) {
 		err = m.store.Lookup(ctx, []string{id}, func(r Record) { found = &r })
 		if err == nil && found == nil {
-			err = unknownID(id)
+			err = m.unknownID(ctx, id)
 		}
 		return found, err
 	})
 }
 
-func unknownID(id string) error {
+// unknownID does not take a read-only server's word for it, since that may be behind.
+func (m *Manager) unknownID(ctx context.Context, id string) error {
+	if st, err := m.store.State(ctx); err != nil || st.Replica {
+		return cmp.Or(err, fmt.Errorf("%w: a read-only server does not have %q, or not yet", ErrUnavailable, id))
+	}
 	return fmt.Errorf("%w: %q has expired or was never published", ErrUnknownID, id)
 }
 

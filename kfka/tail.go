@@ -201,7 +201,7 @@ func (t *tail) run(ctx context.Context) {
 		if !t.active.Load() && t.staged == nil {
 			continue
 		}
-		news, err := t.poll(ctx, &limit, trouble.failures > 0)
+		news, err := t.poll(ctx, &limit)
 		if news {
 			t.lastNews.Store(new(time.Now()))
 		}
@@ -229,7 +229,7 @@ func (t *tail) accept(o offer) bool {
 }
 
 // poll reads what has been appended since the head, and reports whether there was any.
-func (t *tail) poll(ctx context.Context, limit *int, afterOutage bool) (news bool, err error) {
+func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 	t.mu.Lock()
 	logID, head, active := t.logID, t.head.Load(), t.active.Load()
 	t.mu.Unlock()
@@ -243,10 +243,7 @@ func (t *tail) poll(ctx context.Context, limit *int, afterOutage bool) (news boo
 	if !active {
 		return false, nil
 	}
-	if err = sameLog(st, logID, head); err == nil && afterOutage {
-		err = t.checkHead(ctx, head)
-	}
-	if err != nil {
+	if err := sameLog(st, logID, head); err != nil {
 		return false, err
 	}
 	for range len(t.offers) {
@@ -255,7 +252,7 @@ func (t *tail) poll(ctx context.Context, limit *int, afterOutage bool) (news boo
 	if head = t.head.Load(); head >= st.Head {
 		return false, nil
 	}
-	page, err := t.store.Read(ctx, Query{After: head, Through: st.Head, MaxRecords: *limit, MaxBytes: pageBytes})
+	page, err := t.readOn(ctx, Query{After: head, Through: st.Head, MaxRecords: *limit, MaxBytes: pageBytes})
 	if err != nil {
 		return false, err
 	}
@@ -266,7 +263,7 @@ func (t *tail) poll(ctx context.Context, limit *int, afterOutage bool) (news boo
 		whole++
 	}
 	if whole == 0 {
-		t.passHole(page)
+		t.passHole(page, highestFloor(st.Horizon, predicate.All()))
 		return true, nil
 	}
 	t.advance(page.Records[:whole])
@@ -276,27 +273,33 @@ func (t *tail) poll(ctx context.Context, limit *int, afterOutage bool) (news boo
 	return true, nil
 }
 
-// checkHead notices a log that was restored, and has grown past the head again, while it could not be seen.
-func (t *tail) checkHead(ctx context.Context, head int64) error {
+// readOn also reads the last message that it knows, to notice a log that has been
+// restored and has grown past that again.
+func (t *tail) readOn(ctx context.Context, q Query) (Page, error) {
+	head := q.After
 	known, _, ok := t.recent.matches(predicate.All(), span{head - 1, head})
-	if !ok {
-		return nil
+	if ok {
+		q.After, q.MaxRecords, q.MaxBytes = head-1, q.MaxRecords+1, q.MaxBytes+known[0].Size()
 	}
-	page, err := t.store.Read(ctx, Query{After: head - 1, Through: head, MaxRecords: 1, MaxBytes: 1, NoPayload: true})
-	if err == nil && len(page.Records) > 0 && page.Records[0].ID != known[0].ID {
-		return fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, head)
+	page, err := t.store.Read(ctx, q)
+	if err != nil || len(page.Records) == 0 || page.Records[0].Seq != head {
+		return page, err
 	}
-	return err
+	if page.Records[0].ID != known[0].ID {
+		return page, fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, head)
+	}
+	page.Records = page.Records[1:]
+	return page, nil
 }
 
 // passHole goes on after rows that were missing directly behind the head. Each
 // subscription then finds out for itself whether they concern it.
-func (t *tail) passHole(page Page) {
+func (t *tail) passHole(page Page, floor int64) {
 	through := page.Rest.After
 	if len(page.Records) > 0 {
 		through = page.Records[0].Seq - 1
 	}
-	t.skip(through)
+	t.skip(max(through, floor)) // all holes at once: one poll for each could never catch up
 	t.poke.Raise()
 }
 

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/kfka-go/eventlog/kfka"
@@ -39,7 +40,7 @@ func Dialect(address string) (migrations.Dialect, error) {
 	switch {
 	case isURL && (scheme == "mysql" || scheme == "mariadb"), strings.Contains(address, "@tcp("), strings.Contains(address, "@unix("):
 		return migrations.MySQL, nil
-	case isURL && (scheme == "postgres" || scheme == "postgresql"):
+	case isURL && (scheme == "postgres" || scheme == "postgresql"), !isURL && keywords.MatchString(address):
 		return migrations.Postgres, nil
 	case isURL && scheme != "sqlite" && scheme != "file", looksLikeCredentials(scheme):
 		// The address may hold a password, so it is not repeated.
@@ -47,6 +48,8 @@ func Dialect(address string) (migrations.Dialect, error) {
 	}
 	return migrations.SQLite, nil
 }
+
+var keywords = regexp.MustCompile(`(^|\s)(host|dbname|user|password)\s*=`)
 
 // Forms lists the addresses that Open takes.
 const Forms = "mysql://user:password@host:port/database, postgres://…, sqlite:PATH or a file's path"

@@ -99,3 +99,16 @@ func TestRecreatedLogEndsItsListeners(t *testing.T) {
 		WantError(t, in.Err(), kfka.ErrBeyondHead)
 	})
 }
+
+func TestRestoredLogThatHasGrownAgainEndsItsListeners(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		m := l.Manager(t)
+		in := m.Listen(predicate.All())
+		m.PutOn("t")
+		WantSeqs(t, in.Messages(), 1)
+		testdb.Exec(t, l.DB(t), "UPDATE "+l.Table("messages")+" SET id = 'published after the restore'")
+		l.Manager(t).PutOn("t")
+		<-in.Done()
+		WantError(t, in.Err(), kfka.ErrBeyondHead)
+	})
+}

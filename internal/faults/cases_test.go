@@ -174,8 +174,19 @@ func restartAndRestore(t *testing.T, s *testserver.Server, l testdb.Log) {
 	s.Kill()
 	defer s.Restart()
 	backup.Port = s.Port
-	backup.Restart()
 	defer backup.Kill()
+
+	// As long as it takes no writes, a server that is behind may only be lagging.
+	backup.Flags = map[migrations.Dialect][]string{migrations.MySQL: {"--read-only"}, migrations.Postgres: {"--default_transaction_read_only=on"}}[l.Dialect]
+	backup.Restart()
+	for _, p := range []predicate.Predicate{predicate.All().After(3), predicate.All().LastSeenID("later")} {
+		_, err := Collect(l.Manager(t).Read(m.Ctx, p))
+		WantError(t, err, kfka.ErrUnavailable)
+	}
+	Check(t, in.Err())
+	backup.Kill()
+	backup.Flags = nil
+	backup.Restart()
 	<-in.Done()
 	WantError(t, in.Err(), kfka.ErrBeyondHead)
 }

@@ -215,6 +215,9 @@ func TestCheckerCatchesOneBadMessage(t *testing.T) {
 	}
 	sound := run(&faulty{})
 	Check(t, sound.check())
+	holed := *sound
+	holed.head++
+	Equal(t, "a hole is caught", strings.HasPrefix(fmt.Sprint(holed.check()), "holes"), true)
 	sound.calls["1"].called, sound.calls["1"].acknowledged = clock(), clock()+1
 	for _, c := range []struct {
 		h    *history

@@ -133,6 +133,8 @@ func (c *crew) finish() int {
 	db := c.direct.DB(t)
 	Equal(t, "rows in the projection", testdb.Number(t, db, "SELECT COUNT(*) FROM "+projection), int64(len(h.log)))
 	Equal(t, "different rows in the projection", testdb.Number(t, db, "SELECT COUNT(DISTINCT seq) FROM "+projection), int64(len(h.log)))
+	Equal(t, "rows in the projection that are no kept message", testdb.Number(t, db,
+		"SELECT COUNT(*) FROM "+projection+" s LEFT JOIN "+c.direct.Table("messages")+" m ON m.seq = s.seq AND m.topic = 'kept' WHERE m.seq IS NULL"), 0)
 	_, messages := h.acknowledged()
 	return messages
 }

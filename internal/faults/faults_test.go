@@ -105,6 +105,15 @@ func (c *crew) endure(faults ...fault) {
 			meanwhile()
 			Check(t, m.process.Signal(syscall.SIGCONT))
 		}},
+		fault{"freeze the consumers past their lease", 0, func(func()) {
+			for _, m := range c.members {
+				if m.kind == "projector" {
+					Check(t, m.process.Signal(syscall.SIGSTOP))
+					time.Sleep(2500 * time.Millisecond)
+					Check(t, m.process.Signal(syscall.SIGCONT))
+				}
+			}
+		}},
 	)
 	var urn []fault
 	for _, f := range faults {

@@ -142,7 +142,7 @@ func (l Log) DB(t testing.TB) *sql.DB {
 	t.Helper()
 	db, err := l.Connect()
 	testlog.Check(t, err)
-	t.Cleanup(func() { testlog.Check(t, db.Close()) })
+	t.Cleanup(func() { _ = db.Close() }) // the test may have killed the server
 	return db
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"io"
 	"sync/atomic"
 	"time"
 )
@@ -63,6 +64,9 @@ func (s *servers) try(ctx context.Context, host driver.Connector) (conn driver.C
 	if err != nil {
 		return nil, false, errors.Join(err, conn.Close())
 	}
-	writable = rows.Next(make([]driver.Value, 2)) != nil
-	return conn, writable, rows.Close()
+	next := rows.Next(make([]driver.Value, 2))
+	if err := rows.Close(); err != nil || next != nil && !errors.Is(next, io.EOF) {
+		return nil, false, errors.Join(next, err, conn.Close())
+	}
+	return conn, next != nil, nil
 }

@@ -6,7 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -156,7 +156,7 @@ func (*engine) Classify(err error) sqlstore.Fault {
 	server, answered := errors.AsType[*pgconn.PgError](err)
 	_, unreached := errors.AsType[*pgconn.ConnectError](err)
 	switch {
-	case answered && unreached && (strings.HasPrefix(server.Code, "28") || server.Code == "3D000"): // the password; the database
+	case answered && unreached && slices.Contains([]string{"22", "28", "3D", "42"}, server.Code[:2]): // a parameter, the password or the database
 		return sqlstore.Refused
 	case unreached, pgconn.SafeToRetry(err), errors.Is(err, driver.ErrBadConn):
 		return sqlstore.Passing

@@ -84,9 +84,9 @@ func open(ctx context.Context, pools *sqlstore.Pools, opts []Option) (*Store, er
 func parseAddress(address string) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(strings.TrimSpace(address))
 	// pgx's error quotes the address, and an @ after the host is the rest of a password that was cut short.
-	if err != nil || strings.Contains(config.Database, "@") {
+	if err != nil || strings.Contains(config.Database+config.Host, "@") || strings.Contains(config.Database, "password=") {
 		return nil, errors.New("postgres: the address is not of the form postgres://user:password@host:port/database?parameter=value; " +
-			"in a password, write / ? # % as %2F %3F %23 %25")
+			"in a password, write @ / ? # % as %40 %2F %3F %23 %25")
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = sqlstore.ConnectTimeout
