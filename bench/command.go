@@ -54,10 +54,7 @@ func commandWorkloads(e *env, db database) []workload {
 				value, err := timed(ctx, p.Name, bytes.NewReader(input), io.Discard, "publish")
 				return value, errors.Join(err, holds(ctx, k, million))
 			}),
-			onKfka(goAPI, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-				value, err := rate(million, func() (int64, error) { return million, fill(ctx, k, small, million) })
-				return value, errors.Join(err, holds(ctx, k, million))
-			}),
+			fillingAMillion(goAPI, db),
 		}},
 		{name: "command/read-1M", unit: "msg/s", targets: []target{{0.7, goAPI}}, contenders: []contender{
 			{ours, func(ctx context.Context) (float64, error) {
@@ -81,4 +78,11 @@ func commandWorkloads(e *env, db database) []workload {
 			}},
 		}},
 	}
+}
+
+func fillingAMillion(name string, db database) contender {
+	return onKfka(name, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
+		value, err := rate(million, func() (int64, error) { return million, fill(ctx, k, small, million) })
+		return value, errors.Join(err, holds(ctx, k, million))
+	})
 }

@@ -113,7 +113,7 @@ func (db database) drop(name string) error {
 		return err
 	}
 	defer pool.Close()
-	tables := "orders_X, plain_X, watermill_X, watermill_offsets_X, kfka_X_messages, kfka_X_head, " +
+	tables := "orders_X, copy_X, plain_X, watermill_X, watermill_offsets_X, kfka_X_messages, kfka_X_head, " +
 		"kfka_X_staged, kfka_X_rejected, kfka_X_consumers, kfka_X_positions, kfka_X_leases"
 	_, err = pool.ExecContext(context.Background(), "DROP TABLE IF EXISTS "+strings.ReplaceAll(tables, "X", name))
 	return err

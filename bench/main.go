@@ -102,5 +102,5 @@ func workloads(e *env, db database) []workload {
 		return inProcessWorkloads()
 	}
 	return slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), listenerWorkloads(e, db), consumerWorkloads(e, db),
-		httpWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db))
+		httpWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
 }

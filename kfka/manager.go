@@ -124,6 +124,9 @@ func (m *Manager) Close(ctx context.Context) error {
 // Store returns the store that the Manager was made with.
 func (m *Manager) Store() MessageStore { return m.store }
 
+// MaxPayload returns the largest payload that the Manager publishes.
+func (m *Manager) MaxPayload() int { return m.maxPayload }
+
 // Logger returns where the Manager, and what is built on it, reports failures.
 func (m *Manager) Logger() *slog.Logger { return m.logger }
 

@@ -1,6 +1,7 @@
 package kfka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -85,27 +86,36 @@ func messages(action string, produce func(yield func(Message) bool) error) iter.
 
 // Get returns the message with this ID, or [ErrUnknownID].
 func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
-	msg, err := until(ctx, m.serving, func(ctx context.Context) (Message, error) {
-		if err := names.Require("ID", id); err != nil {
-			return Message{}, fmt.Errorf("%w: %w", ErrUnknownID, err)
-		}
-		r, err := m.find(ctx, id)
-		if err != nil {
-			return Message{}, err
-		}
+	found, err := m.GetAll(ctx, []string{id})
+	if err == nil && len(found) == 0 {
+		err = fmt.Errorf("kfka: get: %w", m.unknownID(ctx, id))
+	}
+	return found[id], err
+}
+
+// GetAll returns, by ID, those of the messages that the log holds.
+func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message, error) {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return names.Require("ID", id) != nil })
+	found, err := until(ctx, m.serving, func(ctx context.Context) (map[string]Message, error) {
 		st, err := m.state(ctx)
 		if err != nil {
-			return Message{}, err
+			return nil, err
 		}
-		if st.Horizon.Hides(r.Topic, r.Seq) {
-			return Message{}, unknownID(id)
-		}
-		return m.decode(r, false)
+		return limited(ctx, m, func(ctx context.Context) (map[string]Message, error) {
+			found := map[string]Message{}
+			var unreadable error
+			err := m.store.Lookup(ctx, ids, func(r Record) {
+				if !st.Horizon.Hides(r.Topic, r.Seq) && unreadable == nil {
+					found[r.ID], unreadable = m.decode(&r, false)
+				}
+			})
+			return found, cmp.Or(err, unreadable)
+		})
 	})
 	if err != nil {
-		return Message{}, fmt.Errorf("kfka: get: %w", err)
+		return nil, fmt.Errorf("kfka: get: %w", err)
 	}
-	return msg, nil
+	return found, nil
 }
 
 // IDAt returns the ID of the message with this Seq, or "" if it has been deleted.

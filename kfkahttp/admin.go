@@ -48,3 +48,22 @@ func reply[T any](w http.ResponseWriter, body T) error {
 	_, _ = w.Write(append(text, '\n')) // the client has gone
 	return nil
 }
+
+// Admin puts a route of your own behind the same rules as the administrators'
+// routes. serve returns a status and a value to send as JSON, or else an error,
+// whose text is sent as a problem with that status.
+func Admin[T any](h *Handler, serve func(*http.Request) (status int, body T, err error)) http.Handler {
+	return h.guarded(func(w http.ResponseWriter, r *http.Request) error {
+		if err := h.administrator(r); err != nil {
+			return err
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, h.maxBody)
+		status, body, err := serve(r)
+		if err != nil {
+			return refuse(status, "%v", err)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		return reply(w, body)
+	})
+}

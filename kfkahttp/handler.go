@@ -103,18 +103,23 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 	return h, nil
 }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if err := h.route(w, r); err != nil {
-		h.fail(w, r, err)
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.guarded(h.route)(w, r) }
+
+func (h *Handler) guarded(serve endpoint) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		err := h.admit(w, r)
+		if err == nil {
+			err = serve(w, r)
+		}
+		if err != nil {
+			h.fail(w, r, err)
+		}
 	}
 }
 
 func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
-	if err := h.admit(w, r); err != nil {
-		return err
-	}
 	methods := h.routes[r.URL.Path[max(strings.LastIndex(r.URL.Path, "/v1/"), 0):]]
 	if methods == nil {
 		return refuse(http.StatusNotFound, "there is no such route")

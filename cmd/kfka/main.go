@@ -20,17 +20,19 @@ import (
 )
 
 type commands struct {
-	Publish   publishCmd   `cmd:"" help:"Publish the arguments, or JSON Lines from standard input."`
-	Read      readCmd      `cmd:"" help:"Print history."`
-	Tail      tailCmd      `cmd:"" help:"Print new messages as they come."`
-	Stats     statsCmd     `cmd:"" help:"Print the log's figures."`
-	Evict     evictCmd     `cmd:"" help:"Delete what a retention policy does not keep."`
-	Clear     clearCmd     `cmd:"" help:"Delete every message."`
-	Consumers consumersCmd `cmd:"" help:"List and administer durable consumers."`
-	Migrate   migrateCmd   `cmd:"" help:"Create or migrate the tables."`
-	Doctor    doctorCmd    `cmd:"" help:"Check the database's settings and the schema."`
-	Serve     serveCmd     `cmd:"" help:"Serve the HTTP API and the console."`
-	Token     tokenCmd     `cmd:"" help:"Print a token for kfka serve."`
+	Publish    publishCmd    `cmd:"" help:"Publish the arguments, or JSON Lines from standard input."`
+	Read       readCmd       `cmd:"" help:"Print history."`
+	Tail       tailCmd       `cmd:"" help:"Print new messages as they come."`
+	Stats      statsCmd      `cmd:"" help:"Print the log's figures."`
+	Evict      evictCmd      `cmd:"" help:"Delete what a retention policy does not keep."`
+	Clear      clearCmd      `cmd:"" help:"Delete every message."`
+	Consumers  consumersCmd  `cmd:"" help:"List and administer durable consumers."`
+	Migrate    migrateCmd    `cmd:"" help:"Create or migrate the tables."`
+	Doctor     doctorCmd     `cmd:"" help:"Check the database's settings and the schema."`
+	Transfer   transferCmd   `cmd:"" help:"Copy rows between tables, logs, files and HTTP."`
+	ImportJava importJavaCmd `cmd:"" name:"import-java" help:"Import the table of the Java library ethlo/kfka."`
+	Serve      serveCmd      `cmd:"" help:"Serve the HTTP API and the console."`
+	Token      tokenCmd      `cmd:"" help:"Print a token for kfka serve."`
 }
 
 // app is what every command gets.

@@ -24,6 +24,7 @@ type serveCmd struct {
 	MaxStreams   int            `default:"20000" help:"The most open streams."`
 	Index        []string       `sep:"none" placeholder:"PROPERTY" help:"Index this property. Can be repeated."`
 	NoMigrations bool           `help:"Create and alter no table."`
+	Connection   []pair         `env:"KFKA_CONNECTION" sep:"none" placeholder:"NAME=URL" help:"A database or an HTTP endpoint that transfers may use. Can be repeated."`
 	Retention    retentionFlags `embed:""`
 }
 
@@ -60,6 +61,9 @@ func (c *serveCmd) Run(a *app) error {
 		}
 		mux := http.NewServeMux()
 		mux.Handle("/v1/", api)
+		jobs := newJobs(a, c.Connection)
+		defer jobs.stop()
+		jobs.mount(mux, api)
 		mux.Handle("/", kfkahttp.Console())
 		mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 		mux.Handle("GET /readyz", readiness(m))

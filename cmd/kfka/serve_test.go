@@ -43,7 +43,7 @@ func (s shell) serve(flags string) site {
 	return site{s.t, strings.TrimSpace(strings.TrimPrefix(line, "serving on ")), &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
 }
 
-func (s site) want(method, path, body string, change func(*http.Request), status int, text string) {
+func (s site) want(method, path, body string, change func(*http.Request), status int, text string) string {
 	s.t.Helper()
 	req, err := http.NewRequestWithContext(context.Background(), method, s.url+path, strings.NewReader(body))
 	Check(s.t, err)
@@ -57,6 +57,7 @@ func (s site) want(method, path, body string, change func(*http.Request), status
 	if Check(s.t, err); response.StatusCode != status || !strings.Contains(response.Proto+string(got), text) {
 		s.t.Fatalf("%s %s: got %d %s, want %d with %q", method, path, response.StatusCode, got, status, text)
 	}
+	return string(got)
 }
 
 func bearer(token string) func(*http.Request) {

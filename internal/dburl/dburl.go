@@ -103,3 +103,15 @@ func OpenDB(address string) (*sql.DB, migrations.Dialect, error) {
 	}[dialect](address)
 	return db, dialect, err
 }
+
+var secrets = regexp.MustCompile(`(user|password)\s*=\s*('[^']*'|\S*)`)
+
+// Place returns where an address leads, without credentials or parameters.
+func Place(address string) string {
+	if dialect, _ := Dialect(address); dialect == migrations.SQLite {
+		path, _ := sqlite.Path(address) // opening reports a bad one
+		return path
+	}
+	before, _, _ := strings.Cut(address[strings.LastIndex(address, "@")+1:], "?")
+	return secrets.ReplaceAllString(before, "")
+}

@@ -15,9 +15,9 @@ import (
 // written out by hand because encoding/json would be the bottleneck of a replay.
 func Append(b []byte, msg kfka.Message) []byte {
 	b = strconv.AppendInt(append(b, `{"seq":`...), msg.Seq, 10)
-	b = appendString(append(b, `,"id":`...), msg.ID)
-	b = appendString(append(b, `,"topic":`...), msg.Topic)
-	b = appendString(append(b, `,"type":`...), msg.Type)
+	b = AppendString(append(b, `,"id":`...), msg.ID)
+	b = AppendString(append(b, `,"topic":`...), msg.Topic)
+	b = AppendString(append(b, `,"type":`...), msg.Type)
 	b = msg.Time.AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
 	b = append(b, `","properties":{`...)
 	names := make([]string, 0, 8)
@@ -29,10 +29,10 @@ func Append(b []byte, msg kfka.Message) []byte {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = appendString(append(appendString(b, name), ':'), msg.Properties[name])
+		b = AppendString(append(AppendString(b, name), ':'), msg.Properties[name])
 	}
 	if utf8.Valid(msg.Payload) {
-		return append(appendString(append(b, `},"payload":`...), msg.Payload), '}')
+		return append(AppendString(append(b, `},"payload":`...), msg.Payload), '}')
 	}
 	return append(base64.StdEncoding.AppendEncode(append(b, `},"payload_base64":"`...), msg.Payload), `"}`...)
 }
@@ -45,9 +45,9 @@ var special = func() (table [256]bool) {
 	return table
 }()
 
-// appendString quotes valid UTF-8. It escapes every control character, so that
+// AppendString quotes valid UTF-8. It escapes every control character, so that
 // the result is also harmless on a terminal.
-func appendString[T string | []byte](b []byte, s T) []byte {
+func AppendString[T string | []byte](b []byte, s T) []byte {
 	const hex = "0123456789abcdef"
 	b = append(b, '"')
 	plain := 0

@@ -70,6 +70,12 @@ func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, 
 	return sqlstore.Open(ctx, e, cfg)
 }
 
+// Path returns the file that an address names.
+func Path(address string) (string, error) {
+	path, _, err := parseAddress(address)
+	return path, err
+}
+
 // OpenDB returns a pool for your own transactions on the same file, with durable
 // commits and with transactions that wait for the write lock.
 func OpenDB(address string) (*sql.DB, error) {

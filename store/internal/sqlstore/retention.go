@@ -58,13 +58,17 @@ func (s *Store) SaveHorizon(ctx context.Context, st evict.State) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	b := s.build("UPDATE ", s.cfg.Head, " SET horizon_version = ").number(h.Version).
-		sql(", floor_seq = ").number(h.Floor).sql(", topic_floors = ").value(string(floors)).
-		sql(", expired_count = ").number(h.Count).sql(", expired_size = ").number(h.Bytes).
-		raise("seq", st.Head).raise("appended_us", st.Appended.UnixMicro()).raise("total_size", st.Total).
-		sql(" WHERE id = 1 AND horizon_version = ").number(h.Version - 1).sql(" AND log_id = ").value(st.LogID)
+	b := s.settingHead(st, floors).sql(" WHERE id = 1 AND horizon_version = ").number(h.Version - 1).sql(" AND log_id = ").value(st.LogID)
 	n, err := s.execRepeatable(ctx, b.done())
 	return n == 1, err
+}
+
+func (s *Store) settingHead(st evict.State, floors []byte) *builder {
+	h := st.Horizon
+	return s.build("UPDATE ", s.cfg.Head, " SET horizon_version = ").number(h.Version).
+		sql(", floor_seq = ").number(h.Floor).sql(", topic_floors = ").value(string(floors)).
+		sql(", expired_count = ").number(h.Count).sql(", expired_size = ").number(h.Bytes).
+		raise("seq", st.Head).raise("appended_us", st.Appended.UnixMicro()).raise("total_size", st.Total)
 }
 
 // raise never lowers a column: on PostgreSQL appends advance the tip too.

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/transfer"
+)
+
+type transferCmd struct {
+	Task       string  `arg:"" optional:"" help:"A JSON or YAML file that describes the task, in place of the flags for the source and the sink."`
+	From       from    `embed:"" group:"Source: a table, a query, a file, or else a log"`
+	To         to      `embed:"" group:"Sink: a table, a file, an HTTP endpoint, or else a log"`
+	Checkpoint string  `placeholder:"FILE" help:"Keep the position here, so that the same command resumes."`
+	Rate       float64 `placeholder:"N" help:"At most N rows a second."`
+	DryRun     bool    `help:"Read and check everything, and change nothing."`
+}
+
+type from struct {
+	From      string      `placeholder:"URL" help:"The source's database; --db by default."`
+	FromTable string      `placeholder:"NAME" help:"A table."`
+	FromQuery string      `placeholder:"SQL" help:"A query."`
+	FromFile  string      `placeholder:"FILE" help:"A .csv or .jsonl file."`
+	FromLog   string      `placeholder:"NAME" help:"A named log."`
+	Key       []string    `placeholder:"COLUMN" help:"The columns that tell a table's rows apart; its primary key by default."`
+	Split     string      `placeholder:"COLUMN" help:"Order the rows, and share them among the readers, by this column."`
+	Readers   int         `placeholder:"N" help:"Read a table on N connections."`
+	Filter    filterFlags `embed:""`
+	Follow    bool        `help:"Go on with a log's new messages."`
+	Field     []string    `placeholder:"NAME" help:"Add a column for this field of a log's JSON payloads."`
+	Columns   []string    `placeholder:"COLUMN" help:"Only these of a log's columns."`
+}
+
+type to struct {
+	To             string   `placeholder:"URL" help:"The sink's database; --db by default."`
+	ToTable        string   `placeholder:"NAME" help:"A table."`
+	ToFile         string   `placeholder:"FILE" help:"A JSON Lines file."`
+	ToHTTP         string   `name:"to-http" placeholder:"URL" help:"An endpoint that takes JSON arrays."`
+	ToLog          string   `placeholder:"NAME" help:"A named log."`
+	Create         bool     `help:"Create the table if it is missing."`
+	Upsert         bool     `help:"Replace rows that have the same key."`
+	Mode           string   `placeholder:"MODE" help:"prepared or values; the database's fastest by default."`
+	ToTopic        string   `placeholder:"TOPIC" help:"The topic of every message."`
+	ToType         string   `placeholder:"TYPE" help:"The type of every message."`
+	TopicColumn    string   `placeholder:"COLUMN" help:"The column with the topic."`
+	TypeColumn     string   `placeholder:"COLUMN" help:"The column with the type."`
+	IDColumn       string   `name:"id-column" placeholder:"COLUMN" help:"The column with the ID; by default it is derived from the row."`
+	TimeColumn     string   `placeholder:"COLUMN" help:"The column with the time."`
+	PayloadColumn  string   `placeholder:"COLUMN" help:"The column with the payload; by default that is the row as JSON."`
+	PropertyColumn []string `placeholder:"COLUMN" help:"Columns that become properties."`
+}
+
+func (c *transferCmd) spec(a *app) (transfer.Spec, error) {
+	if c.Task != "" {
+		return c.specFromFile()
+	}
+	f, t := c.From, c.To
+	source := transfer.SourceSpec{
+		DB: f.From, Table: f.FromTable, Query: f.FromQuery, File: f.FromFile, Log: f.FromLog,
+		Key: f.Key, Split: f.Split, Readers: f.Readers, Follow: f.Follow, Fields: f.Field, Columns: f.Columns,
+	}
+	if filter := f.Filter.predicate(); !filter.MatchesAll() {
+		source.Filter = &filter
+	}
+	sink := transfer.SinkSpec{
+		DB: t.To, Table: t.ToTable, File: t.ToFile, HTTP: t.ToHTTP, Log: t.ToLog, Create: t.Create, Upsert: t.Upsert, Mode: transfer.Mode(t.Mode),
+		Mapping: transfer.Mapping{
+			Topic: t.ToTopic, Type: t.ToType, TopicColumn: t.TopicColumn, TypeColumn: t.TypeColumn, IDColumn: t.IDColumn,
+			TimeColumn: t.TimeColumn, PayloadColumn: t.PayloadColumn, PropertyColumns: t.PropertyColumn,
+		},
+	}
+	if source.File == "" && source.DB == "" {
+		if source.DB = a.DB; source.Table+source.Query == "" {
+			source.Log = cmp.Or(source.Log, a.Log)
+		}
+	}
+	if sink.File+sink.HTTP == "" && sink.DB == "" {
+		if sink.DB = a.DB; sink.Table == "" {
+			sink.Log = cmp.Or(sink.Log, a.Log)
+		}
+	}
+	return transfer.Spec{From: source, To: []transfer.SinkSpec{sink}}, nil
+}
+
+func (c *transferCmd) specFromFile() (transfer.Spec, error) {
+	if !reflect.ValueOf(c.From).IsZero() || !reflect.ValueOf(c.To).IsZero() {
+		return transfer.Spec{}, errors.New("give either a file, or flags for the source and the sink")
+	}
+	file, err := os.Open(c.Task)
+	if err != nil {
+		return transfer.Spec{}, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(wire.Text(file), maxSpecBytes+1))
+	if err != nil || len(text) > maxSpecBytes {
+		return transfer.Spec{}, cmp.Or(err, fmt.Errorf("the task is over the limit of %d bytes", maxSpecBytes))
+	}
+	return transfer.ParseSpec(text)
+}
+
+func (c *transferCmd) Run(a *app) error {
+	spec, err := c.spec(a)
+	if err = cmp.Or(err, spec.Validate()); err != nil {
+		return usage{err}
+	}
+	spec.Checkpoint, spec.Rate, spec.DryRun = cmp.Or(c.Checkpoint, spec.Checkpoint), cmp.Or(c.Rate, spec.Rate), c.DryRun || spec.DryRun
+	progress, done := a.progressBar()
+	result, err := spec.Run(a.ctx, progress)
+	if done(); spec.From.Follow && a.ctx.Err() != nil { // an interrupt is how following ends
+		err = nil
+	}
+	return errors.Join(err, a.printReport(result, spec.DryRun))
+}
+
+// progressBar draws only on a terminal.
+func (a *app) progressBar() (progress func(transfer.Report), done func()) {
+	if file, ok := a.info.(*os.File); !ok || !isTerminal(file) {
+		return nil, func() {}
+	}
+	var bar *progressbar.ProgressBar
+	return func(r transfer.Report) {
+			if bar == nil {
+				bar = progressbar.NewOptions64(cmp.Or(r.Total, -1), progressbar.OptionSetWriter(a.info), progressbar.OptionShowCount(),
+					progressbar.OptionShowIts(), progressbar.OptionSetItsString("rows"), progressbar.OptionThrottle(100*time.Millisecond))
+			}
+			if r.Total > 0 && r.Read >= bar.GetMax64() { // the total is only an estimate
+				bar.ChangeMax64(r.Read + 1)
+			}
+			_ = bar.Set64(r.Read) // a bar that cannot be drawn is no reason to stop
+		}, func() {
+			if bar != nil {
+				_, _ = bar.Exit(), bar.Clear()
+			}
+		}
+}
+
+func (a *app) printReport(r transfer.Report, dryRun bool) error {
+	if len(r.Sinks) == 0 {
+		return nil
+	}
+	text := fmt.Sprintf("read\t%d", r.Read)
+	for _, sink := range r.Sinks {
+		text += fmt.Sprintf("\n%s\t%d", harmless(sink.Name), sink.Written)
+		if sink.Error != "" {
+			text += ", and then it failed"
+		} else if dryRun {
+			text += " checked; nothing was written"
+		}
+	}
+	return report(a, r, "%s", text)
+}
+
+type importJavaCmd struct {
+	From       string   `required:"" placeholder:"URL" help:"The database with the old table, which is only read."`
+	Table      string   `default:"kfka" help:"The old table."`
+	Follow     bool     `xor:"mode" help:"Keep up with Java writers until interrupted."`
+	Verify     bool     `xor:"mode" help:"Only compare both sides."`
+	Index      []string `placeholder:"PROPERTY" help:"Index these properties."`
+	MaxPayload byteSize `default:"4MiB" help:"The largest payload, once unpacked."`
+}
+
+func (c *importJavaCmd) Run(a *app) error {
+	how := access{store: []dburl.Option{dburl.WithIndexedProperties(c.Index...)}}
+	if c.Verify {
+		how = reading
+	}
+	return a.withManager(how, func(m *kfka.Manager) error {
+		progress, done := a.progressBar()
+		java := transfer.JavaImport{DB: c.From, Table: c.Table, Manager: m, Progress: progress}
+		switch {
+		case c.Follow:
+			err := java.Follow(a.ctx)
+			if done(); a.ctx.Err() != nil {
+				return nil //nolint:nilerr // an interrupt is how following ends
+			}
+			return err
+		case c.Verify:
+			d, err := java.Verify(a.ctx)
+			if done(); err == nil {
+				err = report(a, d, "rows\t%d\nmissing\t%d\ndifferent\t%d\nonly in the log\t%d", d.Rows, d.Missing, d.Different, d.OnlyInLog)
+			}
+			if err == nil && len(d.Examples) > 0 {
+				err = fmt.Errorf("the log does not match the table, at the IDs %q", d.Examples)
+			}
+			return err
+		}
+		result, err := java.Run(a.ctx)
+		done()
+		return errors.Join(err, a.printReport(result, false))
+	}, kfka.WithMaxPayload(int(c.MaxPayload)))
+}

@@ -1,0 +1,158 @@
+package transfer_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/memory"
+	"github.com/kfka-go/eventlog/transfer"
+)
+
+func TestWholeLogMovesExactly(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		from := testdb.SQLite(t).Manager(t, kfka.WithCompression(kfka.Zstd()), kfka.WithRetention(evict.Policy{MaxCount: 2500}))
+		from.Fill(3000, kfka.Message{Topic: "t", Properties: map[string]string{"k": "v"}, Payload: make([]byte, 200)})
+		from.Sweep()
+		_, err := consumer.Open(from.Ctx, from.Manager, "c", predicate.All().After(2990))
+		Check(t, err)
+		to := l.Manager(t)
+		for range 2 { // the second run brings the rest
+			from.PutOn("t")
+			Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.LogSink{Manager: to.Manager}))
+		}
+		Equal(t, "stats", to.Figures(), from.Figures())
+		Equal(t, "the same messages", fmt.Sprint(to.History(predicate.All())) == fmt.Sprint(from.History(predicate.All())), true)
+		a, err := from.Subscribe(from.Ctx, predicate.All())
+		Check(t, err)
+		b, err := to.Subscribe(to.Ctx, predicate.All())
+		Check(t, err)
+		Equal(t, "the identity in cursors", b.LogID(), a.LogID())
+		infos, err := consumer.List(to.Ctx, to.Manager)
+		Check(t, err)
+		Equal(t, "the consumer's position", infos[0].Position, 2990)
+		WantSeqs(t, to.PutOn("t"), 3003)
+	})
+}
+
+func TestFollowedLogFeedsATable(t *testing.T) {
+	m, tb := New(t, memory.New()), newTable(t, testdb.SQLite(t), "report")
+	order := kfka.Message{Topic: "orders", Payload: []byte(`{"total": 12.50}`)}
+	m.Put(order, kfka.Message{Topic: "other"})
+	ctx, stop := context.WithCancel(m.Ctx)
+	_, err := transfer.Task{
+		Source: &transfer.LogSource{Manager: m.Manager, Filter: predicate.Topic("orders"), Follow: true, Fields: []string{"total"}, Columns: []string{"seq", "total"}},
+		Sinks:  []transfer.Sink{tb.sink()},
+		Progress: func(r transfer.Report) {
+			if r.Read == 1 {
+				m.Put(order)
+			} else {
+				stop()
+			}
+		},
+	}.Run(ctx)
+	WantError(t, err, context.Canceled)
+	Equal(t, "rows", readAll(t, tb.source()).text(), "\"1\" \"12.50\" \n\"3\" \"12.50\" \n")
+}
+
+func TestMessagesSurviveAFile(t *testing.T) {
+	from, to, path := New(t, memory.New()), New(t, memory.New()), filepath.Join(t.TempDir(), "log.jsonl")
+	sent := from.Put(kfka.Message{Topic: "t", Payload: []byte{0xFF}}, kfka.Message{Topic: "t", Type: "y", Payload: []byte("é\n"), Properties: map[string]string{"k": `"`}})
+	Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.FileSink{Path: path}))
+	Equal(t, "a second run is refused", move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.FileSink{Path: path}) != nil, true)
+	Check(t, move(t, &transfer.FileSource{Path: path}, &transfer.LogSink{Manager: to.Manager}))
+	Equal(t, "messages", fmt.Sprint(to.History(predicate.All())), fmt.Sprint(sent))
+}
+
+func javaPacked(t *testing.T, payload []byte) []byte {
+	packed, err := kfka.Gzip().Compress(payload)
+	Check(t, err)
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(payload))), packed...)
+}
+
+func TestJavaTablesOfEveryVersionAreImported(t *testing.T) {
+	for version, v := range map[string]struct{ columns, keys, ids string }{
+		"0.5": {"id BIGINT PRIMARY KEY", "%d", "1 2 10"},
+		"1.2": {"id BIGINT PRIMARY KEY, message_id CHAR(12)", "%[1]d, 'r%[2]d'", "r99 r98 r90"},
+		"2.0": {"message_id VARBINARY(36) PRIMARY KEY", "'%06d'", "000001 000002 000010"},
+	} {
+		t.Run(version, func(t *testing.T) {
+			l := testdb.MySQL(t)
+			old, db, m := l.OwnTable(t, "java", v.columns+", timestamp BIGINT, payload BLOB, topic VARCHAR(255), type VARCHAR(255), userId INT"), l.DB(t), l.Manager(t)
+			add := func(n int, payload []byte, user string) {
+				keys, _, _ := strings.Cut(fmt.Sprintf(v.keys, n, 100-n), "%!")
+				testdb.Exec(t, db, fmt.Sprintf("INSERT INTO %s VALUES (%s, 1700000000123, X'%x', 'Chat', 'said', %s)", old, keys, payload, user))
+			}
+			lookalike := append([]byte{0, 0, 0, 9}, javaPacked(t, []byte("x"))[4:]...)
+			add(1, []byte("plain"), "7")
+			add(2, javaPacked(t, []byte("packed")), "NULL")
+			add(10, lookalike, "8")
+			java := transfer.JavaImport{DB: l.Address, Table: old, Manager: m.Manager}
+			_, err := java.Run(m.Ctx)
+			Check(t, err)
+			msgs := m.History(predicate.All())
+			Equal(t, "IDs", msgs[0].ID+" "+msgs[1].ID+" "+msgs[2].ID, v.ids)
+			Equal(t, "fields", fmt.Sprint(msgs[0].Topic, msgs[0].Time.UnixMilli(), msgs[0].Properties, msgs[1].Properties, string(msgs[1].Payload), bytes.Equal(msgs[2].Payload, lookalike)),
+				"Chat1700000000123 map[userId:7] map[]packedtrue")
+
+			add(12, nil, "NULL")
+			d, err := java.Verify(m.Ctx)
+			Check(t, err)
+			Equal(t, "rows and missing", [2]int64{d.Rows, d.Missing}, [2]int64{4, 1})
+			ctx, stop := context.WithCancel(m.Ctx)
+			done := make(chan error)
+			go func() { done <- java.Follow(ctx) }()
+			Eventually(t, "it has caught up", func() bool { return m.Figures().Count == 4 })
+			add(11, javaPacked(t, nil), "NULL") // commits behind 12
+			Eventually(t, "the late row is found", func() bool { return m.Figures().Count == 5 })
+			stop()
+			WantError(t, <-done, context.Canceled)
+
+			add(13, javaPacked(t, make([]byte, kfka.DefaultMaxPayload+1)), "NULL")
+			_, err = java.Run(m.Ctx)
+			WantError(t, err, kfka.ErrInvalidMessage)
+		})
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "orders.csv")
+	if err := os.WriteFile(path, []byte("customer;total\nada;12.50\n"), 0o600); err != nil {
+		log.Fatal(err)
+	}
+	m, err := kfka.New(ctx, memory.New())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer m.Close(ctx)
+
+	_, err = transfer.Task{
+		Source: &transfer.FileSource{Path: path},
+		Sinks:  []transfer.Sink{&transfer.LogSink{Manager: m, Mapping: transfer.Mapping{Topic: "orders", PropertyColumns: []string{"customer"}}}},
+	}.Run(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for msg, err := range m.Read(ctx, predicate.All()) {
+		fmt.Println(msg.Properties, string(msg.Payload), err)
+	}
+	// Output: map[customer:ada] {"customer":"ada","total":"12.50"} <nil>
+}

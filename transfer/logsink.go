@@ -1,0 +1,198 @@
+package transfer
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// Mapping says how a row becomes a message. The zero Mapping takes rows that have
+// a message's own columns, as a log's and those of kfka read --json have.
+type Mapping struct {
+	// Topic and Type are fixed, unless their columns are named.
+	Topic       string `json:"topic,omitempty"`
+	TopicColumn string `json:"topic_column,omitempty"`
+	Type        string `json:"type,omitempty"`
+	TypeColumn  string `json:"type_column,omitempty"`
+	// Without IDColumn the ID is derived from the row, so that it is never published twice.
+	IDColumn string `json:"id_column,omitempty"`
+	// TimeColumn holds dates or times. Without it the time is now.
+	TimeColumn string `json:"time_column,omitempty"`
+	// PropertyColumns each become a property, unless NULL.
+	PropertyColumns []string `json:"property_columns,omitempty"`
+	// Without PayloadColumn the payload is the whole row as a JSON object.
+	PayloadColumn string `json:"payload_column,omitempty"`
+}
+
+func (m Mapping) isZero() bool {
+	if len(m.PropertyColumns) == 0 {
+		m.PropertyColumns = nil
+	}
+	return reflect.ValueOf(m).IsZero()
+}
+
+// LogSink publishes each row as a message, in order.
+type LogSink struct {
+	Manager *kfka.Manager
+	Mapping Mapping
+
+	schema     Schema
+	dryRun     bool
+	at         struct{ topic, typ, id, time, payload, base64, properties int } // -1 for none
+	named      []int
+	keyed, own bool // the rows have a key; they are messages
+	// finish, if set, completes each message; take, if set, gets them in place of the log.
+	finish func(Row, *kfka.Message) error
+	take   func(context.Context, []kfka.Message) error
+}
+
+func (l *LogSink) String() string { return "log" }
+
+// Open implements [Sink].
+func (l *LogSink) Open(_ context.Context, s Schema, start Start) (err error) {
+	l.schema, l.dryRun, l.keyed = s, start.DryRun, len(s.Key) > 0
+	m, own := l.Mapping, l.Mapping.isZero()
+	l.own = own
+	find := func(column, ownName string) int {
+		if own {
+			i, _ := s.Find(ownName)
+			return i
+		}
+		i, problem := s.Find(column)
+		if column != "" {
+			err = errors.Join(err, problem)
+		}
+		return i
+	}
+	at := &l.at
+	at.topic, at.typ, at.id, at.time = find(m.TopicColumn, "topic"), find(m.TypeColumn, "type"), find(m.IDColumn, "id"), find(m.TimeColumn, "time")
+	at.payload, at.base64, at.properties = find(m.PayloadColumn, "payload"), find("", "payload_base64"), find("", "properties")
+	for _, c := range s.Columns {
+		if _, unknown := (Schema{Columns: messageColumns}).Find(c.Name); own && unknown != nil && c.Name != "payload_base64" {
+			return fmt.Errorf("the column %q is no part of a message; give a topic or a topic column, to map the rows", c.Name)
+		}
+	}
+	if err == nil && at.topic < 0 && m.Topic == "" {
+		err = errors.New("give a topic or a topic column")
+	}
+	if err == nil {
+		l.named, err = s.findAll(m.PropertyColumns)
+	}
+	return err
+}
+
+// Write implements [Sink].
+func (l *LogSink) Write(ctx context.Context, rows []Row) error {
+	msgs := make([]kfka.Message, len(rows))
+	for i, row := range rows {
+		err := l.fill(&msgs[i], row)
+		if err == nil {
+			err = l.Manager.Validate(msgs[i])
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", l.schema.describe(row), err)
+		}
+	}
+	if l.take != nil {
+		return l.take(ctx, msgs)
+	}
+	if l.dryRun {
+		return nil
+	}
+	_, err := l.Manager.PublishAll(ctx, msgs)
+	return err
+}
+
+func (l *LogSink) fill(msg *kfka.Message, row Row) (err error) {
+	value := func(i int, otherwise string) string {
+		if i < 0 || row.Values[i] == nil {
+			return otherwise
+		}
+		return string(row.Values[i])
+	}
+	msg.Topic, msg.Type = value(l.at.topic, l.Mapping.Topic), value(l.at.typ, l.Mapping.Type)
+	if msg.ID = value(l.at.id, ""); msg.ID == "" {
+		msg.ID = l.derivedID(row, msg.Topic)
+	}
+	if when := value(l.at.time, ""); when != "" {
+		if msg.Time, err = time.Parse(dateTimeLayout, when); err != nil {
+			if msg.Time, err = wire.ParseTime(when); err != nil {
+				return fmt.Errorf("column %q: %w", l.schema.Columns[l.at.time].Name, err)
+			}
+		}
+	}
+	if msg.Properties, err = l.properties(row); err != nil {
+		return err
+	}
+	switch encoded := value(l.at.base64, ""); {
+	case encoded != "":
+		msg.Payload, err = base64.StdEncoding.DecodeString(encoded)
+	case l.at.payload >= 0:
+		msg.Payload = row.Values[l.at.payload]
+	case !l.own:
+		msg.Payload, err = l.schema.appendJSON(make([]byte, 0, 256), row)
+	}
+	if err == nil && l.finish != nil {
+		err = l.finish(row, msg)
+	}
+	return err
+}
+
+func (l *LogSink) properties(row Row) (map[string]string, error) {
+	var fields map[string]json.RawMessage
+	if i := l.at.properties; i >= 0 && row.Values[i] != nil && json.Unmarshal(row.Values[i], &fields) != nil {
+		return nil, errors.New(`column "properties" is not a JSON object`)
+	}
+	if len(fields)+len(l.named) == 0 {
+		return nil, nil
+	}
+	properties := map[string]string{}
+	for name, raw := range fields {
+		v, err := jsonValue(raw)
+		if err != nil {
+			return nil, fmt.Errorf("the property %q %w", name, err)
+		}
+		if v != nil {
+			properties[name] = string(v)
+		}
+	}
+	for n, i := range l.named {
+		if row.Values[i] != nil {
+			properties[l.Mapping.PropertyColumns[n]] = string(row.Values[i])
+		}
+	}
+	return properties, nil
+}
+
+// derivedID is the same for the same row of the same source. Equal rows without
+// a key differ by their place. It begins with the first value, so that rows in key
+// order fill the index of IDs in order, and not at random.
+func (l *LogSink) derivedID(row Row, topic string) string {
+	text := append(append(append(make([]byte, 0, 512), l.schema.Origin...), 0), topic...)
+	lead := row.Number
+	if l.keyed {
+		lead, _ = strconv.ParseInt(string(row.Values[0]), 10, 64)
+	}
+	for _, v := range row.Values {
+		length := int64(len(v))
+		if v == nil {
+			length = -1
+		}
+		text = append(binary.AppendVarint(text, length), v...)
+	}
+	sum := sha256.Sum256(text)
+	return fmt.Sprintf("row-%09d-%s", lead, base64.RawURLEncoding.EncodeToString(sum[:15]))
+}
+
+// Close implements [Sink].
+func (l *LogSink) Close() error { return nil }

@@ -1,0 +1,189 @@
+package transfer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+var payloadColumn = Column{Name: "payload", Kind: Bytes, NotNull: true, Comment: "the message's payload"}
+
+var messageColumns = []Column{
+	{Name: "seq", Kind: Int, NotNull: true},
+	{Name: "id", Size: kfka.MaxNameBytes, NotNull: true},
+	{Name: "topic", Size: kfka.MaxNameBytes, NotNull: true},
+	{Name: "type", Size: kfka.MaxNameBytes, NotNull: true},
+	{Name: "time", Kind: Instant, Scale: 6, NotNull: true},
+	{Name: "properties", Kind: JSON, NotNull: true},
+	payloadColumn,
+}
+
+// LogSource reads messages as rows with the columns seq, which is the key, id,
+// topic, type, time, properties and payload.
+type LogSource struct {
+	Manager *kfka.Manager
+	// Filter without a start position begins with the oldest message.
+	Filter predicate.Predicate
+	// Follow goes on with new messages until the task's context ends.
+	Follow bool
+	// Properties and Fields add a Text column for each of these properties, and
+	// for each of these fields of a JSON payload.
+	Properties, Fields []string
+	// Columns, if set, leaves out all others.
+	Columns []string
+
+	sub     *kfka.Subscription
+	head    int64
+	keep    []int
+	pending kfka.Batch
+	next    int
+}
+
+type logPosition struct {
+	kfka.Position
+	LogID string
+}
+
+// Open implements [Source].
+func (l *LogSource) Open(ctx context.Context, position string) (s Schema, err error) {
+	s = Schema{Origin: "log: " + l.Filter.String(), Columns: slices.Clone(messageColumns)}
+	for _, name := range slices.Concat(l.Properties, l.Fields) {
+		if _, err := s.Find(name); err == nil {
+			return s, fmt.Errorf("there is a column %q already", name)
+		}
+		s.Columns = append(s.Columns, Column{Name: name})
+	}
+	if l.keep, err = s.findAll(l.Columns); err != nil {
+		return s, err
+	}
+	s.Columns = pick(s.Columns, l.keep)
+	if _, err := s.Find("seq"); err == nil {
+		s.Key = []string{"seq"}
+	}
+	stats, err := l.Manager.Stats(ctx)
+	if l.head = stats.LastSeq; err != nil {
+		return s, err
+	}
+	if l.Filter.MatchesAll() && !l.Follow {
+		s.Rows = stats.Count
+	}
+	var at logPosition
+	switch {
+	case position != "":
+		if err = json.Unmarshal([]byte(position), &at); err == nil {
+			l.sub, err = l.Manager.SubscribeAt(ctx, l.Filter.Live(), at.Position)
+		}
+		if err == nil && l.sub.LogID() != at.LogID {
+			err = fmt.Errorf("%w: the checkpoint is of another log", kfka.ErrBeyondHead)
+		}
+	case l.Filter.Start().Kind == predicate.Live:
+		l.sub, err = l.Manager.Subscribe(ctx, l.Filter.FromStart())
+	default:
+		l.sub, err = l.Manager.Subscribe(ctx, l.Filter)
+	}
+	return s, err
+}
+
+// pick returns the items at these places, or all if there are none.
+func pick[T Column | Value](items []T, places []int) (picked []T) {
+	if len(places) == 0 {
+		return items
+	}
+	for _, i := range places {
+		picked = append(picked, items[i])
+	}
+	return picked
+}
+
+// Next implements [Source]. While it follows, a quiet filter yields empty batches,
+// which keep its position ahead of eviction.
+func (l *LogSource) Next(ctx context.Context) (_ Batch, err error) {
+	if l.next == l.pending.Len() {
+		if l.next = 0; l.sub.Position().Seq >= l.head && !l.Follow {
+			return Batch{}, io.EOF
+		}
+		if l.pending, err = l.sub.Poll(ctx); err != nil {
+			return Batch{}, err
+		}
+		if l.pending.Len() == 0 && l.Follow {
+			select {
+			case <-l.sub.Ready():
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+		}
+	}
+	var g gather
+	at := logPosition{l.sub.Position(), l.sub.LogID()}
+	for full := false; l.next < l.pending.Len() && !full; l.next++ {
+		msg, err := l.pending.Message(l.next)
+		if err != nil {
+			return Batch{}, err
+		}
+		row, err := l.row(msg)
+		if err != nil {
+			return Batch{}, fmt.Errorf("message %d: %w", msg.Seq, err)
+		}
+		if full = g.add(row); full {
+			at.Position = l.sub.PositionAfter(msg.Seq)
+		}
+	}
+	position, err := json.Marshal(at)
+	return Batch{Rows: g.Rows, Position: string(position)}, err
+}
+
+func (l *LogSource) row(msg kfka.Message) (Row, error) {
+	values := []Value{
+		strconv.AppendInt(nil, msg.Seq, 10), Value(msg.ID), Value(msg.Topic), Value(msg.Type),
+		msg.Time.AppendFormat(nil, dateTimeLayout), Value(props.Encode(msg.Properties)), append(Value{}, msg.Payload...),
+	}
+	for _, name := range l.Properties {
+		if values = append(values, nil); hasKey(msg.Properties, name) {
+			values[len(values)-1] = Value(msg.Properties[name])
+		}
+	}
+	var fields map[string]json.RawMessage
+	if len(l.Fields) > 0 && json.Unmarshal(msg.Payload, &fields) != nil {
+		return Row{}, errors.New("the payload is not a JSON object")
+	}
+	for _, name := range l.Fields {
+		v, err := jsonValue(fields[name])
+		if err != nil {
+			return Row{}, fmt.Errorf("the field %q %w", name, err)
+		}
+		values = append(values, v)
+	}
+	return Row{Values: pick(values, l.keep), Number: msg.Seq}, nil
+}
+
+func hasKey(m map[string]string, key string) bool {
+	_, ok := m[key]
+	return ok
+}
+
+// jsonValue returns a string's content, other JSON's own text, and NULL for null or nothing.
+func jsonValue(raw json.RawMessage) (Value, error) {
+	if len(raw) == 0 || raw[0] == 'n' {
+		return nil, nil
+	}
+	s, err := wire.String(raw)
+	return Value(s), err
+}
+
+// Close implements [Source].
+func (l *LogSource) Close() error {
+	if l.sub != nil {
+		l.sub.Close()
+	}
+	return nil
+}

@@ -1,0 +1,308 @@
+package transfer_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kfka-go/eventlog/internal/testdb"
+	"github.com/kfka-go/eventlog/internal/testgen"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/testproc"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/transfer"
+)
+
+func TestMain(m *testing.M) {
+	testproc.Serve()
+	testdb.Main(m)
+}
+
+// held is a source and a sink of a user's own, in memory.
+type held struct {
+	schema transfer.Schema
+	rows   []transfer.Row
+	next   int
+}
+
+func (h *held) String() string { return "held" }
+func (h *held) Close() error   { return nil }
+
+type heldSource struct{ *held }
+
+func (h heldSource) Open(context.Context, string) (transfer.Schema, error) { return h.schema, nil }
+
+func (h heldSource) Next(context.Context) (transfer.Batch, error) {
+	rows := h.rows[h.next:min(h.next+5000, len(h.rows))]
+	if h.next += len(rows); len(rows) == 0 {
+		return transfer.Batch{}, io.EOF
+	}
+	return transfer.Batch{Rows: slices.Clone(rows)}, nil
+}
+
+func (h *held) Open(_ context.Context, s transfer.Schema, _ transfer.Start) error {
+	h.schema = s
+	return nil
+}
+
+func (h *held) Write(_ context.Context, rows []transfer.Row) error {
+	h.rows = append(h.rows, rows...)
+	return nil
+}
+
+func (h *held) text() string {
+	var b strings.Builder
+	for _, row := range h.rows {
+		for _, v := range row.Values {
+			if v == nil {
+				v = transfer.Value(null)
+			}
+			fmt.Fprintf(&b, "%q ", v)
+		}
+		b.WriteByte('\n')
+	}
+	return b.String()
+}
+
+const null = "<NULL>"
+
+func given(s transfer.Schema, rows ...[]string) heldSource {
+	h := &held{schema: s}
+	for n, cells := range rows {
+		row := transfer.Row{Number: int64(n + 1), Values: make([]transfer.Value, len(cells))}
+		for i, cell := range cells {
+			if cell != null {
+				row.Values[i] = transfer.Value(cell)
+			}
+		}
+		h.rows = append(h.rows, row)
+	}
+	return heldSource{h}
+}
+
+func move(t *testing.T, source transfer.Source, sinks ...transfer.Sink) error {
+	t.Helper()
+	_, err := transfer.Task{Source: source, Sinks: sinks}.Run(Context(t))
+	return err
+}
+
+func readAll(t *testing.T, source transfer.Source) *held {
+	t.Helper()
+	h := &held{}
+	Check(t, move(t, source, h))
+	return h
+}
+
+// table is an awkward name that is dropped with the test.
+type table struct {
+	testdb.Log
+	name string
+}
+
+func newTable(t *testing.T, l testdb.Log, suffix string) table {
+	tb, db := table{l, l.Name + " it's \"`?$1 " + suffix}, l.DB(t)
+	t.Cleanup(func() {
+		_, err := db.ExecContext(context.Background(), "DROP TABLE IF EXISTS "+tb.quoted())
+		Check(t, err)
+	})
+	return tb
+}
+
+func (tb table) quoted() string {
+	mark := map[bool]string{true: "`", false: `"`}[tb.Dialect == migrations.MySQL]
+	return mark + strings.ReplaceAll(tb.name, mark, mark+mark) + mark
+}
+
+func (tb table) source() *transfer.TableSource {
+	return &transfer.TableSource{DB: tb.Address, Table: tb.name}
+}
+
+func (tb table) sink() *transfer.TableSink {
+	return &transfer.TableSink{DB: tb.Address, Table: tb.name, Create: true}
+}
+
+// everyType has, for each column, a low value, a high one and an awkward one.
+func everyType() heldSource {
+	type c = transfer.Column
+	s := transfer.Schema{Key: []string{"select"}, Comment: `it's \ a "table"`, Indexes: []transfer.Index{{Columns: []string{"short", "i1"}, Unique: true}, {Columns: []string{"Tëxt `\"?"}}}}
+	rows := make([][]string, 4)
+	for _, column := range []struct {
+		transfer.Column
+		values [3]string
+	}{
+		{c{Name: "select", Kind: transfer.Int, Size: 8, NotNull: true, Comment: `the ' \ key?`}, [...]string{"-9223372036854775808", "0", "9007199254740993"}},
+		{c{Name: "i1", Kind: transfer.Int, Size: 1}, [...]string{"-128", "127", "0"}},
+		{c{Name: "u4", Kind: transfer.Uint, Size: 4}, [...]string{"0", "4294967295", "1"}},
+		{c{Name: "u8", Kind: transfer.Uint, Size: 8}, [...]string{"0", "18446744073709551615", "9223372036854775808"}},
+		{c{Name: "bool", Kind: transfer.Bool}, [...]string{"0", "1", "1"}},
+		{c{Name: "money", Kind: transfer.Decimal, Size: 38, Scale: 10}, [...]string{"-0.0000000001", "9999999999999999999999999999.9999999999", "1.5000000000"}},
+		{c{Name: "f4", Kind: transfer.Float, Size: 4}, [...]string{"-0.5", "0.10000000149011612", "1234.5677490234375"}},
+		{c{Name: "f8", Kind: transfer.Float, Size: 8}, [...]string{"-0.25", "0.30000000000000004", "123456.789"}},
+		{c{Name: "Tëxt `\"?"}, [...]string{"", "😀 ' \" \\ \\N \t\r\n ?", "NULL "}},
+		{c{Name: "short", Size: 3}, [...]string{"a", "A", "éé😀"}},
+		{c{Name: "bytes", Kind: transfer.Bytes}, [...]string{"", "\x00\xff\\x00'\x1a", "text"}},
+		{c{Name: "date", Kind: transfer.Date}, [...]string{"1000-01-01", "9999-12-31", "2024-02-29"}},
+		{c{Name: "clock", Kind: transfer.TimeOfDay, Scale: 6}, [...]string{"00:00:00.000001", "23:59:59.999999", "12:00:00.123456"}},
+		{c{Name: "local", Kind: transfer.DateTime, Scale: 6}, [...]string{"1000-01-01 00:00:00.000001", "9999-12-31 23:59:59.999999", "2024-03-31 02:30:00.123456"}},
+		{c{Name: "instant", Kind: transfer.Instant, Scale: 3}, [...]string{"1969-12-31 23:59:59.999", "2100-01-01 00:00:00.001", "2024-10-27 01:30:00.125"}},
+		{c{Name: "json", Kind: transfer.JSON}, [...]string{"null", `{"a": [1, "é\\"]}`, `"text"`}},
+		{c{Name: "uuid", Kind: transfer.UUID}, [...]string{null, "0199a2d6-0000-7000-8000-00000000000f", null}},
+	} {
+		s.Columns = append(s.Columns, column.Column)
+		for i, v := range append(column.values[:], map[bool]string{true: "9223372036854775807", false: null}[column.NotNull]) {
+			rows[i] = append(rows[i], v)
+		}
+	}
+	return given(s, rows...)
+}
+
+func TestEveryPairOfDatabasesRoundTripsEveryType(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, a testdb.Log) {
+		first, want := newTable(t, a, "first"), everyType()
+		Check(t, move(t, want, first.sink()))
+		testdb.Each(t, func(t *testing.T, b testdb.Log) {
+			for _, mode := range []transfer.Mode{transfer.Fastest, transfer.Prepared, transfer.Values} {
+				there, back := newTable(t, b, "there"+string(mode)), newTable(t, a, "back"+string(mode))
+				sink := there.sink()
+				sink.Mode = mode
+				Check(t, move(t, first.source(), sink))
+				Check(t, move(t, first.source(), there.sink())) // all are there already
+				Check(t, move(t, there.source(), back.sink()))
+				got := readAll(t, back.source())
+				Equal(t, "rows", got.text(), want.text())
+				Equal(t, "key, indexes and nullability", fmt.Sprint(got.schema.Key, len(got.schema.Indexes), got.schema.Columns[0].NotNull, got.schema.Columns[1].NotNull), "[select] 2 true false")
+				if a.Dialect != migrations.SQLite && b.Dialect != migrations.SQLite {
+					Equal(t, "comments", got.schema.Comment+got.schema.Columns[0].Comment, want.schema.Comment+want.schema.Columns[0].Comment)
+				}
+			}
+		})
+	})
+}
+
+func TestValueThatWouldChangeNamesItsRowAndColumn(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		name := l.OwnTable(t, "narrow", "id INT PRIMARY KEY, n BIGINT, d DECIMAL(5,2), s VARCHAR(3), at TIMESTAMP(0) NULL, day DATE, f DOUBLE PRECISION")
+		for column, value := range map[string]string{
+			"n": "9223372036854775808", "d": "1.234", "s": "four", "at": "2024-01-01 00:00:00.5", "day": "01/02/2024", "f": "9007199254740993",
+		} {
+			s := transfer.Schema{Columns: []transfer.Column{{Name: "ID"}, {Name: column}}, Key: []string{"ID"}}
+			err := move(t, given(s, []string{"1", null}, []string{"7", value}), &transfer.TableSink{DB: l.Address, Table: name})
+			if want := fmt.Sprintf(`the row with ID = "7": column %q`, column); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		}
+		Equal(t, "rows", testdb.Number(t, l.DB(t), "SELECT COUNT(*) FROM "+name), 0)
+	})
+}
+
+var pairs = transfer.Schema{Columns: []transfer.Column{{Name: "id", Kind: transfer.Int}, {Name: "n", Kind: transfer.Int}}, Key: []string{"id"}, Indexes: []transfer.Index{{Columns: []string{"n"}}}}
+
+func TestChangedRowNeedsAnUpsert(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		tb, changed := newTable(t, l, "u"), func() heldSource { return given(pairs, []string{"1", "5"}, []string{"2", "2"}, []string{"2", "3"}) }
+		Check(t, move(t, given(pairs, []string{"1", "1"}), tb.sink()))
+		Equal(t, "it is refused", strings.Contains(fmt.Sprint(move(t, changed(), tb.sink())), `id = "1": the table has its key, with another "n"`), true)
+		sink := tb.sink()
+		sink.Upsert = true
+		Check(t, move(t, changed(), sink))
+		Equal(t, "rows", readAll(t, &transfer.TableSource{DB: l.Address, Query: "SELECT id, n FROM " + tb.quoted(), Key: []string{"id"}}).text(), "\"1\" \"5\" \n\"2\" \"3\" \n")
+	})
+}
+
+// skewed has NULLs, one value that outnumbers a range, and a long tail, in the order of n and id.
+func skewed(count int) (source heldSource) {
+	g, n := testgen.New(1), 0
+	var rows [][]string
+	for id := range count {
+		if id > count/2 {
+			n += g.IntN(2) * g.IntN(1000)
+		}
+		rows = append(rows, []string{fmt.Sprint(id), map[bool]string{true: null, false: fmt.Sprint(n)}[id < count/10]})
+	}
+	return given(pairs, rows...)
+}
+
+func TestParallelReadersKeepTheOrder(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		tb, want := newTable(t, l, "skewed"), skewed(25_000)
+		Check(t, move(t, want, tb.sink()))
+		for _, split := range []string{"", "n"} {
+			source := tb.source()
+			source.Split, source.Readers = split, 4
+			Equal(t, "the same rows in the same order", readAll(t, source).text() == want.text(), true)
+		}
+	})
+}
+
+var runSpec = testproc.NewRole("transfer", func(ctx context.Context, spec transfer.Spec) error {
+	_, err := spec.Run(ctx, func(transfer.Report) { fmt.Println("progress") })
+	return err
+})
+
+func TestKilledTaskResumesWithNothingLostOrRepeated(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		const count = 14_000
+		from, to, want := newTable(t, testdb.SQLite(t), "from"), newTable(t, l, "to"), skewed(count)
+		Check(t, move(t, want, from.sink()))
+		spec := transfer.Spec{
+			From:       transfer.SourceSpec{DB: from.Address, Table: from.name, Split: "n", Readers: 2},
+			To:         []transfer.SinkSpec{{DB: l.Address, Table: to.name, Create: true}, {DB: l.Address, Log: l.Name, Mapping: transfer.Mapping{Topic: "t", TypeColumn: "id"}}},
+			Checkpoint: filepath.Join(t.TempDir(), "checkpoint"),
+		}
+		for _, batches := range []int{1, 6} {
+			p := runSpec.Start(t, spec)
+			for range batches {
+				p.Line()
+			}
+			p.Kill()
+		}
+		report, err := spec.Run(Context(t), nil)
+		Check(t, err)
+		Equal(t, "it went on, and did not start again", report.Read < count-count/10, true)
+		Equal(t, "the table", readAll(t, to.source()).text() == want.text(), true)
+		msgs := l.Manager(t).History(predicate.All())
+		WantSeqs(t, msgs, Range(1, count)...)
+		for i, msg := range msgs {
+			Equal(t, "the row", msg.Type, fmt.Sprint(i))
+		}
+	})
+}
+
+type failing struct{ held }
+
+func (*failing) Write(context.Context, []transfer.Row) error { return io.ErrClosedPipe }
+
+func TestReportCountsEachSinkAndHidesNoFailure(t *testing.T) {
+	odd := func(_ transfer.Schema, row transfer.Row) (bool, error) { return row.Number%2 == 1, nil }
+	report, err := transfer.Task{Source: skewed(10), Sinks: []transfer.Sink{&held{}, &failing{}}, Transform: odd}.Run(Context(t))
+	WantError(t, err, io.ErrClosedPipe)
+	Equal(t, "report", fmt.Sprint(report), "{10 5 0 [{held 5 } {held 0 io: read/write on closed pipe}]}")
+}
+
+func TestDryRunChangesNothing(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		tb := newTable(t, l, "dry")
+		_, err := transfer.Task{Source: everyType(), Sinks: []transfer.Sink{tb.sink()}, DryRun: true}.Run(Context(t))
+		Check(t, err)
+		err = move(t, tb.source(), &held{})
+		Equal(t, "there is no table", strings.Contains(fmt.Sprint(err), "no such table"), true)
+	})
+}
+
+func TestMySQLChangesNothingBehindTheTasksBack(t *testing.T) {
+	l := testdb.MySQL(t)
+	name := l.OwnTable(t, "quirks", "id INT PRIMARY KEY, email VARCHAR(9) UNIQUE, d DOUBLE(6,2), y YEAR, e ENUM('a','b'), c CHAR(5)")
+	upsert := func(column string, rows ...[]string) error {
+		return move(t, given(transfer.Schema{Columns: []transfer.Column{{Name: "id"}, {Name: column}}}, rows...), &transfer.TableSink{DB: l.Address, Table: name, Upsert: true})
+	}
+	Check(t, upsert("email", []string{"1", "old"}, []string{"1", "a"}))
+	for column, value := range map[string]string{"email": "a", "d": "1.239", "y": "24", "e": "2", "c": "a "} {
+		Equal(t, column+" is refused", upsert(column, []string{"2", value}) != nil, true)
+	}
+	Equal(t, "the row", testdb.Number(t, l.DB(t), "SELECT SUM(id) FROM "+name+" WHERE email = 'a'"), 1)
+}
