@@ -114,6 +114,9 @@ func (m *Manager) appended(p plan, first, headBefore int64) {
 	}
 	if len(p.recs) > 0 {
 		m.tail.offer(p.recs, headBefore)
+		if m.hooks.Commit != nil {
+			m.hooks.Commit(len(p.recs))
+		}
 	}
 }
 

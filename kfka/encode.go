@@ -3,6 +3,7 @@ package kfka
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/names"
@@ -119,7 +120,7 @@ func (c *config) sameMessage(stored, retry *Record) error {
 		field = "topic"
 	case stored.Type != retry.Type:
 		field = "type"
-	case stored.Properties != retry.Properties:
+	case !sameProperties(stored.Properties, retry.Properties):
 		field = "set of properties"
 	default:
 		a, err := c.unpack(stored)
@@ -133,4 +134,15 @@ func (c *config) sameMessage(stored, retry *Record) error {
 		field = "payload"
 	}
 	return fmt.Errorf("%w: %q was published with another %s", ErrIDConflict, retry.ID, field)
+}
+
+// sameProperties compares all but the trace, which belongs to one attempt.
+func sameProperties(a, b string) bool {
+	if a == b {
+		return true
+	}
+	x, y := props.Decode(a), props.Decode(b)
+	delete(x, TraceProperty)
+	delete(y, TraceProperty)
+	return maps.Equal(x, y)
 }

@@ -32,6 +32,8 @@ type Listener struct {
 	err     error
 }
 
+var errHandlerLeft = errors.New("the handler did not return")
+
 // listenerKey marks a handler's context with its Listener.
 type listenerKey struct{}
 
@@ -57,7 +59,7 @@ func (m *Manager) AddListener(ctx context.Context, p predicate.Predicate, handle
 	l.running, l.finish = context.WithCancel(context.Background())
 	ctx, l.cancel = context.WithCancel(context.WithValue(ctx, listenerKey{}, l))
 	m.listeners.add(1)
-	go l.run(ctx, handler)
+	go l.run(ctx, m.hooks.observed(handler))
 	return l, nil
 }
 
@@ -120,7 +122,7 @@ func (l *Listener) catchUp(ctx context.Context) error {
 func (l *Listener) run(ctx context.Context, handler Handler) {
 	stop := context.AfterFunc(l.m.alive, l.cancel)
 	var seq int64
-	failure := errors.New("the handler ended its goroutine")
+	failure := errHandlerLeft
 	var ended error
 	defer func() {
 		if v := recover(); v != nil {

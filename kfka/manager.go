@@ -90,6 +90,10 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 		m.workers.Go(func() { notifier.Watch(m.open, m.tail.hint) })
 	}
 	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
+	if cfg.hooks.Start != nil {
+		stop := cfg.hooks.Start(m)
+		m.workers.Go(func() { <-m.open.Done(); stop() })
+	}
 	return m, nil
 }
 
@@ -169,7 +173,7 @@ func (m *Manager) Stats(ctx context.Context) (Stats, error) {
 // of rows that it deleted.
 func (m *Manager) Evict(ctx context.Context) (int64, error) {
 	n, err := until(ctx, m.serving, m.evictor.Sweep)
-	if err != nil {
+	if m.swept(n, err); err != nil {
 		return n, fmt.Errorf("kfka: evict: %w", err)
 	}
 	return n, nil
@@ -177,14 +181,21 @@ func (m *Manager) Evict(ctx context.Context) (int64, error) {
 
 // Clear evicts every message. Seqs go on from where they were.
 func (m *Manager) Clear(ctx context.Context) error {
-	if _, err := until(ctx, m.serving, m.evictor.Clear); err != nil {
+	n, err := until(ctx, m.serving, m.evictor.Clear)
+	if m.swept(n, err); err != nil {
 		return fmt.Errorf("kfka: clear: %w", err)
 	}
 	return nil
 }
 
+func (m *Manager) swept(deleted int64, err error) {
+	if m.hooks.Evict != nil {
+		m.hooks.Evict(deleted, err)
+	}
+}
+
 func (m *Manager) reportSweep(deleted int64, err error) {
-	if err != nil {
+	if m.swept(deleted, err); err != nil {
 		m.logger.Warn("kfka: eviction failed, and runs again at the next tick", "error", err)
 	} else if deleted > 0 {
 		m.logger.Debug("kfka: evicted messages", "count", deleted)

@@ -21,6 +21,7 @@ type Option func(*config) error
 type config struct {
 	retention    evict.Policy
 	logger       *slog.Logger
+	hooks        Hooks
 	newID        func() string
 	ownIDs       bool // newID is the user's
 	maxPayload   int

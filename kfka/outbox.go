@@ -60,7 +60,8 @@ type Rejection struct {
 // arises only after this call is logged and kept; see [Manager.Rejected]. After
 // an error, roll the transaction back.
 func (m *Manager) PublishTx(ctx context.Context, tx Tx, msgs ...Message) error {
-	if err := m.stage(ctx, tx, slices.Clone(msgs)); err != nil {
+	msgs = slices.Clone(msgs)
+	if err := m.hooks.Publishing(ctx, msgs, func() error { return m.stage(ctx, tx, msgs) }); err != nil {
 		return fmt.Errorf("kfka: publish in a transaction: %w", err)
 	}
 	return nil

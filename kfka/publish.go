@@ -29,7 +29,7 @@ func (m *Manager) PublishAll(ctx context.Context, msgs []Message) ([]Message, er
 
 // publish completes msgs in place.
 func (m *Manager) publish(ctx context.Context, msgs []Message) error {
-	if err := m.commit(ctx, msgs); err != nil {
+	if err := m.hooks.Publishing(ctx, msgs, func() error { return m.commit(ctx, msgs) }); err != nil {
 		return fmt.Errorf("kfka: publish: %w", err)
 	}
 	return nil

@@ -28,8 +28,9 @@ type Subscription struct {
 	err  atomic.Pointer[error]
 
 	// Every match between the scan's position and the tail's head lies in a span.
-	mu    sync.Mutex
-	spans []span
+	mu     sync.Mutex
+	spans  []span
+	polled int64 // the scan's position at the last poll
 
 	// These belong to the tail.
 	keys   []predicate.Key
@@ -161,6 +162,7 @@ func (s *Subscription) skipToSpan() (through int64, ok bool) {
 	head := sc.m.tail.head.Load() // before the spans: the tail notes matches first
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.polled = sc.seq
 	read := 0
 	for read < len(s.spans) && s.spans[read].through <= sc.seq {
 		read++
@@ -182,6 +184,15 @@ func (s *Subscription) skipToSpan() (through int64, ok bool) {
 		through = next.through
 	}
 	return through, true
+}
+
+func (s *Subscription) lag() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.spans) == 0 {
+		return 0
+	}
+	return s.spans[len(s.spans)-1].through - max(s.polled, s.spans[0].after)
 }
 
 // note records that a span, beyond all earlier ones, may hold matches. It

@@ -49,6 +49,17 @@ func reply[T any](w http.ResponseWriter, body T) error {
 	return nil
 }
 
+// AdminOnly puts a handler of your own behind the rules of the administrators' routes.
+func (h *Handler) AdminOnly(next http.Handler) http.Handler {
+	return h.guarded(func(w http.ResponseWriter, r *http.Request) error {
+		err := h.administrator(r)
+		if err == nil {
+			next.ServeHTTP(w, r)
+		}
+		return err
+	})
+}
+
 // Admin puts a route of your own behind the same rules as the administrators'
 // routes. serve returns a status and a value to send as JSON, or else an error,
 // whose text is sent as a problem with that status.

@@ -154,7 +154,7 @@ func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err
 				err = errors.Join(ErrFull, p.spillTrouble)
 			default:
 				evicted, p.bytes, p.queue = append(evicted, p.queue[0]), p.bytes-p.queue[0].Size(), p.queue[1:]
-				p.dropped, p.lastDrop = p.dropped+1, ErrDropped
+				p.noteDrops(1, ErrDropped)
 			}
 		}
 		return true
@@ -211,7 +211,7 @@ func (p *Producer) drop(entries []entry, reason error) {
 func (p *Producer) countDrops(n int, reason error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.dropped, p.lastDrop = p.dropped+int64(n), reason
+	p.noteDrops(int64(n), reason)
 }
 
 func (p *Producer) report(entries []entry, reason error) {
@@ -225,5 +225,13 @@ func (p *Producer) report(entries []entry, reason error) {
 		}
 		e.result.settle(0, reason)
 		e.saved.settle(0, reason)
+	}
+}
+
+// noteDrops counts. The caller holds mu.
+func (p *Producer) noteDrops(n int64, reason error) {
+	p.dropped, p.lastDrop = p.dropped+n, reason
+	if hook := p.encoder.Hooks().Drop; hook != nil {
+		hook(n)
 	}
 }

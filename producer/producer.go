@@ -99,7 +99,19 @@ func (p *Producer) SendTracked(ctx context.Context, msg kfka.Message) (*Result, 
 	return p.accept(ctx, msg, true)
 }
 
-func (p *Producer) accept(ctx context.Context, msg kfka.Message, tracked bool) (*Result, error) {
+func (p *Producer) accept(ctx context.Context, msg kfka.Message, tracked bool) (result *Result, err error) {
+	if p.encoder.Hooks().Publish == nil { // spares the slice
+		return p.admit(ctx, msg, tracked)
+	}
+	msgs := []kfka.Message{msg}
+	err = p.encoder.Hooks().Publishing(ctx, msgs, func() (err error) {
+		result, err = p.admit(ctx, msgs[0], tracked)
+		return err
+	})
+	return result, err
+}
+
+func (p *Producer) admit(ctx context.Context, msg kfka.Message, tracked bool) (*Result, error) {
 	var e entry
 	var err error
 	if e.Prepared, err = p.encoder.Prepare(msg); err == nil {
@@ -212,7 +224,7 @@ func (p *Producer) finish(ctx context.Context, cause error) (err error) {
 	}
 	err = errors.Join(err, p.dropsSince(p.flushedDrops))
 	if left.Lost > 0 {
-		p.dropped, p.lastDrop = p.dropped+left.Lost, left
+		p.noteDrops(left.Lost, left)
 	}
 	for _, w := range p.waiting {
 		w.result.settle(0, left)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -58,12 +59,13 @@ func main() {
 
 func run(ctx context.Context, args []string, in io.Reader, out, info io.Writer) int {
 	var cli struct {
-		App      app      `embed:""`
-		Commands commands `embed:""`
+		App      app              `embed:""`
+		Commands commands         `embed:""`
+		Version  kong.VersionFlag `help:"Print the version."`
 	}
 	cli.App = app{ctx: ctx, in: in, out: out, info: info}
 	exited := false
-	parser := kong.Must(&cli, kong.Name("kfka"), kong.Description(description), kong.Vars{"forms": dburl.Forms},
+	parser := kong.Must(&cli, kong.Name("kfka"), kong.Description(description), kong.Vars{"forms": dburl.Forms, "version": version()},
 		kong.Writers(out, info), kong.Exit(func(int) { exited = true }), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	if len(args) == 0 {
 		args = []string{"--help"}
@@ -82,6 +84,13 @@ func run(ctx context.Context, args []string, in io.Reader, out, info io.Writer) 
 	}
 	fmt.Fprintln(info, "error:", harmlessLines(err.Error()))
 	return exitCode(ctx, err)
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return "kfka " + build.Main.Version + " " + build.GoVersion
+	}
+	return "kfka (unknown)"
 }
 
 // usage marks a mistake in the arguments or the input.

@@ -45,6 +45,10 @@ func (c *serveCmd) Run(a *app) error {
 		return err
 	}
 	defer listener.Close()
+	hooks, metrics, err := newMetrics(a.Log)
+	if err != nil {
+		return err
+	}
 	how := access{store: []dburl.Option{dburl.WithIndexedProperties(c.Index...)}}
 	if c.NoMigrations {
 		how.store = append(how.store, dburl.WithoutMigrations())
@@ -66,10 +70,11 @@ func (c *serveCmd) Run(a *app) error {
 		jobs.mount(mux, api)
 		mux.Handle("/", kfkahttp.Console())
 		mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+		mux.Handle("GET /metrics", api.AdminOnly(metrics))
 		mux.Handle("GET /readyz", readiness(m))
 		fmt.Fprintf(a.info, "serving on %s://%s/\n", scheme, listener.Addr())
 		return serve.Run(a.ctx, listener, guard(mux), api.Shutdown)
-	}, kfka.WithRetention(policy))
+	}, kfka.WithRetention(policy), kfka.WithHooks(hooks))
 }
 
 func (c *serveCmd) listen(ctx context.Context) (listener net.Listener, scheme string, err error) {

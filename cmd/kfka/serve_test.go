@@ -68,6 +68,7 @@ func TestWithoutAKeyOnlyLoopbackNamesAreServed(t *testing.T) {
 	s := shell{t: t, log: testdb.SQLite(t)}.serve("")
 	s.want("GET", "readyz", "", nil, 200, "ok")
 	s.want("POST", "v1/messages", `{"topic":"t"}`, nil, 200, `"seq":1`)
+	s.want("GET", "metrics", "", nil, 200, `kfka_commit_size_sum{kfka_log="`)
 	s.want("GET", "v1/messages", "", func(r *http.Request) { r.Host = "rebound.example.com" }, 403, "Host header")
 }
 
@@ -88,6 +89,7 @@ func TestTokensCarryTheGrant(t *testing.T) {
 	s.want("GET", "v1/messages?rewind=1&access_token="+ada, "", nil, 200, "hers")
 	s.want("POST", "v1/messages", `{"topic":"t","properties":{"user":"ada"}}`, bearer(ada), 403, "may not publish")
 	s.want("GET", "v1/stats", "", bearer(ada), 403, "may not")
+	s.want("GET", "metrics", "", bearer(ada), 403, "may not")
 
 	const future = 1e11
 	for _, c := range []struct {

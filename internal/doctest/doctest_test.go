@@ -45,3 +45,10 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestAServiceOnMySQLLinksNothingElse(t *testing.T) {
+	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../kfka", "../../consumer", "../../store/mysql").Output()
+	Check(t, err)
+	Equal(t, "it links the driver", regexp.MustCompile(`go-sql-driver`).Match(deps), true)
+	Equal(t, "what else it links", string(regexp.MustCompile(`modernc|jackc|docker|moby|testcontainers|opentelemetry|prometheus`).Find(deps)), "")
+}

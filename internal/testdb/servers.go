@@ -22,6 +22,14 @@ func Missing(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
+// NeedDocker skips a test without Docker, except in CI, where it goes on to fail.
+func NeedDocker(t *testing.T) {
+	t.Helper()
+	if os.Getenv("KFKA_TEST_REQUIRE") == "" {
+		testcontainers.SkipIfProviderIsNotHealthy(t)
+	}
+}
+
 // server is a database named by an environment variable, or else in a container
 // that is started at its first use and serves the whole test binary.
 type server struct {

@@ -1,0 +1,64 @@
+// Package watermill is a Watermill Publisher and Subscriber on a kfka log.
+//
+// A message's metadata are its properties, and fall under their limits. Its UUID
+// is the property [UUIDProperty], since Watermill lets UUIDs repeat and a log's
+// IDs cannot.
+package watermill
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync/atomic"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// UUIDProperty holds the UUID. A message without it gets its ID as the UUID.
+const UUIDProperty = "watermill.uuid"
+
+// Publisher is a [message.Publisher].
+type Publisher struct {
+	publish func(context.Context, []kfka.Message) error
+	closed  atomic.Bool
+}
+
+// NewPublisher returns a Publisher whose every call is one durable commit.
+func NewPublisher(m *kfka.Manager) *Publisher {
+	return &Publisher{publish: func(ctx context.Context, msgs []kfka.Message) error {
+		_, err := m.PublishAll(ctx, msgs)
+		return err
+	}}
+}
+
+// NewTxPublisher returns a Publisher whose messages exist if, and only if, tx commits.
+func NewTxPublisher(m *kfka.Manager, tx kfka.Tx) *Publisher {
+	return &Publisher{publish: func(ctx context.Context, msgs []kfka.Message) error { return m.PublishTx(ctx, tx, msgs...) }}
+}
+
+// Publish publishes all of the messages or none. The first one's context lends its
+// values, but cannot cancel the call: that of a received message ends with its Ack.
+func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
+	if p.closed.Load() {
+		return fmt.Errorf("watermill: publish: %w", kfka.ErrClosed)
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	msgs := make([]kfka.Message, len(messages))
+	for i, msg := range messages {
+		properties := map[string]string{}
+		maps.Copy(properties, msg.Metadata)
+		properties[UUIDProperty] = msg.UUID
+		msgs[i] = kfka.Message{Topic: topic, Properties: properties, Payload: msg.Payload}
+	}
+	return p.publish(context.WithoutCancel(messages[0].Context()), msgs)
+}
+
+// Close refuses further calls. The Manager stays open.
+func (p *Publisher) Close() error {
+	p.closed.Store(true)
+	return nil
+}

@@ -1,0 +1,148 @@
+package watermill
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// SubscriberConfig configures a [Subscriber].
+type SubscriberConfig struct {
+	// ConsumerGroup names a position in each topic, which starts at the oldest
+	// message. Of a group's subscribers one gets the messages, and the others stand
+	// by. The empty name is a group like any other.
+	ConsumerGroup string
+	// ResendInterval is the pause after a Nack; a second if zero.
+	ResendInterval time.Duration
+}
+
+// Subscriber is a [message.Subscriber]. It delivers a topic in order and at least
+// once, each message after the Ack of the one before.
+type Subscriber struct {
+	m      *kfka.Manager
+	config SubscriberConfig
+	open   context.Context
+	end    context.CancelFunc
+
+	running sync.WaitGroup
+	mu      sync.Mutex
+	err     error // of the subscriptions that have ended
+}
+
+// NewSubscriber returns a Subscriber. Close it before the Manager.
+func NewSubscriber(m *kfka.Manager, config SubscriberConfig) *Subscriber {
+	config.ResendInterval = cmp.Or(config.ResendInterval, time.Second)
+	s := &Subscriber{m: m, config: config}
+	s.open, s.end = context.WithCancel(context.Background())
+	return s
+}
+
+// SubscribeInitialize creates the group's consumer, named watermill/GROUP/TOPIC.
+func (s *Subscriber) SubscribeInitialize(topic string) error {
+	c, err := s.consumer(s.open, topic)
+	if err != nil {
+		return err
+	}
+	return c.Close(s.open)
+}
+
+func (s *Subscriber) consumer(ctx context.Context, topic string) (*consumer.Consumer, error) {
+	return consumer.Open(ctx, s.m, "watermill/"+url.PathEscape(s.config.ConsumerGroup)+"/"+topic, predicate.Topic(topic))
+}
+
+// Subscribe returns a channel that is closed when ctx ends, the Subscriber is
+// closed, or the consumer fails. A failure is logged, and returned by Close.
+func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	c, err := s.consumer(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open.Err() != nil {
+		return nil, errors.Join(fmt.Errorf("watermill: subscribe: %w", kfka.ErrClosed), c.Close(ctx))
+	}
+	out := make(chan *message.Message)
+	s.running.Go(func() {
+		defer close(out)
+		if err := s.run(ctx, c, out); err != nil {
+			s.m.Logger().Error("kfka: a Watermill subscription has stopped", "topic", topic, "error", err)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.err = errors.Join(s.err, err)
+		}
+	})
+	return out, nil
+}
+
+func (s *Subscriber) run(ctx context.Context, c *consumer.Consumer, out chan<- *message.Message) error {
+	ctx, cancel := either(ctx, s.open)
+	defer cancel()
+	err := c.Run(ctx, consumer.Each(func(held context.Context, msg kfka.Message) error {
+		ctx, cancel := either(held, ctx)
+		defer cancel()
+		for !offer(ctx, out, msg) {
+			if err := retry.Sleep(ctx, s.config.ResendInterval); err != nil {
+				return err
+			}
+		}
+		return nil
+	}), consumer.Options{OnError: func(consumer.Failure) {}}) // the handler fails only by being stopped
+	return cmp.Or(err, c.Close(context.WithoutCancel(ctx)))
+}
+
+// offer reports whether a copy of msg was acknowledged.
+func offer(ctx context.Context, out chan<- *message.Message, msg kfka.Message) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	uuid, given := msg.Properties[UUIDProperty]
+	if !given {
+		uuid = msg.ID
+	}
+	offered := message.NewMessage(uuid, bytes.Clone(msg.Payload))
+	maps.Copy(offered.Metadata, msg.Properties)
+	delete(offered.Metadata, UUIDProperty)
+	offered.SetContext(ctx)
+	select {
+	case out <- offered:
+	case <-ctx.Done():
+		return false
+	}
+	select {
+	case <-offered.Acked():
+	case <-offered.Nacked():
+	case <-ctx.Done():
+	}
+	return !offered.Nack() // which fails only after an Ack, and refuses a later one
+}
+
+// either has the values of a, and ends with a or b.
+func either(a, b context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(a)
+	stop := context.AfterFunc(b, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// Close ends the subscriptions, and waits until their acknowledgements are stored.
+func (s *Subscriber) Close() error {
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.running.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}

@@ -1,0 +1,52 @@
+package watermill_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/tests"
+
+	"github.com/kfka-go/eventlog/contrib/watermill"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+)
+
+func TestMain(m *testing.M) { testdb.Main(m) }
+
+func TestWatermillsOwnSuite(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, log testdb.Log) {
+		writer, reader := log.Manager(t), log.Manager(t)
+		inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
+			sub := watermill.NewSubscriber(reader.Manager, watermill.SubscriberConfig{ConsumerGroup: group, ResendInterval: time.Millisecond})
+			t.Cleanup(func() { Check(t, sub.Close()) })
+			return watermill.NewPublisher(writer.Manager), sub
+		}
+		tests.TestPubSub(t, tests.Features{ConsumerGroups: true, GuaranteedOrder: true, Persistent: true},
+			func(t *testing.T) (message.Publisher, message.Subscriber) { return inGroup(t, "test") }, inGroup)
+	})
+}
+
+func TestOnlyACommittedTransactionPublishes(t *testing.T) {
+	log := testdb.SQLite(t)
+	m, db := log.Manager(t), log.DB(t)
+	tx := testdb.Begin(t, db)
+	Check(t, watermill.NewTxPublisher(m.Manager, tx).Publish("t", message.NewMessage("lost", nil)))
+	Check(t, tx.Rollback())
+	tx = testdb.Begin(t, db)
+	Check(t, watermill.NewTxPublisher(m.Manager, tx).Publish("t", message.NewMessage("kept", nil), message.NewMessage("kept", nil)))
+	Check(t, tx.Commit())
+
+	sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{})
+	type key struct{}
+	msgs, err := sub.Subscribe(context.WithValue(Context(t), key{}, "value"), "t")
+	Check(t, err)
+	for range 2 {
+		msg := <-msgs
+		Equal(t, "UUID", msg.UUID, "kept")
+		Equal(t, "the subscription's context", msg.Context().Value(key{}) == "value", true)
+		msg.Ack()
+	}
+	Check(t, sub.Close())
+}

@@ -1,0 +1,96 @@
+package kfka
+
+import (
+	"context"
+	"maps"
+)
+
+// TraceProperty holds a message's W3C trace context. A retry under the same ID
+// may differ in it.
+const TraceProperty = "traceparent"
+
+// Hooks watch a Manager, and the consumers and producers on it; package kfkaotel
+// makes them for OpenTelemetry. Any may be nil. They are called concurrently, must
+// be quick, and must neither change nor keep the messages.
+type Hooks struct {
+	// Start is called at the end of New, and stop during Close.
+	Start func(m *Manager) (stop func())
+	// Publish is called as a publish or a producer's Send begins, and done as it
+	// returns. A trace that is not empty becomes the [TraceProperty] of each
+	// message that lacks it and has room for it.
+	Publish func(ctx context.Context, msgs []Message) (trace string, done func(error))
+	// Commit is told how many messages a commit has added to the log.
+	Commit func(messages int)
+	// Handle is called before a handler, which gets the context that it returns.
+	// For a listener, consumer is empty.
+	Handle func(ctx context.Context, consumer string, msgs []Message) (_ context.Context, done func(error))
+	// Evict is called after each sweep.
+	Evict func(deleted int64, err error)
+	// Drop is told how many accepted messages a producer has given up.
+	Drop func(messages int64)
+}
+
+// WithHooks sets the hooks. By default there are none.
+func WithHooks(hooks Hooks) Option {
+	return func(c *config) error {
+		c.hooks = hooks
+		return nil
+	}
+}
+
+// Hooks returns what [WithHooks] has set.
+func (m *Manager) Hooks() Hooks { return m.hooks }
+
+// Hooks returns what [WithHooks] has set.
+func (e Encoder) Hooks() Hooks { return e.c.hooks }
+
+// Publishing runs publish inside the Publish hook. It sets the trace in msgs, but
+// not in the maps that they came with.
+func (h Hooks) Publishing(ctx context.Context, msgs []Message, publish func() error) (err error) {
+	if h.Publish == nil || len(msgs) == 0 {
+		return publish()
+	}
+	trace, done := h.Publish(ctx, msgs)
+	defer func() { done(err) }()
+	for i := range msgs {
+		if trace != "" && msgs[i].Properties[TraceProperty] == "" {
+			msgs[i].addTrace(trace)
+		}
+	}
+	return publish()
+}
+
+func (msg *Message) addTrace(trace string) {
+	traced := *msg
+	traced.Properties = map[string]string{}
+	maps.Copy(traced.Properties, msg.Properties)
+	traced.Properties[TraceProperty] = trace
+	if _, err := traced.check(payloadCeiling); err == nil {
+		*msg = traced
+	}
+}
+
+// observed puts a listener's handler inside the Handle hook.
+func (h Hooks) observed(handler Handler) Handler {
+	if h.Handle == nil {
+		return handler
+	}
+	return func(ctx context.Context, msg Message) error {
+		ctx, done := h.Handle(ctx, "", []Message{msg})
+		err := errHandlerLeft
+		defer func() { done(err) }()
+		err = handler(ctx, msg)
+		return err
+	}
+}
+
+// Backlog returns the number of this Manager's listeners and subscriptions, and
+// how many Seqs lie between the slowest one and its last match. It reads no database.
+func (m *Manager) Backlog() (subscriptions int, lag int64) {
+	m.tail.mu.Lock()
+	defer m.tail.mu.Unlock()
+	for sub := range m.tail.index.all {
+		lag = max(lag, sub.lag())
+	}
+	return len(m.tail.index.all), lag
+}

@@ -1,0 +1,97 @@
+package kfkaotel
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+// longestLookUp keeps a database that is away from holding up the other metrics.
+const longestLookUp = 2 * time.Second
+
+type operation struct {
+	messages metric.Int64Counter
+	duration metric.Float64Histogram
+}
+
+type instruments struct {
+	meter                               metric.Meter
+	sending, processing                 operation
+	batchSize                           metric.Int64Histogram
+	evicted, evictFailures, dropped     metric.Int64Counter
+	listeners, listenerLag, consumerLag metric.Int64ObservableGauge
+}
+
+func (in *instruments) create(meter metric.Meter) (failed error) {
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+		failed = errors.Join(failed, err)
+		return c
+	}
+	gauge := func(name, unit, description string) metric.Int64ObservableGauge {
+		g, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+		failed = errors.Join(failed, err)
+		return g
+	}
+	duration := func(name, description string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
+			metric.WithExplicitBucketBoundaries(.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10))
+		failed = errors.Join(failed, err)
+		return h
+	}
+	batchSize, err := meter.Int64Histogram("kfka.commit.size", metric.WithUnit("{message}"),
+		metric.WithDescription("Messages added by one commit."), metric.WithExplicitBucketBoundaries(1, 4, 16, 64, 256, 1024, 4096))
+	*in = instruments{
+		meter:     meter,
+		batchSize: batchSize,
+		sending: operation{
+			counter("messaging.client.sent.messages", "{message}", "Messages that callers tried to publish."),
+			duration("messaging.client.operation.duration", "Time taken by a call that publishes."),
+		},
+		processing: operation{
+			counter("messaging.client.consumed.messages", "{message}", "Messages given to handlers."),
+			duration("messaging.process.duration", "Time taken by a handler."),
+		},
+		evicted:       counter("kfka.evicted.messages", "{message}", "Messages that this process has evicted."),
+		evictFailures: counter("kfka.evict.failures", "{sweep}", "Sweeps that failed."),
+		dropped:       counter("kfka.dropped.messages", "{message}", "Accepted messages that a producer gave up."),
+		listeners:     gauge("kfka.listeners", "{listener}", "Listeners and subscriptions in this process."),
+		listenerLag:   gauge("kfka.listener.lag", "{message}", "How far the slowest of them is behind."),
+		consumerLag:   gauge("kfka.consumer.lag", "{message}", "How far a consumer is behind the log's end."),
+	}
+	return errors.Join(failed, err)
+}
+
+// watch measures the gauges whenever metrics are collected.
+func (o *observer) watch(m *kfka.Manager) (stop func()) {
+	registration, err := o.meter.RegisterCallback(func(ctx context.Context, out metric.Observer) error {
+		count, lag := m.Backlog()
+		out.ObserveInt64(o.listeners, int64(count), o.with())
+		out.ObserveInt64(o.listenerLag, lag, o.with())
+		ctx, cancel := context.WithTimeout(ctx, longestLookUp)
+		defer cancel()
+		infos, err := consumer.List(ctx, m)
+		if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+			otel.Handle(err) // returning it would make some readers discard the rest
+		}
+		for _, info := range infos {
+			out.ObserveInt64(o.consumerLag, info.Lag, o.with(groupName.String(info.Name)))
+		}
+		return nil
+	}, o.listeners, o.listenerLag, o.consumerLag)
+	if err != nil {
+		otel.Handle(err)
+		return func() {}
+	}
+	return func() {
+		if err := registration.Unregister(); err != nil {
+			otel.Handle(err)
+		}
+	}
+}

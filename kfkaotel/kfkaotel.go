@@ -1,0 +1,164 @@
+// Package kfkaotel reports a Manager's work as OpenTelemetry metrics and traces.
+package kfkaotel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/kfka-go/eventlog/kfka"
+)
+
+const (
+	scope    = "github.com/kfka-go/eventlog/kfkaotel"
+	maxLinks = 128 // what the SDK keeps by default
+
+	operationName = attribute.Key("messaging.operation.name")
+	operationType = attribute.Key("messaging.operation.type")
+	groupName     = attribute.Key("messaging.consumer.group.name")
+)
+
+// Options say where to report. The zero value uses the global providers.
+type Options struct {
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
+	// Log tells the Managers of one process apart, as the attribute kfka.log.
+	Log string
+}
+
+type observer struct {
+	instruments
+	tracer trace.Tracer
+	common []attribute.KeyValue
+}
+
+// Hooks returns the hooks for [kfka.WithHooks].
+func Hooks(opts Options) (kfka.Hooks, error) {
+	if opts.MeterProvider == nil {
+		opts.MeterProvider = otel.GetMeterProvider()
+	}
+	if opts.TracerProvider == nil {
+		opts.TracerProvider = otel.GetTracerProvider()
+	}
+	o := &observer{
+		tracer: opts.TracerProvider.Tracer(scope),
+		common: []attribute.KeyValue{attribute.String("messaging.system", "kfka"), attribute.String("kfka.log", opts.Log)},
+	}
+	if err := o.create(opts.MeterProvider.Meter(scope)); err != nil {
+		return kfka.Hooks{}, fmt.Errorf("kfkaotel: %w", err)
+	}
+	ctx, plain := context.Background(), o.with()
+	return kfka.Hooks{
+		Start:   o.watch,
+		Publish: o.publish,
+		Handle:  o.handle,
+		Commit:  func(n int) { o.batchSize.Record(ctx, int64(n), plain) },
+		Drop:    func(n int64) { o.dropped.Add(ctx, n, plain) },
+		Evict: func(n int64, err error) {
+			if o.evicted.Add(ctx, n, plain); err != nil {
+				o.evictFailures.Add(ctx, 1, o.with(errorType(err)))
+			}
+		},
+	}, nil
+}
+
+func (o *observer) with(more ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(append(more, o.common...)...))
+}
+
+func (o *observer) publish(ctx context.Context, msgs []kfka.Message) (string, func(error)) {
+	ctx, done := o.begin(ctx, "send", msgs, o.sending, nil, trace.WithSpanKind(trace.SpanKindProducer))
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return carrier[kfka.TraceProperty], done
+}
+
+// handle links its span to each message's publisher, and makes that of a lone
+// message its parent.
+func (o *observer) handle(ctx context.Context, consumer string, msgs []kfka.Message) (context.Context, func(error)) {
+	var links []trace.Link
+	for _, msg := range msgs[:min(len(msgs), maxLinks)] {
+		origin := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier(msg.Properties))
+		if link := trace.LinkFromContext(origin); link.SpanContext.IsValid() {
+			links = append(links, link)
+		}
+	}
+	var parent trace.SpanContext // not whatever started the listener
+	if len(msgs) == 1 && len(links) == 1 {
+		parent = links[0].SpanContext
+	}
+	var group []attribute.KeyValue
+	if consumer != "" {
+		group = append(group, groupName.String(consumer))
+	}
+	return o.begin(trace.ContextWithSpanContext(ctx, parent), "process", msgs, o.processing, group,
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(links...))
+}
+
+// begin starts a span and a clock. Topics go on spans only, and not into their
+// names, since a log may have one for each user.
+func (o *observer) begin(ctx context.Context, name string, msgs []kfka.Message, op operation,
+	attrs []attribute.KeyValue, opts ...trace.SpanStartOption,
+) (context.Context, func(error)) {
+	start, count := time.Now(), int64(len(msgs))
+	attrs = append(attrs, operationName.String(name), operationType.String(name))
+	ctx, span := o.tracer.Start(ctx, name, append(opts, trace.WithAttributes(attrs...), trace.WithAttributes(o.common...))...)
+	if span.IsRecording() {
+		span.SetAttributes(describe(msgs)...)
+	}
+	return ctx, func(err error) {
+		if err != nil {
+			attrs = append(attrs, errorType(err))
+			span.SetAttributes(errorType(err))
+			span.SetStatus(codes.Error, err.Error())
+		}
+		span.End()
+		set := o.with(attrs...)
+		op.messages.Add(ctx, count, set)
+		op.duration.Record(ctx, time.Since(start).Seconds(), set)
+	}
+}
+
+func describe(msgs []kfka.Message) (attrs []attribute.KeyValue) {
+	if len(msgs) > 1 {
+		attrs = append(attrs, attribute.Int("messaging.batch.message_count", len(msgs)))
+	} else if msgs[0].ID != "" {
+		attrs = append(attrs, attribute.String("messaging.message.id", msgs[0].ID))
+	}
+	for i := range msgs {
+		if msgs[i].Topic != msgs[0].Topic {
+			return attrs
+		}
+	}
+	return append(attrs, attribute.String("messaging.destination.name", msgs[0].Topic))
+}
+
+var errorTypes = []struct {
+	err  error
+	name string
+}{
+	{kfka.ErrOutcomeUnknown, "outcome_unknown"},
+	{kfka.ErrUnavailable, "unavailable"},
+	{kfka.ErrInvalidMessage, "invalid_message"},
+	{kfka.ErrIDConflict, "id_conflict"},
+	{kfka.ErrClosed, "closed"},
+	{context.Canceled, "canceled"},
+	{context.DeadlineExceeded, "timeout"},
+}
+
+func errorType(err error) attribute.KeyValue {
+	for _, known := range errorTypes {
+		if errors.Is(err, known.err) {
+			return attribute.String("error.type", known.name)
+		}
+	}
+	return attribute.String("error.type", "_OTHER")
+}

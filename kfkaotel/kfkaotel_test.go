@@ -1,0 +1,135 @@
+package kfkaotel_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/internal/testdb"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkaotel"
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/producer"
+)
+
+type watched struct {
+	Log
+	t      *testing.T
+	db     testdb.Log
+	reader *sdkmetric.ManualReader
+	tracer trace.Tracer
+}
+
+func watch(t *testing.T) watched {
+	reader, traces, db := sdkmetric.NewManualReader(), sdktrace.NewTracerProvider(), testdb.SQLite(t)
+	hooks, err := kfkaotel.Hooks(kfkaotel.Options{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), TracerProvider: traces})
+	Check(t, err)
+	return watched{db.Manager(t, kfka.WithHooks(hooks)), t, db, reader, traces.Tracer("test")}
+}
+
+// values sums each metric, with each type of error apart.
+func (w watched) values() map[string]int64 {
+	var all metricdata.ResourceMetrics
+	Check(w.t, w.reader.Collect(w.t.Context(), &all))
+	values := map[string]int64{}
+	for _, m := range all.ScopeMetrics[0].Metrics {
+		var points []metricdata.DataPoint[int64]
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			points = data.DataPoints
+		case metricdata.Gauge[int64]:
+			points = data.DataPoints
+		case metricdata.Histogram[int64]:
+			values[m.Name] = data.DataPoints[0].Sum
+		}
+		for _, p := range points {
+			kind, _ := p.Attributes.Value("error.type")
+			values[m.Name+kind.AsString()] += p.Value
+		}
+	}
+	return values
+}
+
+func TestATraceFollowsAMessageToItsHandlers(t *testing.T) {
+	w := watch(t)
+	seen := make(chan trace.TraceID, 6)
+	handler := func(ctx context.Context, _ kfka.Message) error {
+		seen <- trace.SpanContextFromContext(ctx).TraceID()
+		return nil
+	}
+	w.Add(predicate.All(), handler)
+	c, err := consumer.Open(t.Context(), w.Manager, "c", predicate.All())
+	Check(t, err)
+	ended := make(chan error)
+	go func() { ended <- c.Run(t.Context(), consumer.Each(handler), consumer.Options{}) }()
+
+	ctx, span := w.tracer.Start(t.Context(), "request")
+	defer span.End()
+	msg := kfka.Message{Topic: "t", Properties: map[string]string{"a": "b"}}
+	_, err = w.Publish(ctx, msg)
+	Check(t, err)
+	tx := testdb.Begin(t, w.db.DB(t))
+	Check(t, w.PublishTx(ctx, tx, msg))
+	Check(t, tx.Commit())
+	p, err := producer.New(ctx, w.Manager, producer.Options{})
+	Check(t, err)
+	Check(t, p.Send(ctx, msg))
+	Check(t, p.Close(ctx))
+
+	for range cap(seen) {
+		Equal(t, "trace", <-seen, span.SpanContext().TraceID())
+	}
+	Equal(t, "the caller's properties", len(msg.Properties), 1)
+	Check(t, c.Close(ctx))
+	Check(t, <-ended)
+}
+
+func TestTracingBreaksNeitherRetriesNorLimits(t *testing.T) {
+	w := watch(t)
+	WantSeqs(t, append(w.Put(kfka.Message{ID: "a", Topic: "t"}), w.Put(kfka.Message{ID: "a", Topic: "t"})...), 1, 1)
+	_, err := w.Publish(t.Context(), kfka.Message{ID: "a", Topic: "t", Properties: map[string]string{"a": "b"}})
+	WantError(t, err, kfka.ErrIDConflict)
+	full := kfka.Message{Topic: "t", Properties: map[string]string{}}
+	for i := range kfka.MaxProperties {
+		full.Properties[fmt.Sprint(i)] = ""
+	}
+	WantSeqs(t, w.Put(full), 2)
+}
+
+func TestMetrics(t *testing.T) {
+	w := watch(t)
+	release := make(chan struct{})
+	slow := w.Add(predicate.All(), func(context.Context, kfka.Message) error { <-release; return nil })
+	_, err := consumer.Open(t.Context(), w.Manager, "idle", predicate.All())
+	Check(t, err)
+	w.PutOn("a", "b", "c")
+	Eventually(t, "the listener lags", func() bool { return w.values()["kfka.listener.lag"] == 3 })
+	Equal(t, "consumer lag", w.values()["kfka.consumer.lag"], 3)
+	close(release)
+	Check(t, slow.WaitCaughtUp(t.Context()))
+	Eventually(t, "the listener does not lag", func() bool { return w.values()["kfka.listener.lag"] == 0 })
+
+	p, err := producer.New(t.Context(), w.Manager, producer.Options{OnDrop: func(kfka.Message, error) {}})
+	Check(t, err)
+	Check(t, p.Send(t.Context(), kfka.Message{ID: w.History(predicate.Topic("a").FromStart())[0].ID, Topic: "other"}))
+	WantError(t, p.Close(t.Context()), kfka.ErrIDConflict)
+	_, err = w.Publish(t.Context(), kfka.Message{})
+	WantError(t, err, kfka.ErrInvalidMessage)
+	Check(t, w.Clear(t.Context()))
+
+	got := w.values()
+	for name, want := range map[string]int64{
+		"messaging.client.sent.messages": 4, "messaging.client.sent.messages" + "invalid_message": 1,
+		"messaging.client.consumed.messages": 3, "kfka.commit.size": 3, "kfka.evicted.messages": 3,
+		"kfka.dropped.messages": 1, "kfka.listeners": 1,
+	} {
+		Equal(t, name, got[name], want)
+	}
+}
