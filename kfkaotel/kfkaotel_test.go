@@ -62,7 +62,7 @@ func TestATraceFollowsAMessageToItsHandlers(t *testing.T) {
 	seen := make(chan trace.TraceID, 6)
 	handler := func(ctx context.Context, _ kfka.Message) error {
 		seen <- trace.SpanContextFromContext(ctx).TraceID()
-		return nil
+		return ctx.Err()
 	}
 	w.Add(predicate.All(), handler)
 	c, err := consumer.Open(t.Context(), w.Manager, "c", predicate.All())

@@ -138,7 +138,7 @@ func TestBufferedIsNotCommitted(t *testing.T) {
 	stored, err := r.Get(r.Ctx, result.ID)
 	Check(t, err)
 	Equal(t, "seq, payload and sent", [3]int64{seq, int64(stored.Payload[0]), r.Producer.Stats().Sent}, [3]int64{1, 0, 1})
-	Check(t, r.Producer.Close(r.Ctx))
+	Check(t, r.Close(r.Ctx))
 	WantError(t, r.Send(r.Ctx, msg), kfka.ErrClosed)
 }
 
@@ -216,12 +216,12 @@ func TestCloseSaysWhatIsLeftAndWhere(t *testing.T) {
 	} {
 		r := newRig(t, c.opts)
 		r.send(1, 30, 0)
-		left, _ := errors.AsType[*producer.UnsentError](r.Producer.Close(ended()))
+		left, _ := errors.AsType[*producer.UnsentError](r.Close(ended()))
 		Equal(t, "left", *left, c.want)
 		r.restart(c.opts)
 		Check(t, r.recover())
 		wantAll(r.Log, int(c.want.Saved))
-		Check(t, r.Producer.Close(r.Ctx))
+		Check(t, r.Close(r.Ctx))
 	}
 }
 
@@ -231,7 +231,7 @@ func TestSpillHasOneOwnerAndIsNeverDiscarded(t *testing.T) {
 	_, err := producer.New(r.Ctx, r.Manager, opts)
 	Equal(t, "a second is refused", strings.Contains(fmt.Sprint(err), "in use by another producer"), true)
 	r.send(1, 100, 10<<10)
-	WantError(t, r.Producer.Close(ended()), producer.ErrUnsent)
+	WantError(t, r.Close(ended()), producer.ErrUnsent)
 
 	path := filepath.Join(opts.SpillDir, "spill.db")
 	file, err := os.ReadFile(path)
@@ -271,7 +271,7 @@ func TestOrderHoldsBetweenMemoryAndDisk(t *testing.T) {
 				}
 			}
 			if g.IntN(8) == 0 {
-				_ = r.Producer.Close(ended())
+				_ = r.Close(ended())
 				r.restart(opts)
 			}
 		}

@@ -56,6 +56,9 @@ func (r csvReader) next() (record []string, line int, err error) {
 // layout returns the separator that gives most rows the same number of cells, and that number.
 func layout(head []byte) (separator rune, width int, err error) {
 	separator, width = ',', 1
+	if text := bytes.TrimSpace(head); bytes.ContainsRune(text, '\r') && !bytes.ContainsRune(text, '\n') {
+		return separator, width, errors.New("line 1 ends with a carriage return alone; save the file with LF or CRLF line ends")
+	}
 	best, tied := 0, rune(0)
 	for _, candidate := range ",;\t|" {
 		widths, rows := map[int]int{}, 0
@@ -101,6 +104,8 @@ func openCSV(file io.Reader) ([]Column, func() (Row, error), error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	// A header such as "id, name" shows that the space belongs to the separator.
+	r.TrimLeadingSpace = separator != '\t' && len(header) > 1 && strings.HasPrefix(header[1], " ")
 	var columns []Column
 	for i, name := range header[:max(filled(header), 1)] {
 		name = strings.TrimSpace(name)

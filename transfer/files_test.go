@@ -27,7 +27,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	want := readAll(t, file(t, "clean.csv", clean))
 	for _, text := range []string{
 		"\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"), "id;name\n1;Zoë, A\n2;\n", "id\tname\n1\tZoë, A\n2\t",
-		"Customers\n\n" + clean, "Customers;\n;\nid; name\n1;Zoë, A\n;\n2;\n\n", "sep=;\nid;name\n1;Zoë, A\n2;\n", "id,name,\n1,\"Zoë, A\",\n2,,\n",
+		"id; name\n1; Zoë, A\n2; \n", "Customers\n\n" + clean, "Customers;\n;\nid; name\n1;Zoë, A\n;\n2;\n\n", "sep=;\nid;name\n1;Zoë, A\n2;\n", "id,name,\n1,\"Zoë, A\",\n2,,\n",
 	} {
 		got := readAll(t, file(t, "saved.CSV", text))
 		Equal(t, text, fmt.Sprint(got.schema.Columns, got.text()), fmt.Sprint(want.schema.Columns, want.text()))
@@ -38,6 +38,7 @@ func TestBadFileNamesTheLineAndTheCause(t *testing.T) {
 	for text, cause := range map[string]string{
 		"a,b\n1,2\n3,4,5\n6,7\n": "line 3 has 3 cells",
 		"a,b\n1,\xe9\n":          "line 2 is not UTF-8",
+		"a,b\r1,2\r":             "carriage return alone",
 		"a,a\n1,2\n":             "line 1: column 2",
 		"a,b\n1,2\n\"3,4\n":      "line 3",
 		"a,b;c\n1,2;3\n":         "the separator could be",
