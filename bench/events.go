@@ -19,7 +19,10 @@ type size struct {
 	Bytes int
 }
 
-var small, medium, large = size{"100B", 100}, size{"1KiB", 1 << 10}, size{"64KiB", 64 << 10}
+var (
+	small, medium, large = size{"100B", 100}, size{"1KiB", 1 << 10}, size{"64KiB", 64 << 10}
+	tiny, huge           = size{"20B", 20}, size{"1MiB", 1 << 20}
+)
 
 // events is a fixed pool of messages to draw from, so that making them is not timed.
 type events []kfka.Message

@@ -101,6 +101,6 @@ func workloads(e *env, db database) []workload {
 	if db.Kind == "memory" {
 		return inProcessWorkloads()
 	}
-	return slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), listenerWorkloads(e, db), consumerWorkloads(e, db),
-		httpWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
+	return slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), shapeWorkloads(e, db), listenerWorkloads(e, db),
+		consumerWorkloads(e, db), httpWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
 }

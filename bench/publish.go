@@ -78,8 +78,12 @@ func publishWorkloads(e *env, db database) []workload {
 	batches := func(sz size, targets ...target) workload {
 		return in(near, everyone, "batch-1000", load{Size: sz, Publishers: 1, Batch: 1000}, append(targets, target{0.9, ceiling})...)
 	}
+	extreme := func(sz size) workload {
+		return in(near, sameDatabase, "publish-16", load{Size: sz, Publishers: 16, Batch: 1}, target{0, bestPeer})
+	}
 	if db.Kind == "sqlite" {
 		return []workload{
+			extreme(tiny), extreme(huge),
 			concurrent(1, small, target{1, jetStream}),
 			concurrent(64, small, target{5, plain}, target{5, jetStream}),
 			concurrent(64, medium, target{5, plain}, target{5, jetStream}),
@@ -92,6 +96,7 @@ func publishWorkloads(e *env, db database) []workload {
 		concurrent(64, small, target{2.5, bestPeer}),
 		concurrent(64, medium, target{2.5, bestPeer}),
 		concurrent(64, large, target{2.5, bestPeer}),
+		extreme(tiny), extreme(huge),
 		concurrent(256, small, target{5, bestPeer}),
 		batches(small, target{1, watermill}),
 		batches(medium, target{1, watermill}),
