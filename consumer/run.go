@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"time"
@@ -103,6 +104,11 @@ func (c *Consumer) newWorker(number int, handler Handler, opts Options) (*worker
 	w := &worker{Options: opts, Handler: handler, number: number, txSize: 1, backoff: retry.Backoff{Min: opts.MinBackoff, Max: opts.MaxBackoff}}
 	if handler.handle == nil {
 		return nil, errors.New("the handler is empty")
+	}
+	if hooks := c.m.Hooks(); hooks.Handle != nil {
+		w.handle = func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
+			return hooks.Handling(ctx, c.name, msgs, func(ctx context.Context) error { return handler.handle(ctx, tx, msgs) })
+		}
 	}
 	if w.transactor, _ = c.store.(ledger.Transactor); handler.inTx && w.transactor == nil {
 		return nil, fmt.Errorf("a handler with a SQL transaction: %w by %T", errors.ErrUnsupported, c.store)

@@ -127,28 +127,17 @@ func (w *worker) try(s *session, l *lane, msgs []kfka.Message, act action) (err 
 	last := msgs[len(msgs)-1].Seq
 	if w.inTx {
 		start := time.Now()
-		err = w.transact(s, l, last, func(tx *sql.Tx) error { return s.observed(tx, msgs, act) })
+		err = w.transact(s, l, last, func(tx *sql.Tx) error { return guarded(s.held, tx, msgs, act) })
 		fitting := int64(len(msgs)) * int64(min(s.c.lease/8, longestTx)) / int64(time.Since(start)+1)
 		w.txSize = int(max(1, min(fitting, 4*int64(w.txSize), int64(w.BatchSize))))
 	} else {
-		err = s.observed(nil, msgs, act)
+		err = guarded(s.held, nil, msgs, act)
 	}
 	if err == nil {
 		l.ack(last)
 		s.dirty.Raise()
 	}
 	return err
-}
-
-// observed runs act inside the Manager's Handle hook.
-func (s *session) observed(tx *sql.Tx, msgs []kfka.Message, act action) (err error) {
-	ctx := s.held
-	if hook := s.c.m.Hooks().Handle; hook != nil {
-		var done func(error)
-		ctx, done = hook(ctx, s.c.name, msgs)
-		defer func() { done(err) }()
-	}
-	return guarded(ctx, tx, msgs, act)
 }
 
 func (w *worker) transact(s *session, l *lane, last int64, work func(*sql.Tx) error) error {

@@ -10,8 +10,9 @@ import (
 const TraceProperty = "traceparent"
 
 // Hooks watch a Manager, and the consumers and producers on it; package kfkaotel
-// makes them for OpenTelemetry. Any may be nil. They are called concurrently, must
-// be quick, and must neither change nor keep the messages.
+// makes them for OpenTelemetry. Any may be nil, as may a function that one returns.
+// They are called concurrently, must be quick, must neither change nor keep the
+// messages, and must not call the producer that calls them.
 type Hooks struct {
 	// Start is called at the end of New, and stop during Close.
 	Start func(m *Manager) (stop func())
@@ -51,7 +52,9 @@ func (h Hooks) Publishing(ctx context.Context, msgs []Message, publish func() er
 		return publish()
 	}
 	trace, done := h.Publish(ctx, msgs)
-	defer func() { done(err) }()
+	if done != nil {
+		defer func() { done(err) }()
+	}
 	for i := range msgs {
 		if trace != "" && msgs[i].Properties[TraceProperty] == "" {
 			msgs[i].addTrace(trace)
@@ -70,17 +73,27 @@ func (msg *Message) addTrace(trace string) {
 	}
 }
 
+// Handling runs handle inside the Handle hook.
+func (h Hooks) Handling(ctx context.Context, consumer string, msgs []Message, handle func(context.Context) error) error {
+	if h.Handle == nil {
+		return handle(ctx)
+	}
+	ctx, done := h.Handle(ctx, consumer, msgs)
+	err := errHandlerLeft
+	if done != nil {
+		defer func() { done(err) }()
+	}
+	err = handle(ctx)
+	return err
+}
+
 // observed puts a listener's handler inside the Handle hook.
 func (h Hooks) observed(handler Handler) Handler {
 	if h.Handle == nil {
 		return handler
 	}
 	return func(ctx context.Context, msg Message) error {
-		ctx, done := h.Handle(ctx, "", []Message{msg})
-		err := errHandlerLeft
-		defer func() { done(err) }()
-		err = handler(ctx, msg)
-		return err
+		return h.Handling(ctx, "", []Message{msg}, func(ctx context.Context) error { return handler(ctx, msg) })
 	}
 }
 

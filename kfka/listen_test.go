@@ -152,3 +152,14 @@ func TestListenerWaitsOutAnOutageButNotARefusal(t *testing.T) {
 		WantError(t, l.Err(), refusal)
 	})
 }
+
+func TestHooksMayReturnNoFunction(t *testing.T) {
+	l := New(t, memory.New(), kfka.WithHooks(kfka.Hooks{
+		Start:   func(*kfka.Manager) func() { return nil },
+		Publish: func(context.Context, []kfka.Message) (string, func(error)) { return "", nil },
+		Handle:  func(ctx context.Context, _ string, _ []kfka.Message) (context.Context, func(error)) { return ctx, nil },
+	}))
+	in := l.Listen(predicate.All())
+	l.PutOn("t")
+	WantSeqs(t, in.Messages(), 1)
+}

@@ -91,8 +91,9 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 	}
 	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
 	if cfg.hooks.Start != nil {
-		stop := cfg.hooks.Start(m)
-		m.workers.Go(func() { <-m.open.Done(); stop() })
+		if stop := cfg.hooks.Start(m); stop != nil {
+			m.workers.Go(func() { <-m.open.Done(); stop() })
+		}
 	}
 	return m, nil
 }

@@ -56,6 +56,9 @@ func Hooks(opts Options) (kfka.Hooks, error) {
 		return kfka.Hooks{}, fmt.Errorf("kfkaotel: %w", err)
 	}
 	ctx, plain := context.Background(), o.with()
+	for _, rare := range []metric.Int64Counter{o.evicted, o.evictFailures, o.dropped} {
+		rare.Add(ctx, 0, plain) // so that the first event shows as an increase
+	}
 	return kfka.Hooks{
 		Start:   o.watch,
 		Publish: o.publish,
@@ -64,7 +67,7 @@ func Hooks(opts Options) (kfka.Hooks, error) {
 		Drop:    func(n int64) { o.dropped.Add(ctx, n, plain) },
 		Evict: func(n int64, err error) {
 			if o.evicted.Add(ctx, n, plain); err != nil {
-				o.evictFailures.Add(ctx, 1, o.with(errorType(err)))
+				o.evictFailures.Add(ctx, 1, plain)
 			}
 		},
 	}, nil

@@ -87,6 +87,13 @@ func (c *Collector) after(wait func(context.Context) error) []kfka.Message {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), c.Patience)
 	defer cancel()
+	go func() {
+		select {
+		case <-c.listener.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
 	err := wait(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -14,7 +14,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/kfka-go/eventlog/consumer"
-	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -27,6 +26,10 @@ type SubscriberConfig struct {
 	ConsumerGroup string
 	// ResendInterval is the pause after a Nack; a second if zero.
 	ResendInterval time.Duration
+	// CloseTimeout is how long a subscription that is ending waits for the Ack of a
+	// message that is being handled, before another subscriber may get it. It is at
+	// most, and by default, 30 seconds.
+	CloseTimeout time.Duration
 }
 
 // Subscriber is a [message.Subscriber]. It delivers a topic in order and at least
@@ -45,6 +48,7 @@ type Subscriber struct {
 // NewSubscriber returns a Subscriber. Close it before the Manager.
 func NewSubscriber(m *kfka.Manager, config SubscriberConfig) *Subscriber {
 	config.ResendInterval = cmp.Or(config.ResendInterval, time.Second)
+	config.CloseTimeout = cmp.Or(config.CloseTimeout, 30*time.Second)
 	s := &Subscriber{m: m, config: config}
 	s.open, s.end = context.WithCancel(context.Background())
 	return s
@@ -92,41 +96,67 @@ func (s *Subscriber) run(ctx context.Context, c *consumer.Consumer, out chan<- *
 	ctx, cancel := either(ctx, s.open)
 	defer cancel()
 	err := c.Run(ctx, consumer.Each(func(held context.Context, msg kfka.Message) error {
-		ctx, cancel := either(held, ctx)
-		defer cancel()
-		for !offer(ctx, out, msg) {
-			if err := retry.Sleep(ctx, s.config.ResendInterval); err != nil {
-				return err
-			}
-		}
-		return nil
-	}), consumer.Options{OnError: func(consumer.Failure) {}}) // the handler fails only by being stopped
+		return s.offer(held, ctx, out, msg)
+	}), consumer.Options{
+		MinBackoff: s.config.ResendInterval, MaxBackoff: s.config.ResendInterval,
+		OnError: func(consumer.Failure) {}, // whoever sent the Nack knows why
+	})
 	return cmp.Or(err, c.Close(context.WithoutCancel(ctx)))
 }
 
-// offer reports whether a copy of msg was acknowledged.
-func offer(ctx context.Context, out chan<- *message.Message, msg kfka.Message) bool {
-	ctx, cancel := context.WithCancel(ctx)
+var errNacked = errors.New("the message was not acknowledged")
+
+// offer sends a copy of msg, and waits for its Ack. held ends when the consumer
+// has lost its lease, and subscribed when the subscription is to end.
+func (s *Subscriber) offer(held, subscribed context.Context, out chan<- *message.Message, msg kfka.Message) error {
+	ctx, cancel := either(context.WithValue(held, originalKey{}, msg), subscribed)
 	defer cancel()
-	uuid, given := msg.Properties[UUIDProperty]
-	if !given {
-		uuid = msg.ID
-	}
-	offered := message.NewMessage(uuid, bytes.Clone(msg.Payload))
-	maps.Copy(offered.Metadata, msg.Properties)
-	delete(offered.Metadata, UUIDProperty)
+	offered := s.convert(msg)
 	offered.SetContext(ctx)
 	select {
 	case out <- offered:
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
 	}
-	select {
-	case <-offered.Acked():
-	case <-offered.Nacked():
-	case <-ctx.Done():
+	var patience <-chan time.Time
+	for ending := subscribed.Done(); ; {
+		select {
+		case <-ending:
+			ending, patience = nil, time.After(s.config.CloseTimeout)
+			continue
+		case <-offered.Acked():
+		case <-offered.Nacked():
+		case <-held.Done():
+		case <-patience:
+		}
+		if offered.Nack() { // which fails only after an Ack, and refuses a later one
+			return errNacked
+		}
+		return nil
 	}
-	return !offered.Nack() // which fails only after an Ack, and refuses a later one
+}
+
+func (s *Subscriber) convert(msg kfka.Message) *message.Message {
+	uuid, given := msg.Properties[UUIDProperty]
+	if !given {
+		uuid = msg.ID
+	}
+	converted := message.NewMessage(uuid, bytes.Clone(msg.Payload))
+	maps.Copy(converted.Metadata, msg.Properties)
+	delete(converted.Metadata, UUIDProperty)
+	if s.m.Hooks().Handle != nil { // the context has the trace, so a forwarded message gets a new one
+		delete(converted.Metadata, kfka.TraceProperty)
+	}
+	return converted
+}
+
+type originalKey struct{}
+
+// Original returns what a received message is in the log, with its Seq, type and
+// time. Do not change it.
+func Original(msg *message.Message) (original kfka.Message, ok bool) {
+	original, ok = msg.Context().Value(originalKey{}).(kfka.Message)
+	return original, ok
 }
 
 // either has the values of a, and ends with a or b.

@@ -19,7 +19,7 @@ func TestWatermillsOwnSuite(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, log testdb.Log) {
 		writer, reader := log.Manager(t), log.Manager(t)
 		inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
-			sub := watermill.NewSubscriber(reader.Manager, watermill.SubscriberConfig{ConsumerGroup: group, ResendInterval: time.Millisecond})
+			sub := watermill.NewSubscriber(reader.Manager, watermill.SubscriberConfig{ConsumerGroup: group, ResendInterval: time.Millisecond, CloseTimeout: 100 * time.Millisecond})
 			t.Cleanup(func() { Check(t, sub.Close()) })
 			return watermill.NewPublisher(writer.Manager), sub
 		}
@@ -49,4 +49,22 @@ func TestOnlyACommittedTransactionPublishes(t *testing.T) {
 		msg.Ack()
 	}
 	Check(t, sub.Close())
+}
+
+func TestCloseWaitsForTheRunningHandler(t *testing.T) {
+	m := testdb.SQLite(t).Manager(t)
+	m.PutOn("t", "t")
+	for seq := range int64(2) {
+		sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{})
+		msgs, err := sub.Subscribe(Context(t), "t")
+		Check(t, err)
+		msg := <-msgs
+		original, _ := watermill.Original(msg)
+		Equal(t, "Seq", original.Seq, seq+1)
+		closed := make(chan error)
+		go func() { closed <- sub.Close() }()
+		<-msg.Context().Done()
+		Equal(t, "the Ack counts", msg.Ack(), true)
+		Check(t, <-closed)
+	}
 }
