@@ -67,12 +67,12 @@ func (s *Store) page(ctx context.Context, q kfka.Query) (kfka.Page, error) {
 	}
 	keys := q.Filter.Keys(s.keyCost)
 	if len(keys) == 0 || len(keys) > maxBranches {
-		return r.scan(ctx)
+		return r.screened(keys).scan(ctx)
 	}
 	if !needsMoreThanKeys(q.Filter) {
 		r.filter = statement{}
 	} else if len(keys)*(len(r.filter.args)+1) > maxArgs {
-		return r.scan(ctx)
+		return r.screened(keys).scan(ctx)
 	}
 	if len(keys) == 1 {
 		w := r.window(indexWindow)
@@ -103,6 +103,22 @@ type reading struct {
 	*Store
 	q      kfka.Query
 	filter statement // " AND ...", or empty if there is nothing left to test
+}
+
+// screened puts one look-up of the topic before the filter, if all its keys are
+// topics. Without it a scan tries each branch of an Any on every row.
+func (r reading) screened(keys []predicate.Key) reading {
+	if len(keys) == 0 || len(keys)+len(r.filter.args) > maxArgs || !needsMoreThanKeys(r.q.Filter) {
+		return r
+	}
+	topics := make([]string, len(keys))
+	for i, k := range keys {
+		if topics[i] = k.Value; k.Field != predicate.FieldTopic {
+			return r
+		}
+	}
+	r.filter = r.build(" AND ").inValues("topic", topics).include(r.filter).done()
+	return r
 }
 
 // window returns the part of the range that one statement searches.
@@ -249,6 +265,11 @@ func (r reading) fetchSeqs(ctx context.Context, seqs []int64, w kfka.Query) (kfk
 // fetch runs a statement that returns, up to the page's limit, every match in w.
 // It tests each row once more, because an index may return too much.
 func (r reading) fetch(ctx context.Context, b *builder, w kfka.Query) (page kfka.Page, err error) {
+	if r.engine.Dialect() == migrations.Postgres {
+		// The planner prices the limit that it cannot see at a tenth of the range, and on a
+		// large log would compile each statement to machine code. This one it can see.
+		b = r.build("SELECT * FROM (").include(b.done()).sql(") page LIMIT ").bound(int64(w.MaxRecords))
+	}
 	err = r.query(ctx, b.done(), func(rows *sql.Rows) error {
 		page = kfka.Page{Records: make([]kfka.Record, 0, min(int64(w.MaxRecords), w.Through-w.After)), Rest: r.q.Past(w.Last())}
 		scanner := newRecordScanner()

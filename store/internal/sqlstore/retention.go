@@ -130,7 +130,7 @@ func (s *Store) SeqBefore(ctx context.Context, t time.Time) (int64, error) {
 		for seq := low + step; seq <= high && len(seqs) < probes; seq += step {
 			seqs = append(seqs, seq)
 			b.sql(" + COALESCE((SELECT CASE WHEN appended_us < ").number(t.UnixMicro()).sql(" THEN 1 END FROM ", s.cfg.Messages, " WHERE seq >= ").
-				number(seq).ordered(false, 1).sql("), 0)")
+				number(seq).sql(" ORDER BY seq LIMIT 1), 0)")
 		}
 		var earlier int
 		if err := s.queryRow(ctx, b.done(), &earlier); err != nil {
