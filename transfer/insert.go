@@ -84,17 +84,31 @@ func (t *TableSink) insertText(rows int) string {
 
 var copyEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
 
-// copy uses COPY's text format, in which the server parses each value as its column's type.
 func (t *TableSink) copy(ctx context.Context, values []Value) error {
-	var data bytes.Buffer
-	for row := range slices.Chunk(values, len(t.columns)) {
-		for i, v := range row {
-			switch {
+	return t.conn.Raw(func(conn any) error {
+		data := &copyText{columns: t.columns, values: values}
+		_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, data, "COPY "+t.into()+" FROM STDIN")
+		return err
+	})
+}
+
+// copyText spells rows in COPY's text format, in which the server parses each value
+// as its column's type. It does so as it is read, so the server works meanwhile.
+type copyText struct {
+	columns []Column
+	values  []Value
+	text    bytes.Buffer
+}
+
+func (c *copyText) Read(p []byte) (int, error) {
+	for data := &c.text; data.Len() < min(len(p), 16<<10) && len(c.values) > 0; c.values = c.values[len(c.columns):] {
+		for i, v := range c.values[:len(c.columns)] {
+			switch kind := c.columns[i].Kind; {
 			case v == nil:
 				data.WriteString(`\N`)
-			case t.columns[i].Kind == Bytes:
+			case kind == Bytes:
 				data.Write(hex.AppendEncode(append(data.AvailableBuffer(), `\\x`...), v))
-			case t.columns[i].Kind == Text, t.columns[i].Kind == JSON:
+			case kind == Text, kind == JSON:
 				data.WriteString(copyEscapes.Replace(string(v)))
 			default:
 				data.Write(v)
@@ -103,8 +117,5 @@ func (t *TableSink) copy(ctx context.Context, values []Value) error {
 		}
 		data.Bytes()[data.Len()-1] = '\n'
 	}
-	return t.conn.Raw(func(conn any) error {
-		_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, &data, "COPY "+t.into()+" FROM STDIN")
-		return err
-	})
+	return c.text.Read(p)
 }
