@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"github.com/kfka-go/eventlog/internal/dburl"
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/internal/testdb"
@@ -25,7 +27,10 @@ var (
 
 func TestMain(m *testing.M) {
 	testproc.Serve()
-	testdb.Main(m)
+	// Toxiproxy abandons a link's goroutines if its connection dies with data under way.
+	const proxy = "github.com/Shopify/toxiproxy/v2"
+	testdb.Main(m, goleak.IgnoreAnyFunction(proxy+"/toxics.(*ToxicStub).Run"),
+		goleak.IgnoreAnyFunction(proxy+".(*ToxicLink).read"), goleak.IgnoreAnyFunction(proxy+".(*ToxicLink).write"))
 }
 
 var quiet = kfka.WithLogger(slog.New(slog.DiscardHandler))

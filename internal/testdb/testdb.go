@@ -22,8 +22,8 @@ import (
 )
 
 // Main runs a package's tests, stops the servers that they started, and fails
-// if a goroutine is left.
-func Main(m *testing.M) {
+// if a goroutine is left, but for those that are excused.
+func Main(m *testing.M, excused ...goleak.Option) {
 	code := m.Run()
 	if !stopServers() && code == 0 {
 		code = 1
@@ -34,7 +34,7 @@ func Main(m *testing.M) {
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
 		goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1"),
 	}
-	if err := goleak.Find(docker...); err != nil && code == 0 {
+	if err := goleak.Find(append(docker, excused...)...); err != nil && code == 0 {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
