@@ -16,21 +16,18 @@ import (
 
 // kfkaLog is kfka with its default settings.
 type kfkaLog struct {
-	*kfka.Manager
-	store       dburl.Store
+	dburl.Log
 	pool        *sql.DB
 	name, table string
 }
 
 func openKfka(ctx context.Context, p place, indexed []string, opts ...kfka.Option) (k *kfkaLog, err error) {
 	k = &kfkaLog{name: p.Name, table: "kfka_" + p.Name + "_messages"}
-	if k.store, err = dburl.Open(ctx, p.DB.address(p.Name), dburl.WithLog(p.Name), dburl.WithIndexedProperties(indexed...)); err != nil {
+	storeOpts := []dburl.Option{dburl.WithLog(p.Name), dburl.WithIndexedProperties(indexed...)}
+	if k.Log, err = dburl.OpenLog(ctx, p.DB.address(p.Name), storeOpts, opts...); err != nil {
 		return nil, err
 	}
-	if k.pool, err = p.DB.pool(p.Name); err != nil {
-		return nil, err
-	}
-	k.Manager, err = kfka.New(ctx, k.store, opts...)
+	k.pool, err = p.DB.pool(p.Name)
 	return k, err
 }
 
@@ -58,7 +55,7 @@ func (k *kfkaLog) replay(ctx context.Context, _ int64, each func(string, []byte)
 }
 
 func (k *kfkaLog) close() error {
-	return errors.Join(k.Close(context.Background()), k.store.Close(), k.pool.Close())
+	return errors.Join(k.Close(), k.pool.Close())
 }
 
 // ceilingLog is bare prepared statements on kfka's table, for one writer, with

@@ -119,18 +119,16 @@ func Seek(ctx context.Context, m *kfka.Manager, name string, start predicate.Pre
 // up to and including seq. Use it to read a projection after your own write.
 func WaitFor(ctx context.Context, m *kfka.Manager, name string, seq int64) error {
 	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
-	for n := 0; ; n++ {
-		g, err := load(ctx, m, name)
-		if err == nil && slowest(g.Partitions).Seq >= seq {
+	action := fmt.Sprint("wait for ", seq)
+	for range backoff.Tries(ctx) {
+		switch g, err := load(ctx, m, name); {
+		case err == nil && slowest(g.Partitions).Seq >= seq:
 			return nil
-		}
-		if err == nil || errors.Is(err, kfka.ErrUnavailable) {
-			err = backoff.Wait(ctx, n)
-		}
-		if err != nil {
-			return failed(name, fmt.Sprint("wait for ", seq), err)
+		case err != nil && !errors.Is(err, kfka.ErrUnavailable):
+			return failed(name, action, err)
 		}
 	}
+	return failed(name, action, ctx.Err())
 }
 
 // Backlog is the matches that a consumer has not acknowledged.

@@ -15,10 +15,8 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-const (
-	// How often a member looks for others that have come or gone.
-	balanceInterval = 250 * time.Millisecond
-)
+// balanceInterval is how often a member looks for others that have come or gone.
+const balanceInterval = 250 * time.Millisecond
 
 // member is this process's part in a group.
 //
@@ -101,16 +99,15 @@ func (m *member) run() {
 		}
 	})
 
-	var warned time.Time
+	var warner retry.Warner
 	for m.stopping.Err() == nil {
 		err := m.balance(m.stopping)
 		switch {
 		case err == nil || m.stopping.Err() != nil:
 		case !errors.Is(err, kfka.ErrUnavailable) && !errors.Is(err, kfka.ErrOutcomeUnknown):
 			m.leave(err)
-		case time.Since(warned) > time.Minute:
-			warned = time.Now()
-			c.m.Logger().Warn("kfka: a consumer cannot reach the database, and keeps trying", "consumer", c.name, "error", err)
+		default:
+			warner.Warn(c.m.Logger().With("consumer", c.name), "a consumer cannot reach the database", err)
 		}
 		m.looked.reach()
 		_ = retry.Sleep(m.stopping, balanceInterval) // the loop sees the end

@@ -3,6 +3,8 @@ package evict
 import (
 	"context"
 	"fmt"
+
+	"github.com/kfka-go/eventlog/internal/batch"
 )
 
 // One chunk is one short statement, so that no publisher waits long behind it.
@@ -35,15 +37,19 @@ func (e *Evictor) deleteChunk(ctx context.Context, h Horizon, class string) (del
 	if err != nil {
 		return 0, err
 	}
-	var seqs []int64
-	var size int64
-	for i, entry := range entries {
-		if h.Hides(entry.Topic, entry.Seq) {
-			seqs, size = append(seqs, entry.Seq), size+entry.Size
+	n := batch.Len(entries, chunkRows, chunkBytes, func(e *Entry) int {
+		if !h.Hides(e.Topic, e.Seq) {
+			return 0
 		}
-		if i+1 == chunkRows || size >= chunkBytes {
-			reached = entry.Seq
-			break
+		return int(e.Size)
+	})
+	if n < len(entries) || n == chunkRows {
+		reached = entries[n-1].Seq
+	}
+	var seqs []int64
+	for _, entry := range entries[:n] {
+		if h.Hides(entry.Topic, entry.Seq) {
+			seqs = append(seqs, entry.Seq)
 		}
 	}
 	if len(seqs) > 0 {

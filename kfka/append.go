@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/internal/retry"
 )
 
@@ -18,18 +19,23 @@ const (
 	attemptTime = 30 * time.Second
 )
 
-// writeGroup settles every request of a group.
+// writeGroup settles every request of a group. Only one that the database objects to may fail.
+func (m *Manager) writeGroup(ctx context.Context, group []*request) {
+	_ = batch.Bisect(group, func(part []*request) ([]*request, error) { return m.writeTogether(ctx, part), nil }) // errors go to the requests
+}
+
+// writeTogether settles the requests, or returns those that the database has refused as a group.
 //
 // The common case is one Append. Anything else is repaired through the unique
 // index on the ID: an attempt whose outcome is unknown is simply repeated, and a
 // duplicate, ours or a caller's, is answered by looking the IDs up.
-func (m *Manager) writeGroup(ctx context.Context, group []*request) {
+func (m *Manager) writeTogether(ctx context.Context, group []*request) (refused []*request) {
 	var giveUp time.Time
 	lookUp := false
 	for failures := 0; len(group) > 0; failures++ {
 		var err error
 		if group, err = m.attempt(ctx, group, lookUp); err == nil {
-			return
+			break
 		}
 		duplicate := errors.Is(err, ErrDuplicateID)
 		if duplicate && !lookUp {
@@ -41,20 +47,18 @@ func (m *Manager) writeGroup(ctx context.Context, group []*request) {
 		}
 		passing := errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOutcomeUnknown)
 		if !passing && len(group) > 1 && ctx.Err() == nil {
-			// Only the request that the database objects to may fail.
-			m.writeGroup(ctx, group[:len(group)/2])
-			m.writeGroup(ctx, group[len(group)/2:])
-			return
+			return group
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(retryFor)
 		}
 		if !passing || time.Now().After(giveUp) || retry.Database.Wait(ctx, failures) != nil {
 			failAll(ctx, group, err)
-			return
+			break
 		}
 		group = slices.DeleteFunc(slices.Clone(group), func(req *request) bool { return req.abandoned.Load() })
 	}
+	return nil
 }
 
 func failAll(ctx context.Context, group []*request, err error) {

@@ -11,8 +11,8 @@ const TraceProperty = "traceparent"
 
 // Hooks watch a Manager, and the consumers and producers on it; package kfkaotel
 // makes them for OpenTelemetry. Any may be nil, as may a function that one returns.
-// They are called concurrently, must be quick, must neither change nor keep the
-// messages, and must not call the producer that calls them.
+// They are called concurrently, must be quick, and must neither change nor keep
+// the messages.
 type Hooks struct {
 	// Start is called at the end of New, and stop during Close.
 	Start func(m *Manager) (stop func())

@@ -12,6 +12,7 @@ import (
 
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/memory"
 )
@@ -25,7 +26,7 @@ func TestListenersCostNoQueries(t *testing.T) {
 			t.Errorf("%d queries in a minute without listeners", n)
 		}
 
-		inboxes := make([]*Inbox, 500)
+		inboxes := make([]*kfkatest.Collector, 500)
 		for i := range inboxes {
 			inboxes[i] = m.Listen(predicate.Topic("t").Property("userId", fmt.Sprint(i), "all"))
 		}
@@ -35,8 +36,8 @@ func TestListenersCostNoQueries(t *testing.T) {
 			t.Errorf("%d queries in 10 idle seconds", n)
 		}
 		m.Put(kfka.Message{Topic: "t", Properties: map[string]string{"userId": "7"}}, kfka.Message{Topic: "t", Properties: map[string]string{"userId": "all"}})
-		WantSeqs(t, inboxes[7].Messages(), 1, 2)
-		WantSeqs(t, inboxes[8].Messages(), 2)
+		WantSeqs(t, inboxes[7].All(), 1, 2)
+		WantSeqs(t, inboxes[8].All(), 2)
 		Equal(t, "reads", store.reads.Load(), 0)
 	})
 }
@@ -161,5 +162,5 @@ func TestHooksMayReturnNoFunction(t *testing.T) {
 	}))
 	in := l.Listen(predicate.All())
 	l.PutOn("t")
-	WantSeqs(t, in.Messages(), 1)
+	WantSeqs(t, in.All(), 1)
 }

@@ -18,7 +18,6 @@ import (
 
 	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/internal/wake"
-	"github.com/kfka-go/eventlog/predicate"
 )
 
 // maxHistoryReads bounds the connections that readers of history take, however
@@ -134,90 +133,6 @@ func (m *Manager) MaxPayload() int { return m.maxPayload }
 
 // Logger returns where the Manager, and what is built on it, reports failures.
 func (m *Manager) Logger() *slog.Logger { return m.logger }
-
-// Stats describes the messages that have not expired.
-type Stats struct {
-	Count int64 `json:"count"`
-	// Bytes totals their IDs, topics, types, properties and payloads, as stored.
-	Bytes int64 `json:"bytes"`
-	// FirstSeq is the oldest one's Seq, or 0 if there is none.
-	FirstSeq int64 `json:"first_seq"`
-	// LastSeq is the last Seq given out, even if that message has expired.
-	LastSeq int64 `json:"last_seq"`
-}
-
-// Stats returns exact figures. Its cost does not grow with the log.
-func (m *Manager) Stats(ctx context.Context) (Stats, error) {
-	s, err := m.startScan(ctx, predicate.All().FromStart())
-	if err != nil {
-		return Stats{}, fmt.Errorf("kfka: stats: %w", err)
-	}
-	stats := Stats{Count: s.opened.Count(), Bytes: s.opened.Bytes(), LastSeq: s.opened.Head}
-	s.noPayload, s.limit = true, 1
-	for stats.Count > 0 && stats.FirstSeq == 0 && s.seq < stats.LastSeq {
-		s.forgiven = stats.LastSeq
-		recs, err := s.next(ctx, stats.LastSeq)
-		if errors.Is(err, ErrHistoryLost) {
-			return m.Stats(ctx) // all that it counted expired meanwhile
-		}
-		if err != nil {
-			return Stats{}, fmt.Errorf("kfka: stats: %w", err)
-		}
-		if len(recs) > 0 {
-			stats.FirstSeq = recs[0].Seq
-		}
-	}
-	return stats, nil
-}
-
-// Evict runs one retention sweep now, as the ticker does, and returns the number
-// of rows that it deleted.
-func (m *Manager) Evict(ctx context.Context) (int64, error) {
-	n, err := until(ctx, m.serving, m.evictor.Sweep)
-	if m.swept(n, err); err != nil {
-		return n, fmt.Errorf("kfka: evict: %w", err)
-	}
-	return n, nil
-}
-
-// Clear evicts every message. Seqs go on from where they were.
-func (m *Manager) Clear(ctx context.Context) error {
-	n, err := until(ctx, m.serving, m.evictor.Clear)
-	if m.swept(n, err); err != nil {
-		return fmt.Errorf("kfka: clear: %w", err)
-	}
-	return nil
-}
-
-func (m *Manager) swept(deleted int64, err error) {
-	if m.hooks.Evict != nil {
-		m.hooks.Evict(deleted, err)
-	}
-}
-
-func (m *Manager) reportSweep(deleted int64, err error) {
-	if m.swept(deleted, err); err != nil {
-		m.logger.Warn("kfka: eviction failed, and runs again at the next tick", "error", err)
-	} else if deleted > 0 {
-		m.logger.Debug("kfka: evicted messages", "count", deleted)
-	}
-}
-
-// state returns the log's state with retention applied, so that no read shows a
-// message that has expired since the last sweep, and with committed transactions
-// sequenced, so that a read sees them.
-func (m *Manager) state(ctx context.Context) (evict.State, error) {
-	st, err := m.evictor.Expire(ctx)
-	if err == nil && st.Staged && m.sequencer.catchUp(ctx) {
-		st, err = m.evictor.Expire(ctx)
-	}
-	if err != nil && ctx.Err() == nil && st.LogID != "" {
-		// A database that takes no writes can still be read.
-		m.logger.Warn("kfka: could not apply retention before a read", "error", err)
-		return st, nil
-	}
-	return st, err
-}
 
 // until calls work with a context that also ends with a stage of the Manager's life.
 func until[T any](ctx, stage context.Context, work func(context.Context) (T, error)) (T, error) {

@@ -15,7 +15,7 @@ const refusalGrace = time.Minute
 // outage is a run of failed reads. Its zero value means that all is well.
 type outage struct {
 	failures int
-	warned   time.Time
+	warner   retry.Warner
 	refused  time.Time // since when every error has been a refusal
 }
 
@@ -31,10 +31,7 @@ func (o *outage) note(logger *slog.Logger, action string, err error) (time.Durat
 	case time.Since(o.refused) > refusalGrace:
 		return 0, false
 	}
-	if time.Since(o.warned) > time.Minute {
-		o.warned = time.Now()
-		logger.Warn("kfka: cannot "+action+", and keeps trying", "error", err)
-	}
+	o.warner.Warn(logger, "cannot "+action, err)
 	o.failures++
 	return retry.Database.Delay(o.failures), true
 }

@@ -13,38 +13,31 @@ const (
 	pageBytes        = 2 << 20
 )
 
-// checkedPage is a page with the state that followed it. The horizon moves
-// before any row is deleted, so if that state shows no loss, the page is whole.
-type checkedPage struct {
-	Page
-	state evict.State
-}
-
 // pendingPage is read while the reader works on the page before.
 type pendingPage struct {
 	after int64
 	done  chan struct{}
-	page  checkedPage
+	page  Page
 	err   error
 }
 
 func (s *scan) query(through int64) Query {
-	return Query{Filter: s.filter, After: s.seq, Through: through, MaxRecords: s.limit, MaxBytes: pageBytes, NoPayload: s.noPayload}
+	return Query{Filter: s.filter, After: s.seq, Through: through, MaxRecords: s.limit, MaxBytes: pageBytes, NoPayload: s.noPayload, WithState: true}
 }
 
 // fetch returns the page after the scan's position.
-func (s *scan) fetch(ctx context.Context, through int64) (checkedPage, error) {
+func (s *scan) fetch(ctx context.Context, through int64) (Page, error) {
 	if p := s.ahead; p != nil && p.after == s.seq {
 		select {
 		case <-p.done:
 			s.ahead = nil
 			return p.page, p.err
 		case <-ctx.Done():
-			return checkedPage{}, ctx.Err()
+			return Page{}, ctx.Err()
 		}
 	}
 	s.ahead = nil
-	return s.m.readChecked(ctx, s.until, s.query(through))
+	return s.m.readUntil(ctx, s.until, s.query(through))
 }
 
 // readAhead begins to read the next page. That ends by itself, whatever the
@@ -60,17 +53,13 @@ func (s *scan) readAhead(through int64) {
 	s.ahead = p
 	m.workers.Go(func() {
 		defer close(p.done)
-		p.page, p.err = m.readChecked(context.Background(), stage, q)
+		p.page, p.err = m.readUntil(context.Background(), stage, q)
 	})
 }
 
-func (m *Manager) readChecked(ctx, stage context.Context, q Query) (checkedPage, error) {
-	return until(ctx, stage, func(ctx context.Context) (page checkedPage, err error) {
-		if page.Page, err = m.readPage(ctx, q); err == nil {
-			page.state, err = limited(ctx, m, m.store.State)
-		}
-		return page, err
-	})
+// readUntil is readPage that also ends with a stage of the Manager's life.
+func (m *Manager) readUntil(ctx, stage context.Context, q Query) (Page, error) {
+	return until(ctx, stage, func(ctx context.Context) (Page, error) { return m.readPage(ctx, q) })
 }
 
 func (m *Manager) readPage(ctx context.Context, q Query) (Page, error) {

@@ -179,7 +179,7 @@ func TestLostAnswerIsRepairedWithoutADuplicate(t *testing.T) {
 	m := New(t, store)
 	in := m.Listen(predicate.All())
 	WantSeqs(t, m.PutOn("t", "t"), 1, 2)
-	WantSeqs(t, in.Messages(), 1, 2)
+	WantSeqs(t, in.All(), 1, 2)
 }
 
 type decimal struct{}

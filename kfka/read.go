@@ -123,9 +123,7 @@ func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message,
 func (m *Manager) IDAt(ctx context.Context, seq int64) (string, error) {
 	recs, _, recent := m.tail.recent.matches(predicate.All(), span{seq - 1, seq})
 	if !recent && seq > 0 {
-		page, err := until(ctx, m.serving, func(ctx context.Context) (Page, error) {
-			return m.readPage(ctx, Query{After: seq - 1, Through: seq, MaxRecords: 1, MaxBytes: 1, NoPayload: true})
-		})
+		page, err := m.readUntil(ctx, m.serving, Query{After: seq - 1, Through: seq, MaxRecords: 1, MaxBytes: 1, NoPayload: true})
 		if err != nil {
 			return "", fmt.Errorf("kfka: read message %d: %w", seq, err)
 		}

@@ -57,18 +57,18 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read after %d: %w", s.seq, err)
 	}
-	if err := sameLog(page.state, s.opened.LogID, page.Rest.Through); err != nil {
+	if err := sameLog(page.State, s.opened.LogID, page.Rest.Through); err != nil {
 		return nil, err
 	}
-	h := page.state.Horizon
+	h := page.State.Horizon
 	if highestFloor(h, s.filter) <= s.forgiven {
 		s.known = h
 	}
-	if err := checkLoss(page.state, s.filter, s.positionAt(s.seq)); err != nil {
+	if err := checkLoss(page.State, s.filter, s.positionAt(s.seq)); err != nil {
 		return nil, err
 	}
 	if s.filter.MatchesAll() {
-		if page.Page, err = cutAtHole(page.Page, s.seq, h); err != nil {
+		if page, err = cutAtHole(page, s.seq, h); err != nil {
 			return nil, err
 		}
 	}

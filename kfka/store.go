@@ -90,6 +90,8 @@ type Query struct {
 	MaxRecords, MaxBytes int
 	// NoPayload allows the store to leave the payloads out.
 	NoPayload bool
+	// WithState asks for Page.State.
+	WithState bool
 }
 
 // Page is the answer to a [Query]. A store may stop early, even with no
@@ -98,6 +100,9 @@ type Page struct {
 	Records []Record
 	// Rest is the query with its range cut to what has not been searched yet.
 	Rest Query
+	// State is the log's as the same server has it after the search. The horizon
+	// moves before any row is deleted, so if that shows no loss, the page is whole.
+	State evict.State
 }
 
 // Done reports whether the range is empty.

@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/kfka-go/eventlog/internal/retry"
-	"github.com/kfka-go/eventlog/predicate"
-
 	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/predicate"
 )
 
 // maxSpans bounds what a subscription remembers of where its unread matches are.

@@ -8,20 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/watermark"
-	"github.com/kfka-go/eventlog/predicate"
-
 	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/internal/watermark"
 )
 
 const (
-	// The pause between polls is a tenth of the time since another process last
-	// published, within these bounds.
-	fastestPoll = 5 * time.Millisecond
-	slowestPoll = 100 * time.Millisecond
-	// Without subscriptions there is only what another process has left staged.
-	stagedPoll = time.Second
-
 	// Local commits beyond this backlog are dropped, and read back from the store.
 	offerCount = 1024
 	offerBytes = 32 << 20
@@ -154,70 +145,6 @@ func (t *tail) offer(recs []Record, headBefore int64) {
 	t.poke.Raise()
 }
 
-func (t *tail) hint() {
-	if t.active.Load() {
-		t.poke.Raise()
-	}
-}
-
-// expect makes the tail poll quickly, because a commit is about to come.
-func (t *tail) expect() {
-	now := time.Now()
-	if last := t.lastNews.Swap(&now); last == nil || now.Sub(*last) > 10*fastestPoll {
-		t.poke.Raise()
-	}
-}
-
-func (t *tail) pause() time.Duration {
-	slowest := slowestPoll
-	if !t.active.Load() {
-		slowest = stagedPoll
-	}
-	if last := t.lastNews.Load(); last != nil {
-		return min(max(time.Since(*last)/10, fastestPoll), slowest)
-	}
-	return slowest
-}
-
-func (t *tail) run(ctx context.Context) {
-	timer := time.NewTimer(slowestPoll)
-	defer timer.Stop()
-	var trouble outage
-	limit := firstPageRecords
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case o := <-t.offers:
-			if t.accept(o) {
-				continue
-			}
-		case <-t.poke:
-		case <-timer.C:
-		}
-		for range len(t.offers) {
-			t.accept(<-t.offers)
-		}
-		if !t.active.Load() && t.staged == nil {
-			continue
-		}
-		news, err := t.poll(ctx, &limit)
-		if news {
-			t.lastNews.Store(new(time.Now()))
-		}
-		pause := t.pause()
-		if err == nil || ctx.Err() != nil {
-			trouble = outage{}
-		} else if backoff, again := trouble.note(t.logger, "follow the log", err); again {
-			pause = max(pause, backoff)
-		} else {
-			t.fail(err)
-			trouble = outage{}
-		}
-		timer.Reset(pause)
-	}
-}
-
 // accept reports false if messages of another process must be read first.
 func (t *tail) accept(o offer) bool {
 	t.offered.Add(-o.bytes)
@@ -226,81 +153,6 @@ func (t *tail) accept(o offer) bool {
 		return true
 	}
 	return t.advance(o.recs)
-}
-
-// poll reads what has been appended since the head, and reports whether there was any.
-func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
-	t.mu.Lock()
-	logID, head, active := t.logID, t.head.Load(), t.active.Load()
-	t.mu.Unlock()
-	st, err := t.store.State(ctx)
-	if err != nil {
-		return false, err
-	}
-	if st.Staged {
-		t.staged.Raise()
-	}
-	if !active {
-		return false, nil
-	}
-	if err := sameLog(st, logID, head); err != nil {
-		return false, err
-	}
-	for range len(t.offers) {
-		t.accept(<-t.offers)
-	}
-	if head = t.head.Load(); head >= st.Head {
-		return false, nil
-	}
-	page, err := t.readOn(ctx, Query{After: head, Through: st.Head, MaxRecords: *limit, MaxBytes: pageBytes})
-	if err != nil {
-		return false, err
-	}
-	*limit = nextLimit(*limit, page.Records)
-	// Rows that have expired unseen are delivered all the same, if they are still there.
-	whole := 0
-	for whole < len(page.Records) && page.Records[whole].Seq == head+1+int64(whole) {
-		whole++
-	}
-	if whole == 0 {
-		t.passHole(page, highestFloor(st.Horizon, predicate.All()))
-		return true, nil
-	}
-	t.advance(page.Records[:whole])
-	if t.head.Load() < st.Head {
-		t.poke.Raise()
-	}
-	return true, nil
-}
-
-// readOn also reads the last message that it knows, to notice a log that has been
-// restored and has grown past that again.
-func (t *tail) readOn(ctx context.Context, q Query) (Page, error) {
-	head := q.After
-	known, _, ok := t.recent.matches(predicate.All(), span{head - 1, head})
-	if ok {
-		q.After, q.MaxRecords, q.MaxBytes = head-1, q.MaxRecords+1, q.MaxBytes+known[0].Size()
-	}
-	page, err := t.store.Read(ctx, q)
-	if err != nil || len(page.Records) == 0 || page.Records[0].Seq != head {
-		return page, err
-	}
-	if page.Records[0].ID != known[0].ID {
-		return page, fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, head)
-	}
-	page.Records = page.Records[1:]
-	return page, nil
-}
-
-// passHole goes on after rows that were missing directly behind the head. Each
-// subscription then finds out for itself whether they concern it.
-func (t *tail) passHole(page Page, floor int64) {
-	through := page.Rest.After
-	if len(page.Records) > 0 {
-		through = page.Records[0].Seq - 1
-	}
-	t.skip(max(through, floor)) // all holes at once: one poll for each could never catch up
-	t.poke.Raise()
 }
 
 // advance notes recs, which are consecutive, with the subscriptions that they

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -29,7 +30,7 @@ func FuzzQuery(f *testing.F) {
 	f.Add("after=k1.1.1.1.1&before=%")
 	f.Fuzz(func(t *testing.T, raw string) {
 		q, err := parseQuery(raw, pageParameters)
-		if _, refused := errors.AsType[*problem](err); refused || errors.Is(err, predicate.ErrInvalid) {
+		if _, refused := errors.AsType[*answer.Problem](err); refused || errors.Is(err, predicate.ErrInvalid) {
 			return
 		}
 		values, _ := url.ParseQuery(raw)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -45,9 +46,9 @@ func (h *Handler) grant(r *http.Request, action string, allowed func(Grant) bool
 	case errors.Is(err, kfka.ErrUnavailable):
 		return g, err
 	case err != nil || !g.Expires.IsZero() && time.Now().After(g.Expires):
-		return g, refuse(http.StatusUnauthorized, "the credentials are missing, wrong or out of date")
+		return g, answer.Refuse(http.StatusUnauthorized, "the credentials are missing, wrong or out of date")
 	case !allowed(g):
-		return g, refuse(http.StatusForbidden, "you may not %s", action)
+		return g, answer.Refuse(http.StatusForbidden, "you may not %s", action)
 	}
 	for _, p := range []*predicate.Predicate{g.Read, g.Publish} {
 		if p != nil && p.Err() != nil { // the server's mistake, and perhaps its secret
@@ -92,5 +93,5 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request) error {
 	case site == "" && (origin == "" || strings.EqualFold(host, r.Host)):
 		return nil
 	}
-	return refuse(http.StatusForbidden, "requests from the origin %q are not allowed", origin)
+	return answer.Refuse(http.StatusForbidden, "requests from the origin %q are not allowed", origin)
 }

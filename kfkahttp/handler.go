@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -96,8 +97,8 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 		"/v1/messages":     {http.MethodGet: h.page, http.MethodPost: h.publish},
 		"/v1/stream":       {http.MethodGet: h.serveSSE},
 		"/v1/ws":           {http.MethodGet: h.serveWebSocket},
-		"/v1/stats":        {http.MethodGet: h.stats},
-		"/v1/consumers":    {http.MethodGet: h.consumers},
+		"/v1/stats":        {http.MethodGet: h.forAdmins(h.stats)},
+		"/v1/consumers":    {http.MethodGet: h.forAdmins(h.consumers)},
 		"/v1/openapi.yaml": {http.MethodGet: describe},
 	}
 	return h, nil
@@ -114,7 +115,7 @@ func (h *Handler) guarded(serve endpoint) http.HandlerFunc {
 			err = serve(w, r)
 		}
 		if err != nil {
-			h.fail(w, r, err)
+			h.explain(r, err).Send(w)
 		}
 	}
 }
@@ -122,7 +123,7 @@ func (h *Handler) guarded(serve endpoint) http.HandlerFunc {
 func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	methods := h.routes[r.URL.Path[max(strings.LastIndex(r.URL.Path, "/v1/"), 0):]]
 	if methods == nil {
-		return refuse(http.StatusNotFound, "there is no such route")
+		return answer.Refuse(http.StatusNotFound, "there is no such route")
 	}
 	if serve := methods[r.Method]; serve != nil {
 		return serve(w, r)
@@ -130,7 +131,7 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
 	w.Header().Set("Allow", allowed)
 	if r.Method != http.MethodOptions {
-		return refuse(http.StatusMethodNotAllowed, "this route takes %s", allowed)
+		return answer.Refuse(http.StatusMethodNotAllowed, "this route takes %s", allowed)
 	}
 	w.Header().Set("Access-Control-Allow-Methods", allowed)
 	w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Last-Event-ID")

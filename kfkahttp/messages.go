@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
@@ -47,14 +48,15 @@ func (h *Handler) publish(w http.ResponseWriter, r *http.Request) error {
 	for i, msg := range msgs {
 		receipts[i] = receipt{Seq: msg.Seq, ID: msg.ID, Time: msg.Time}
 	}
-	return reply(w, struct {
+	answer.JSON(w, http.StatusOK, struct {
 		Messages []receipt `json:"messages"`
 	}{receipts})
+	return nil
 }
 
 func (h *Handler) readBatch(w http.ResponseWriter, r *http.Request, g Grant) (msgs []kfka.Message, err error) {
 	tooLarge := func() error {
-		return refuse(http.StatusRequestEntityTooLarge, "a publish may have up to %d bytes and %d messages", h.maxBody, MaxBatch)
+		return answer.Refuse(http.StatusRequestEntityTooLarge, "a publish may have up to %d bytes and %d messages", h.maxBody, MaxBatch)
 	}
 	if r.ContentLength > h.maxBody {
 		return nil, tooLarge()
@@ -79,9 +81,9 @@ func (h *Handler) readBatch(w http.ResponseWriter, r *http.Request, g Grant) (ms
 		case err != nil:
 			return nil, badRequest("%v", err)
 		case !matches(*g.Publish, msg):
-			return nil, refuse(http.StatusForbidden, "line %d: you may not publish this message", objects.Line())
+			return nil, answer.Refuse(http.StatusForbidden, "line %d: you may not publish this message", objects.Line())
 		case msg.ID != "" && !strings.HasPrefix(msg.ID, g.IDPrefix):
-			return nil, refuse(http.StatusForbidden, "line %d: your ids must begin with %q", objects.Line(), g.IDPrefix)
+			return nil, answer.Refuse(http.StatusForbidden, "line %d: your ids must begin with %q", objects.Line(), g.IDPrefix)
 		}
 		if err := h.m.Validate(msg); err != nil {
 			return nil, badRequest("line %d: %v", objects.Line(), err)
@@ -122,7 +124,7 @@ func (h *Handler) gone(ctx context.Context, lost *kfka.HistoryLostError) error {
 	if err != nil {
 		return err
 	}
-	p := refuse(http.StatusGone, "messages after the start position have expired; pass resume as after to go on with what is left")
+	p := answer.Refuse(http.StatusGone, "messages after the start position have expired; pass resume as after to go on with what is left")
 	p.Resume = cursor{Position: lost.Resume, log: checksum(st.LogID)}.String()
 	return p
 }

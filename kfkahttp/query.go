@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/internal/selection"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
@@ -42,12 +43,12 @@ type start struct {
 }
 
 func badRequest(format string, args ...any) error {
-	return refuse(http.StatusBadRequest, format, args...)
+	return answer.Refuse(http.StatusBadRequest, format, args...)
 }
 
 func parseQuery(raw string, known []string) (q query, err error) {
 	if len(raw) > MaxQueryBytes {
-		return q, refuse(http.StatusRequestURITooLong, "the query is over the limit of %d bytes", MaxQueryBytes)
+		return q, answer.Refuse(http.StatusRequestURITooLong, "the query is over the limit of %d bytes", MaxQueryBytes)
 	}
 	values, err := url.ParseQuery(raw)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/internal/watermark"
 )
 
@@ -34,10 +35,10 @@ func (s *streams) enter(r *http.Request, expires time.Time) (context.Context, fu
 		server.RegisterOnShutdown(func() { s.stop(server) })
 	}
 	if s.stopped[nil] || s.stopped[server] {
-		return nil, nil, refuse(http.StatusServiceUnavailable, "the server is shutting down")
+		return nil, nil, answer.Refuse(http.StatusServiceUnavailable, "the server is shutting down")
 	}
 	if len(s.open) >= s.limit {
-		return nil, nil, refuse(http.StatusServiceUnavailable, "the server has reached its limit of %d streams", s.limit)
+		return nil, nil, answer.Refuse(http.StatusServiceUnavailable, "the server has reached its limit of %d streams", s.limit)
 	}
 	var ctx context.Context
 	var cancel context.CancelFunc

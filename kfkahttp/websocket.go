@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/kfka-go/eventlog/internal/answer"
 )
 
 func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 	return h.withStream(r, func(ctx context.Context, s *stream) error {
 		if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-			return refuse(http.StatusUpgradeRequired, "this route is a WebSocket")
+			return answer.Refuse(http.StatusUpgradeRequired, "this route is a WebSocket")
 		}
 		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // admit has checked the origin
 		if err != nil {

@@ -42,13 +42,13 @@ func NewOn(t testing.TB, store kfka.MessageStore, opts ...kfka.Option) *kfka.Man
 // Collector is a listener that keeps what it gets. Call its methods from the
 // test's goroutine. They fail the test if they wait for more than Patience.
 type Collector struct {
+	*kfka.Listener
 	Patience time.Duration // 30 seconds at first
 
-	t        testing.TB
-	listener *kfka.Listener
-	count    watermark.Mark
-	mu       sync.Mutex
-	msgs     []kfka.Message
+	t     testing.TB
+	count watermark.Mark
+	mu    sync.Mutex
+	msgs  []kfka.Message
 }
 
 // Collect listens to p until the test ends.
@@ -56,7 +56,7 @@ func Collect(t testing.TB, m *kfka.Manager, p predicate.Predicate) *Collector {
 	t.Helper()
 	c := &Collector{t: t, Patience: patience}
 	var err error
-	if c.listener, err = m.AddListener(t.Context(), p, c.add); err != nil {
+	if c.Listener, err = m.AddListener(t.Context(), p, c.add); err != nil {
 		t.Fatal(err)
 	}
 	return c
@@ -80,7 +80,7 @@ func (c *Collector) Wait(n int) []kfka.Message {
 // show that nothing was published.
 func (c *Collector) All() []kfka.Message {
 	c.t.Helper()
-	return c.after(c.listener.WaitCaughtUp)
+	return c.after(c.WaitCaughtUp)
 }
 
 func (c *Collector) after(wait func(context.Context) error) []kfka.Message {
@@ -89,7 +89,7 @@ func (c *Collector) after(wait func(context.Context) error) []kfka.Message {
 	defer cancel()
 	go func() {
 		select {
-		case <-c.listener.Done():
+		case <-c.Done():
 			cancel()
 		case <-ctx.Done():
 		}
@@ -98,7 +98,7 @@ func (c *Collector) after(wait func(context.Context) error) []kfka.Message {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil {
-		c.t.Fatalf("kfkatest: gave up with %d messages: %v (the listener's error: %v)", len(c.msgs), err, c.listener.Err())
+		c.t.Fatalf("kfkatest: gave up with %d messages: %v (the listener's error: %v)", len(c.msgs), err, c.Err())
 	}
 	return slices.Clone(c.msgs)
 }

@@ -49,6 +49,9 @@ type Key struct {
 	Value string
 }
 
+// Predicate returns the filter for the messages that have the key.
+func (k Key) Predicate() Predicate { return oneOf(k.Field, k.Name, []string{k.Value}) }
+
 // Keys returns the cheapest set of keys such that every matching message has at
 // least one of them, or nil if there is none. cost prices a key, and is
 // negative for one that the caller's index cannot look up.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/batch"
+	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -37,17 +39,18 @@ type state struct {
 	waiting []spilled
 
 	// interrupt ends the sender's attempt, and is nil between attempts.
-	interrupt             context.CancelFunc
-	began, graced, warned time.Time // that attempt; the last fair one; the last warning
-	fromMemory            bool      // that attempt is with taken
-	spilling              bool      // the spiller has taken, or is about to
-	shed                  bool      // the sender is to drop the oldest in the spill
-	starved               int       // Sends that wait for room
+	interrupt     context.CancelFunc
+	began, graced time.Time // that attempt; the last fair one
+	fromMemory    bool      // that attempt is with taken
+	spilling      bool      // the spiller has taken, or is about to
+	shed          bool      // the sender is to drop the oldest in the spill
+	starved       int       // Sends that wait for room
 
 	accepted, sent, sentBytes, dropped, flushedDrops int64
 	lastDrop                                         error
 
 	closed                bool
+	warner                retry.Warner
 	trouble, spillTrouble error // of the last attempt on the log, and on the spill
 	fatal                 error // why nothing more can be sent
 }
@@ -184,10 +187,7 @@ func (p *Producer) take() []entry {
 	if len(p.taken) > 0 {
 		return p.taken
 	}
-	n, size := 0, 0
-	for n < min(len(p.queue), batchMessages, max(p.opts.MaxMessages/2, 1)) && size < min(batchBytes, p.opts.MaxBytes/4+1) {
-		n, size = n+1, size+p.queue[n].Size()
-	}
+	n := batch.Len(p.queue, min(batchMessages, max(p.opts.MaxMessages/2, 1)), min(batchBytes, p.opts.MaxBytes/4+1), (*entry).Size)
 	p.taken, p.queue = p.queue[:n:n], p.queue[n:]
 	return p.taken
 }
@@ -215,6 +215,10 @@ func (p *Producer) countDrops(n int, reason error) {
 }
 
 func (p *Producer) report(entries []entry, reason error) {
+	if len(entries) == 0 {
+		return
+	}
+	p.hookDrops(int64(len(entries)))
 	for _, e := range entries {
 		if p.opts.OnDrop != nil {
 			msg, _ := p.encoder.Message(e.Prepared) // fails only for a compressor that an earlier run had
@@ -231,7 +235,11 @@ func (p *Producer) report(entries []entry, reason error) {
 // noteDrops counts. The caller holds mu.
 func (p *Producer) noteDrops(n int64, reason error) {
 	p.dropped, p.lastDrop = p.dropped+n, reason
-	if hook := p.encoder.Hooks().Drop; hook != nil {
+}
+
+// hookDrops tells the Drop hook. The caller does not hold mu.
+func (p *Producer) hookDrops(n int64) {
+	if hook := p.encoder.Hooks().Drop; hook != nil && n > 0 {
 		hook(n)
 	}
 }

@@ -233,6 +233,7 @@ func (p *Producer) finish(ctx context.Context, cause error) (err error) {
 	p.changed.Broadcast()
 	p.mu.Unlock()
 	p.report(lost, left)
+	p.hookDrops(left.Lost - int64(len(lost))) // those on disk
 
 	if left.Lost+left.Saved > 0 {
 		err = errors.Join(left, cause, err)

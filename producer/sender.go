@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
 )
@@ -22,30 +23,38 @@ type target struct {
 // connect runs apart from the sender, whose attempts may be interrupted again and again.
 func (p *Producer) connect(ctx context.Context) {
 	t := &p.target
-	for failures := 0; t.m == nil; failures++ {
-		store, err := t.open(ctx)
-		if err == nil {
-			if t.m, err = kfka.New(ctx, store, t.opts...); err != nil {
-				err = errors.Join(err, closeStore(store))
+	for range retry.Database.Tries(ctx) {
+		if t.m == nil {
+			err := t.start(ctx)
+			if err != nil && ctx.Err() != nil {
+				return
 			}
+			p.noteAttempt(err)
 		}
-		if err != nil && ctx.Err() != nil {
-			return
-		}
-		if p.noteAttempt(err); err != nil && retry.Database.Wait(ctx, failures) != nil {
+		if t.m != nil {
+			close(t.opened)
 			return
 		}
 	}
-	close(t.opened)
+}
+
+func (t *target) start(ctx context.Context) error {
+	store, err := t.open(ctx)
+	if err != nil {
+		return err
+	}
+	if t.m, err = kfka.New(ctx, store, t.opts...); err != nil {
+		return errors.Join(err, closeStore(store))
+	}
+	return nil
 }
 
 // noteAttempt records how the last attempt on the log went.
 func (p *Producer) noteAttempt(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.trouble = err; err != nil && time.Since(p.warned) > time.Minute {
-		p.warned = time.Now()
-		p.opts.Logger.Warn("kfka: a producer cannot publish, and keeps trying", "error", err)
+	if p.trouble = err; err != nil {
+		p.warner.Warn(p.opts.Logger, "a producer cannot publish", err)
 	}
 	p.changed.Broadcast()
 }
@@ -76,28 +85,27 @@ type outcome struct {
 
 // publish returns the outcomes of the first entries: of all, unless there is an
 // error. A batch that is refused is halved until the message at fault is alone.
-func publish(ctx context.Context, m *kfka.Manager, entries []entry) ([]outcome, error) {
-	batch := make([]kfka.Prepared, len(entries))
+func publish(ctx context.Context, m *kfka.Manager, entries []entry) (outcomes []outcome, err error) {
+	msgs := make([]kfka.Prepared, len(entries))
 	for i := range entries {
-		batch[i] = entries[i].Prepared
+		msgs[i] = entries[i].Prepared
 	}
-	seqs, err := m.PublishPrepared(ctx, batch)
-	if refused := errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict); !refused || errors.Is(err, kfka.ErrOutcomeUnknown) {
-		outcomes := make([]outcome, len(seqs))
-		for i, seq := range seqs {
-			outcomes[i].seq = seq
+	outcomes = make([]outcome, 0, len(entries))
+	err = batch.Bisect(msgs, func(part []kfka.Prepared) ([]kfka.Prepared, error) {
+		seqs, err := m.PublishPrepared(ctx, part)
+		for _, seq := range seqs {
+			outcomes = append(outcomes, outcome{seq: seq})
 		}
-		return outcomes, err
-	}
-	if len(entries) == 1 {
-		return []outcome{{refusal: err}}, nil
-	}
-	first, err := publish(ctx, m, entries[:len(entries)/2])
-	if err != nil {
-		return first, err
-	}
-	rest, err := publish(ctx, m, entries[len(entries)/2:])
-	return append(first, rest...), err
+		switch refused := errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict); {
+		case !refused || errors.Is(err, kfka.ErrOutcomeUnknown):
+			return nil, err
+		case len(part) > 1:
+			return part, nil
+		}
+		outcomes = append(outcomes, outcome{refusal: err})
+		return nil, nil
+	})
+	return outcomes, err
 }
 
 // sender is the goroutine that publishes whatever is at the front.

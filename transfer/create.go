@@ -36,7 +36,10 @@ func (d *database) createTable(table string, s Schema) (statements, declared []s
 		parts = append(parts, "PRIMARY KEY ("+d.quoteAll(s.Key)+")")
 	}
 	for n, ix := range s.Indexes {
-		kind := map[bool]string{true: "UNIQUE INDEX", false: "INDEX"}[ix.Unique]
+		kind := "INDEX"
+		if ix.Unique {
+			kind = "UNIQUE INDEX"
+		}
 		if d.dialect == migrations.MySQL {
 			parts = append(parts, kind+" ("+d.mysqlIndexColumns(s, declared, ix)+")")
 			continue

@@ -88,7 +88,7 @@ func TestMistakenSpecIsRefused(t *testing.T) {
 		"from: {db: x}\nto: [{db: x}]":                               "the same log",
 		"from: {db: x, filter: {topics: [a]}}\nto: [{file: a.json}]": "topics",
 	} {
-		spec, err := transfer.ParseSpec([]byte(text))
+		spec, err := transfer.ReadSpec(strings.NewReader(text))
 		if err == nil {
 			err = spec.Validate()
 		}

@@ -97,12 +97,18 @@ func fitScalar(s string, c Column) (string, error) {
 	}
 }
 
+// parseTime tries first the form in which databases give times, because that is most.
+func parseTime(s string) (time.Time, error) {
+	if t, err := time.Parse(dateTimeLayout, s); err == nil {
+		return t, nil
+	}
+	return wire.ParseTime(s)
+}
+
 func fitTime(s string, c Column) (string, error) {
-	t, err := time.Parse(dateTimeLayout, s)
+	t, err := parseTime(s)
 	if err != nil {
-		if t, err = wire.ParseTime(s); err != nil {
-			return "", errors.New("is not a date or time of the form 2006-01-02 15:04:05")
-		}
+		return "", errors.New("is not a date or time of the form 2006-01-02 15:04:05")
 	}
 	if t = t.UTC(); c.Kind == Date && t.Equal(t.Truncate(24*time.Hour)) {
 		return t.Format(time.DateOnly), nil

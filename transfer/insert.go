@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,27 +16,34 @@ import (
 // maxArguments is below every database's limit for one statement.
 const maxArguments = 30_000
 
-// insert writes rows, which are given as one run of values.
-func (t *TableSink) insert(ctx context.Context, values []Value) error {
-	width := len(t.columns)
-	switch {
-	case t.Mode == Fastest && t.db.dialect == migrations.Postgres && !t.Upsert:
-		return t.copy(ctx, values)
-	case t.Mode == Prepared, t.Mode == Fastest && t.db.dialect == migrations.SQLite:
-		stmt, err := t.conn.PrepareContext(ctx, t.insertText(1))
-		if err != nil {
-			return err
-		}
-		defer stmt.Close()
-		for row := range slices.Chunk(values, width) {
-			if _, err := stmt.ExecContext(ctx, t.arguments(row)...); err != nil {
+// insertion prepares to write rows, which are given as one run of values.
+func (t *TableSink) insertion(values []Value) write {
+	if t.Mode == Fastest && t.db.dialect == migrations.Postgres && !t.Upsert {
+		text := copyText(t.columns, values)
+		return func(ctx context.Context) error { return t.copy(ctx, text) }
+	}
+	args, width := t.arguments(values), len(t.columns)
+	if t.Mode == Prepared || t.Mode == Fastest && t.db.dialect == migrations.SQLite {
+		return func(ctx context.Context) error { return t.insertEach(ctx, args) }
+	}
+	return func(ctx context.Context) error {
+		for rows := range slices.Chunk(args, max(maxArguments/width, 1)*width) {
+			if _, err := t.conn.ExecContext(ctx, t.insertText(len(rows)/width), rows...); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	for rows := range slices.Chunk(values, max(maxArguments/width, 1)*width) {
-		if _, err := t.conn.ExecContext(ctx, t.insertText(len(rows)/width), t.arguments(rows)...); err != nil {
+}
+
+func (t *TableSink) insertEach(ctx context.Context, args []any) error {
+	stmt, err := t.conn.PrepareContext(ctx, t.insertText(1))
+	if err != nil {
+		return err
+	}
+	defer stmt.Close()
+	for row := range slices.Chunk(args, len(t.columns)) {
+		if _, err := stmt.ExecContext(ctx, row...); err != nil {
 			return err
 		}
 	}
@@ -68,13 +76,17 @@ func (t *TableSink) insertText(rows int) string {
 	if b.WriteByte(')'); !t.Upsert || t.careful {
 		return b.String()
 	}
+	incoming := "excluded.%s"
+	if t.db.dialect == migrations.MySQL {
+		incoming = "VALUES(%s)"
+	}
 	var key, changes []string
 	for i, c := range t.columns {
 		name := t.db.quote(c.Name)
 		if slices.Contains(t.key, i) {
 			key = append(key, name)
 		}
-		changes = append(changes, name+map[bool]string{true: " = VALUES(" + name + ")", false: " = excluded." + name}[t.db.dialect == migrations.MySQL])
+		changes = append(changes, name+" = "+fmt.Sprintf(incoming, name))
 	}
 	if t.db.dialect == migrations.MySQL {
 		return b.String() + " ON DUPLICATE KEY UPDATE " + strings.Join(changes, ", ")
@@ -82,40 +94,37 @@ func (t *TableSink) insertText(rows int) string {
 	return b.String() + " ON CONFLICT (" + strings.Join(key, ", ") + ") DO UPDATE SET " + strings.Join(changes, ", ")
 }
 
-var copyEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
-
-func (t *TableSink) copy(ctx context.Context, values []Value) error {
+func (t *TableSink) copy(ctx context.Context, text []byte) error {
 	return t.conn.Raw(func(conn any) error {
-		data := &copyText{columns: t.columns, values: values}
-		_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, data, "COPY "+t.into()+" FROM STDIN")
+		_, err := conn.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, bytes.NewReader(text), "COPY "+t.into()+" FROM STDIN")
 		return err
 	})
 }
 
-// copyText spells rows in COPY's text format, in which the server parses each value
-// as its column's type. It does so as it is read, so the server works meanwhile.
-type copyText struct {
-	columns []Column
-	values  []Value
-	text    bytes.Buffer
-}
+var copyEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
 
-func (c *copyText) Read(p []byte) (int, error) {
-	for data := &c.text; data.Len() < min(len(p), 16<<10) && len(c.values) > 0; c.values = c.values[len(c.columns):] {
-		for i, v := range c.values[:len(c.columns)] {
-			switch kind := c.columns[i].Kind; {
-			case v == nil:
-				data.WriteString(`\N`)
-			case kind == Bytes:
-				data.Write(hex.AppendEncode(append(data.AvailableBuffer(), `\\x`...), v))
-			case kind == Text, kind == JSON:
-				data.WriteString(copyEscapes.Replace(string(v)))
-			default:
-				data.Write(v)
-			}
-			data.WriteByte('\t')
-		}
-		data.Bytes()[data.Len()-1] = '\n'
+// copyText spells rows in COPY's text format, in which the server parses each value as its column's type.
+func copyText(columns []Column, values []Value) []byte {
+	size := 0
+	for _, v := range values {
+		size += 2*len(v) + 4
 	}
-	return c.text.Read(p)
+	text := make([]byte, 0, size)
+	for row := range slices.Chunk(values, len(columns)) {
+		for i, v := range row {
+			switch kind := columns[i].Kind; {
+			case v == nil:
+				text = append(text, `\N`...)
+			case kind == Bytes:
+				text = hex.AppendEncode(append(text, `\\x`...), v)
+			case kind == Text, kind == JSON:
+				text = append(text, copyEscapes.Replace(string(v))...)
+			default:
+				text = append(text, v...)
+			}
+			text = append(text, '\t')
+		}
+		text[len(text)-1] = '\n'
+	}
+	return text
 }

@@ -4,20 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-
+	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/predicate"
 )
 
 // Java writers commit out of key order, so following looks back as well as ahead.
@@ -28,6 +24,9 @@ const (
 	allEvery   = 10 * time.Minute
 )
 
+// ErrEvicted means that a row is missing from a log that has evicted messages since it was written.
+var ErrEvicted = errors.New("the row may have been imported before, and evicted")
+
 // JavaImport publishes the table of the Java library ethlo/kfka, of any version,
 // on a log. It only reads that table. Messages keep their IDs, so it can be run
 // again at any time, and adds only what is missing.
@@ -35,12 +34,15 @@ type JavaImport struct {
 	// DB is the URL of the old database, and Table is "kfka" if empty.
 	DB, Table string
 	Manager   *kfka.Manager
-	Progress  func(Report)
+	// Refill also publishes rows that may have been imported before, and evicted.
+	// Without it those are an [ErrEvicted], since readers would get them twice.
+	Refill   bool
+	Progress func(Report)
 }
 
 // Run imports every row once.
 func (j JavaImport) Run(ctx context.Context) (Report, error) {
-	report, _, err := j.pass(ctx, "", nil)
+	report, _, err := j.pass(ctx, "", j.refuseEvicted)
 	return report, err
 }
 
@@ -60,8 +62,9 @@ func (j JavaImport) Follow(ctx context.Context) error {
 		} else if now.Sub(lastBack) > backEvery {
 			from, lastBack = marks[0].position, now
 		}
-		_, positions, err := j.pass(ctx, from, nil)
-		if err != nil && (marks == nil || errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrClosed)) {
+		_, positions, err := j.pass(ctx, from, j.refuseEvicted)
+		lasting := slices.ContainsFunc([]error{kfka.ErrInvalidMessage, kfka.ErrIDConflict, kfka.ErrClosed, ErrEvicted}, func(e error) bool { return errors.Is(err, e) })
+		if err != nil && (marks == nil || lasting) {
 			return err
 		}
 		if err != nil { // readers depend on this feed, so it outlasts an outage
@@ -99,12 +102,8 @@ type Difference struct {
 
 // Verify compares every row with its message, and writes nothing.
 func (j JavaImport) Verify(ctx context.Context) (d Difference, err error) {
-	_, _, err = j.pass(ctx, "", func(ctx context.Context, want []kfka.Message) error {
-		ids := make([]string, len(want))
-		for i := range want {
-			ids[i] = want[i].ID
-		}
-		stored, err := j.Manager.GetAll(ctx, ids)
+	_, _, err = j.pass(ctx, "", func(ctx context.Context, want []kfka.Message) (bool, error) {
+		stored, err := j.stored(ctx, want)
 		for _, w := range want {
 			got, found := stored[w.ID]
 			d.Rows++
@@ -120,95 +119,53 @@ func (j JavaImport) Verify(ctx context.Context) (d Difference, err error) {
 				d.Examples = append(d.Examples, w.ID)
 			}
 		}
-		return err
+		return false, err
 	})
 	stats, statsErr := j.Manager.Stats(ctx)
 	d.OnlyInLog = stats.Count - d.Rows + d.Missing
 	return d, errors.Join(err, statsErr)
 }
 
+func (j JavaImport) stored(ctx context.Context, msgs []kfka.Message) (map[string]kfka.Message, error) {
+	ids := make([]string, len(msgs))
+	for i := range msgs {
+		ids[i] = msgs[i].ID
+	}
+	return j.Manager.GetAll(ctx, ids)
+}
+
+// clockSlack allows for the clock of a Java writer that is ahead of the database's.
+const clockSlack = time.Second
+
+// refuseEvicted lets a missing row pass only if it is newer than all that the log has evicted.
+func (j JavaImport) refuseEvicted(ctx context.Context, msgs []kfka.Message) (bool, error) {
+	store := j.Manager.Store()
+	st, err := store.State(ctx)
+	if err != nil || j.Refill || st.Horizon.Count == 0 {
+		return true, err
+	}
+	stored, err := j.stored(ctx, msgs)
+	if err == nil {
+		st, err = store.State(ctx) // it must cover all that the look-up has missed
+	}
+	if err != nil {
+		return false, err
+	}
+	_, floor := st.Horizon.Bounds(predicate.All())
+	next, err := store.Entries(ctx, "", floor, st.Head, 1)
+	evictedBy := append(next, evict.Entry{Appended: st.Appended})[0].Appended
+	for _, msg := range msgs {
+		if _, held := stored[msg.ID]; !held && err == nil && msg.Time.Before(evictedBy.Add(clockSlack)) {
+			err = fmt.Errorf("ID %q: %w; if it was not, or readers may get it twice, set Refill, or pass --refill", msg.ID, ErrEvicted)
+		}
+	}
+	return true, err
+}
+
 // pass reads the rows after a position, and returns the position after each batch.
-func (j JavaImport) pass(ctx context.Context, from string, take func(context.Context, []kfka.Message) error) (Report, []string, error) {
-	sink := &LogSink{Manager: j.Manager, take: take}
+func (j JavaImport) pass(ctx context.Context, from string, inspect inspector) (Report, []string, error) {
+	sink := &LogSink{Manager: j.Manager, inspect: inspect}
 	source := &javaSource{TableSource: &TableSource{DB: j.DB, Table: cmp.Or(j.Table, "kfka")}, from: from, sink: sink}
 	report, err := Task{Source: source, Sinks: []Sink{sink}, Progress: j.Progress}.Run(ctx)
 	return report, source.positions, err
-}
-
-// javaSource sets up its sink once it knows the table's columns.
-type javaSource struct {
-	*TableSource
-	from      string
-	sink      *LogSink
-	positions []string
-}
-
-func (s *javaSource) Open(ctx context.Context, _ string) (Schema, error) {
-	db, err := openDatabase(s.DB, false)
-	if err != nil {
-		return Schema{}, err
-	}
-	s.db = db
-	if err := errors.Join(s.describe(ctx), db.Close()); err != nil {
-		return Schema{}, err
-	}
-	at, err := s.schema.findAll([]string{"timestamp", "payload", "topic", "type"})
-	counter, noCounter := s.schema.Find("id")
-	id, noID := s.schema.Find("message_id")
-	if err != nil || noCounter != nil && noID != nil {
-		return Schema{}, fmt.Errorf("it is not a table of Java kfka: %w", cmp.Or(err, noID))
-	}
-	if noID != nil { // up to 0.5
-		id = counter
-	}
-	order := counter // up to 1.2
-	if noCounter != nil || slices.Equal(s.schema.Key, []string{s.schema.Columns[id].Name}) && s.schema.Columns[id].Kind == Bytes {
-		order = id
-	}
-	s.Key = []string{s.schema.Columns[order].Name}
-	s.sink.Mapping = Mapping{TopicColumn: "topic", TypeColumn: "type", IDColumn: s.schema.Columns[id].Name, PayloadColumn: "payload"}
-	for i, c := range s.schema.Columns {
-		if i != id && i != order && !slices.Contains(at, i) {
-			s.sink.Mapping.PropertyColumns = append(s.sink.Mapping.PropertyColumns, c.Name)
-		}
-	}
-	s.sink.finish = func(row Row, msg *kfka.Message) error {
-		millis, err := strconv.ParseInt(string(row.Values[at[0]]), 10, 64)
-		if err != nil {
-			return fmt.Errorf("the timestamp %q is not in milliseconds", row.Values[at[0]])
-		}
-		msg.Time = time.UnixMilli(millis)
-		msg.Payload, err = unpackJava(msg.Payload, s.sink.Manager.MaxPayload())
-		return err
-	}
-	return s.TableSource.Open(ctx, s.from)
-}
-
-func (s *javaSource) Next(ctx context.Context) (Batch, error) {
-	batch, err := s.TableSource.Next(ctx)
-	if batch.Position != "" {
-		s.positions = append(s.positions, batch.Position)
-	}
-	return batch, err
-}
-
-// unpackJava recognises Java kfka's compression, which no column marks: a length
-// of 4 bytes, and a gzip stream of just that length. Anything else is left as it is.
-func unpackJava(stored []byte, limit int) ([]byte, error) {
-	if len(stored) < 4 || !strings.HasPrefix(string(stored[4:min(len(stored), 7)]), "\x1f\x8b\x08") {
-		return stored, nil
-	}
-	length := int64(binary.BigEndian.Uint32(stored))
-	var payload []byte
-	r, err := gzip.NewReader(bytes.NewReader(stored[4:]))
-	if err == nil {
-		payload, err = io.ReadAll(io.LimitReader(r, min(length, int64(limit))+1))
-	}
-	switch {
-	case err == nil && len(payload) > limit && length > int64(limit):
-		return nil, fmt.Errorf("%w: the payload unpacks to %d bytes, over the limit of %d", kfka.ErrInvalidMessage, length, limit)
-	case err == nil && int64(len(payload)) == length:
-		return payload, nil
-	}
-	return stored, nil
 }

@@ -10,9 +10,7 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
-	"time"
 
-	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -51,10 +49,12 @@ type LogSink struct {
 	at         struct{ topic, typ, id, time, payload, base64, properties int } // -1 for none
 	named      []int
 	keyed, own bool // the rows have a key; they are messages
-	// finish, if set, completes each message; take, if set, gets them in place of the log.
-	finish func(Row, *kfka.Message) error
-	take   func(context.Context, []kfka.Message) error
+	// finish, if set, completes each message; inspect, if set, sees each batch before the log does.
+	finish  func(Row, *kfka.Message) error
+	inspect inspector
 }
+
+type inspector func(context.Context, []kfka.Message) (publish bool, err error)
 
 func (l *LogSink) String() string { return "log" }
 
@@ -92,25 +92,29 @@ func (l *LogSink) Open(_ context.Context, s Schema, start Start) (err error) {
 }
 
 // Write implements [Sink].
-func (l *LogSink) Write(ctx context.Context, rows []Row) error {
-	msgs := make([]kfka.Message, len(rows))
+func (l *LogSink) Write(ctx context.Context, rows []Row) error { return prepareAndWrite(ctx, l, rows) }
+
+func (l *LogSink) prepare(rows []Row) (write, error) {
+	msgs, prepared := make([]kfka.Message, len(rows)), make([]kfka.Prepared, len(rows))
 	for i, row := range rows {
 		err := l.fill(&msgs[i], row)
 		if err == nil {
-			err = l.Manager.Validate(msgs[i])
+			prepared[i], err = l.Manager.Encoder().Prepare(msgs[i])
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", l.schema.describe(row), err)
+			return nil, fmt.Errorf("%s: %w", l.schema.describe(row), err)
 		}
 	}
-	if l.take != nil {
-		return l.take(ctx, msgs)
-	}
-	if l.dryRun {
-		return nil
-	}
-	_, err := l.Manager.PublishAll(ctx, msgs)
-	return err
+	return func(ctx context.Context) (err error) {
+		publish := !l.dryRun
+		if l.inspect != nil {
+			publish, err = l.inspect(ctx, msgs)
+		}
+		if publish && err == nil {
+			_, err = l.Manager.PublishPrepared(ctx, prepared)
+		}
+		return err
+	}, nil
 }
 
 func (l *LogSink) fill(msg *kfka.Message, row Row) (err error) {
@@ -125,10 +129,8 @@ func (l *LogSink) fill(msg *kfka.Message, row Row) (err error) {
 		msg.ID = l.derivedID(row, msg.Topic)
 	}
 	if when := value(l.at.time, ""); when != "" {
-		if msg.Time, err = time.Parse(dateTimeLayout, when); err != nil {
-			if msg.Time, err = wire.ParseTime(when); err != nil {
-				return fmt.Errorf("column %q: %w", l.schema.Columns[l.at.time].Name, err)
-			}
+		if msg.Time, err = parseTime(when); err != nil {
+			return fmt.Errorf("column %q: %w", l.schema.Columns[l.at.time].Name, err)
 		}
 	}
 	if msg.Properties, err = l.properties(row); err != nil {

@@ -148,9 +148,11 @@ func (l *LogSource) row(msg kfka.Message) (Row, error) {
 		msg.Time.AppendFormat(nil, dateTimeLayout), Value(props.Encode(msg.Properties)), append(Value{}, msg.Payload...),
 	}
 	for _, name := range l.Properties {
-		if values = append(values, nil); hasKey(msg.Properties, name) {
-			values[len(values)-1] = Value(msg.Properties[name])
+		var v Value
+		if value, has := msg.Properties[name]; has {
+			v = Value(value)
 		}
+		values = append(values, v)
 	}
 	var fields map[string]json.RawMessage
 	if len(l.Fields) > 0 && json.Unmarshal(msg.Payload, &fields) != nil {
@@ -164,11 +166,6 @@ func (l *LogSource) row(msg kfka.Message) (Row, error) {
 		values = append(values, v)
 	}
 	return Row{Values: pick(values, l.keep), Number: msg.Seq}, nil
-}
-
-func hasKey(m map[string]string, key string) bool {
-	_, ok := m[key]
-	return ok
 }
 
 // jsonValue returns a string's content, other JSON's own text, and NULL for null or nothing.

@@ -39,7 +39,11 @@ func (s Schema) appendJSON(b []byte, row Row) ([]byte, error) {
 		case (c.Kind == JSON || c.Kind >= Bool && c.Kind <= Float) && json.Valid(v):
 			b = append(b, v...)
 		case (c.Kind == DateTime || c.Kind == Instant) && len(v) >= 19 && v[10] == ' ' && len(bytes.Trim(v[19:], ".0123456789")) == 0:
-			b = wire.AppendString(b, string(v[:10])+"T"+string(v[11:])+map[Kind]string{Instant: "Z"}[c.Kind])
+			text := string(v[:10]) + "T" + string(v[11:])
+			if c.Kind == Instant {
+				text += "Z"
+			}
+			b = wire.AppendString(b, text)
 		default:
 			b = wire.AppendString(b, []byte(v))
 		}

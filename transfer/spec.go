@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
 
 	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
@@ -67,9 +68,18 @@ type SinkSpec struct {
 	Headers map[string]string `json:"headers,omitempty"`
 }
 
-// ParseSpec reads JSON or YAML. An unknown key is an error.
-func ParseSpec(text []byte) (s Spec, err error) {
-	if err := yaml.UnmarshalStrict(text, &s); err != nil {
+const maxSpecBytes = 64 << 10
+
+// ReadSpec reads up to 64 KiB of JSON or YAML. An unknown key is an error.
+func ReadSpec(r io.Reader) (s Spec, err error) {
+	text, err := io.ReadAll(io.LimitReader(wire.Text(r), maxSpecBytes+1))
+	if len(text) > maxSpecBytes {
+		err = fmt.Errorf("the task is over the limit of %d bytes", maxSpecBytes)
+	}
+	if err == nil {
+		err = yaml.UnmarshalStrict(text, &s)
+	}
+	if err != nil {
 		return s, fmt.Errorf("transfer: %w", err)
 	}
 	return s, nil
@@ -125,7 +135,7 @@ func (s Spec) Run(ctx context.Context, progress func(Report)) (_ Report, err err
 		return Report{}, fmt.Errorf("transfer: %w", err)
 	}
 	var logs openLogs
-	defer func() { err = errors.Join(err, logs.close(ctx)) }()
+	defer func() { err = errors.Join(err, logs.close()) }()
 	task := Task{Checkpoint: s.Checkpoint, Rate: s.Rate, DryRun: s.DryRun, Progress: progress, settings: s.fingerprint()}
 	switch from := s.From; {
 	case from.File != "":
@@ -178,7 +188,7 @@ func (to SinkSpec) open(ctx context.Context, logs *openLogs, dryRun bool) (Sink,
 }
 
 // openLogs are what to close at the end.
-type openLogs []func(context.Context) error
+type openLogs []dburl.Log
 
 func (logs *openLogs) open(ctx context.Context, address, name string, create, dryRun bool) (*kfka.Manager, error) {
 	storeOpts, opts := []dburl.Option{dburl.WithLog(name)}, []kfka.Option{}
@@ -188,24 +198,19 @@ func (logs *openLogs) open(ctx context.Context, address, name string, create, dr
 	if dryRun {
 		opts = append(opts, kfka.WithoutSequencing())
 	}
-	store, err := dburl.Open(ctx, address, storeOpts...)
+	l, err := dburl.OpenLog(ctx, address, storeOpts, opts...)
 	if create && dryRun && errors.Is(err, migrations.ErrSchemaMissing) {
-		store, err = memory.New(), nil
+		l, err = dburl.Start(ctx, memory.New())
 	}
-	if err != nil {
-		return nil, err
-	}
-	*logs = append(*logs, func(context.Context) error { return store.Close() })
-	m, err := kfka.New(ctx, store, opts...)
 	if err == nil {
-		*logs = append(*logs, m.Close)
+		*logs = append(*logs, l)
 	}
-	return m, err
+	return l.Manager, err
 }
 
-func (logs *openLogs) close(ctx context.Context) (err error) {
-	for _, closeOne := range slices.Backward(*logs) {
-		err = errors.Join(err, closeOne(ctx))
+func (logs *openLogs) close() (err error) {
+	for _, l := range *logs {
+		err = errors.Join(err, l.Close())
 	}
 	return err
 }

@@ -106,6 +106,12 @@ func (d *database) declare(c Column, keyed int) string {
 		return unsized
 	}
 	size, seconds := cmp.Or(c.Size, 8), fmt.Sprintf("(%d)", min(c.Scale, 6))
+	ofSize := func(bytes int, name, otherwise string) string {
+		if size == bytes {
+			return name
+		}
+		return otherwise
+	}
 	var types map[Kind]string
 	switch d.dialect {
 	case migrations.MySQL:
@@ -115,7 +121,7 @@ func (d *database) declare(c Column, keyed int) string {
 		integer := [...]string{1: "TINYINT", 2: "SMALLINT", 3: "MEDIUMINT", 4: "INT", 8: "BIGINT"}[min(size, 8)]
 		types = map[Kind]string{
 			Text: sized("VARCHAR", "LONGTEXT", 1024), Bytes: sized("VARBINARY", "LONGBLOB", 3072), Bool: "BOOLEAN", Int: integer, Uint: integer + " UNSIGNED",
-			Decimal: decimal("DECIMAL", "DECIMAL(65,30)", 65, 30), Float: map[bool]string{true: "FLOAT", false: "DOUBLE"}[size == 4],
+			Decimal: decimal("DECIMAL", "DECIMAL(65,30)", 65, 30), Float: ofSize(4, "FLOAT", "DOUBLE"),
 			Date: "DATE", TimeOfDay: "TIME" + seconds, DateTime: "DATETIME" + seconds, JSON: "JSON", UUID: "CHAR(36)",
 			Instant: "DATETIME" + seconds, // TIMESTAMP ends in 2038
 		}
@@ -123,12 +129,12 @@ func (d *database) declare(c Column, keyed int) string {
 		integers := [...]string{1: "smallint", 2: "smallint", 3: "integer", 4: "integer", 5: "bigint", 8: "bigint", 9: "numeric(20,0)"}
 		types = map[Kind]string{
 			Text: sized("varchar", "text", 1<<20), Bytes: "bytea", Bool: "boolean", Int: integers[min(size, 8)], Uint: integers[min(size, 8)+1],
-			Decimal: decimal("numeric", "numeric", 1000, 1000), Float: map[bool]string{true: "real", false: "double precision"}[size == 4],
+			Decimal: decimal("numeric", "numeric", 1000, 1000), Float: ofSize(4, "real", "double precision"),
 			Date: "date", TimeOfDay: "time" + seconds, DateTime: "timestamp" + seconds, Instant: "timestamptz" + seconds, JSON: "jsonb", UUID: "uuid",
 		}
 	default: // TEXT in a name keeps SQLite from turning the value into a float
 		types = map[Kind]string{
-			Text: sized("VARCHAR", "TEXT", 1<<20), Bytes: "BLOB", Bool: "BOOLEAN", Int: "INTEGER", Uint: map[bool]string{true: "U64_TEXT", false: "INTEGER"}[size == 8],
+			Text: sized("VARCHAR", "TEXT", 1<<20), Bytes: "BLOB", Bool: "BOOLEAN", Int: "INTEGER", Uint: ofSize(8, "U64_TEXT", "INTEGER"),
 			Decimal: decimal("DECIMAL_TEXT", "DECIMAL_TEXT", 1000, 1000), Float: "REAL",
 			Date: "DATE", TimeOfDay: "TIME" + seconds, DateTime: "DATETIME" + seconds, Instant: "TIMESTAMPTZ" + seconds, JSON: "JSON_TEXT", UUID: "UUID_TEXT",
 		}

@@ -114,7 +114,11 @@ func (t *TableSink) create(ctx context.Context) (Schema, error) {
 
 // transact uses plain statements, because COPY needs the connection itself.
 func (t *TableSink) transact(ctx context.Context, work func() error) error {
-	_, err := t.conn.ExecContext(ctx, map[bool]string{true: "BEGIN IMMEDIATE", false: "BEGIN"}[t.db.dialect == migrations.SQLite])
+	begin := "BEGIN"
+	if t.db.dialect == migrations.SQLite {
+		begin = "BEGIN IMMEDIATE"
+	}
+	_, err := t.conn.ExecContext(ctx, begin)
 	if err != nil {
 		return err
 	}
@@ -129,26 +133,34 @@ func (t *TableSink) transact(ctx context.Context, work func() error) error {
 
 // Write implements [Sink].
 func (t *TableSink) Write(ctx context.Context, rows []Row) error {
-	width := len(t.columns)
-	values := make([]Value, 0, len(rows)*width)
+	return prepareAndWrite(ctx, t, rows)
+}
+
+func (t *TableSink) prepare(rows []Row) (write, error) {
+	values := make([]Value, 0, len(rows)*len(t.columns))
 	for _, row := range rows {
 		for i, v := range row.Values {
 			fitted, err := t.fit(v, i)
 			if err != nil {
-				return fmt.Errorf("%s: column %q %w", t.source.describe(row), t.columns[i].Name, err)
+				return nil, fmt.Errorf("%s: column %q %w", t.source.describe(row), t.columns[i].Name, err)
 			}
 			values = append(values, fitted)
 		}
 	}
 	if t.dryRun {
-		return nil
+		return func(context.Context) error { return nil }, nil
 	}
-	var batchErr error
+	insert := t.insertion(values)
+	return func(ctx context.Context) error { return t.store(ctx, rows, values, insert) }, nil
+}
+
+func (t *TableSink) store(ctx context.Context, rows []Row, values []Value, insert write) (batchErr error) {
 	if !t.careful {
-		if batchErr = t.transact(ctx, func() error { return t.insert(ctx, values) }); batchErr == nil || ctx.Err() != nil {
+		if batchErr = t.transact(ctx, func() error { return insert(ctx) }); batchErr == nil || ctx.Err() != nil {
 			return batchErr
 		}
 	}
+	width := len(t.columns)
 	// Row by row, to pass over those that are there already, and to name the one at fault.
 	return t.transact(ctx, func() error {
 		for n, row := range rows {

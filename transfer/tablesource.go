@@ -163,13 +163,23 @@ func (t *TableSource) query(columns []Column, b bounds, thenBy []string) (query 
 			c.Kind = Float
 		}
 	}
-	query += " WHERE " + name + map[bool]string{true: " IS NULL", false: " IS NOT NULL"}[b.nulls]
-	for i, bound := range []Value{b.low, b.high} {
-		if operator := [...]string{map[bool]string{true: ">=", false: ">"}[b.fromLow], "<="}[i]; bound != nil {
+	if query += " WHERE " + name; b.nulls {
+		query += " IS NULL"
+	} else {
+		query += " IS NOT NULL"
+	}
+	limit := func(operator string, bound Value) {
+		if bound != nil {
 			args = append(args, t.db.argument(bound, c))
 			query += fmt.Sprint(" AND ", name, " ", operator, " ", t.db.placeholder(len(args)))
 		}
 	}
+	if b.fromLow {
+		limit(">=", b.low)
+	} else {
+		limit(">", b.low)
+	}
+	limit("<=", b.high)
 	thenBy = slices.DeleteFunc(slices.Clone(thenBy), func(other string) bool { return other == c.Name })
 	return query + strings.TrimSuffix(" ORDER BY "+name+", "+t.db.quoteAll(thenBy), ", "), args
 }
@@ -254,8 +264,11 @@ func (t *TableSource) batch(rows []Row) Batch {
 	batch := Batch{Rows: rows}
 	if t.split >= 0 && rows[len(rows)-1].Values[t.split] != nil {
 		// Unless the column is the primary key, more rows with the last value may follow.
-		unique := len(t.Key) == 0 && slices.Equal(t.schema.Key, []string{t.schema.Columns[t.split].Name})
-		batch.Position = map[bool]string{true: ">", false: "="}[unique] + string(rows[len(rows)-1].Values[t.split])
+		mark := "="
+		if len(t.Key) == 0 && slices.Equal(t.schema.Key, []string{t.schema.Columns[t.split].Name}) {
+			mark = ">"
+		}
+		batch.Position = mark + string(rows[len(rows)-1].Values[t.split])
 	}
 	return batch
 }

@@ -2,19 +2,9 @@ package transfer
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"slices"
-	"sync"
-	"time"
-
-	"golang.org/x/sync/errgroup"
-
-	"github.com/kfka-go/eventlog/internal/retry"
 )
 
 // Task is one source and its sinks. It holds a few batches of up to 4 MiB at a time.
@@ -22,6 +12,7 @@ type Task struct {
 	Source Source
 	Sinks  []Sink
 	// Transform, if set, may change a row's values, or return false to drop it.
+	// It runs ahead of the sinks, on another goroutine.
 	Transform func(schema Schema, row Row) (keep bool, err error)
 	// Rate limits the rows a second; 0 is no limit.
 	Rate float64
@@ -109,130 +100,9 @@ func (r *run) all(ctx context.Context) (err error) {
 	return r.pump(ctx)
 }
 
-// pump reads ahead while the sinks write. What was read before an error is still written.
-func (r *run) pump(ctx context.Context) error {
-	reading, stop := context.WithCancel(ctx)
-	batches := make(chan Batch, 1)
-	var reader errgroup.Group
-	reader.Go(func() error {
-		defer close(batches)
-		for {
-			batch, err := r.Source.Next(reading)
-			if errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-				return nil
-			}
-			if err != nil {
-				return fmt.Errorf("read %s: %w", r.schema.Origin, err)
-			}
-			select {
-			case batches <- batch:
-			case <-reading.Done():
-				return reading.Err()
-			}
-		}
-	})
-	defer func() { stop(); _ = reader.Wait() }() // a sink's error comes first
-	due := time.Now()
-	for batch := range batches {
-		rows, err := r.transform(batch.Rows)
-		step := max(len(rows), 1)
-		if r.Rate > 0 {
-			step = int(max(1, min(r.Rate/10, batchRows)))
-		}
-		for part := range slices.Chunk(rows, step) {
-			if err == nil && r.Rate > 0 {
-				err = retry.Sleep(ctx, time.Until(due))
-				due = time.Now().Add(time.Duration(float64(len(part)) / r.Rate * float64(time.Second)))
-			}
-			if err == nil {
-				err = r.write(ctx, part)
-			}
-		}
-		if err == nil && batch.Position != "" {
-			err = r.save(batch.Position)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return reader.Wait()
-}
-
-func (r *run) transform(rows []Row) ([]Row, error) {
-	if r.report.Read += int64(len(rows)); r.Transform == nil {
-		return rows, nil
-	}
-	kept := rows[:0]
-	for _, row := range rows {
-		keep, err := r.Transform(r.schema, row)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", r.schema.describe(row), err)
-		}
-		if keep {
-			kept = append(kept, row)
-		}
-	}
-	r.report.Dropped += int64(len(rows) - len(kept))
-	return kept, nil
-}
-
-func (r *run) write(ctx context.Context, rows []Row) error {
-	failures := make([]error, len(r.Sinks))
-	var wg sync.WaitGroup
-	for i, sink := range r.Sinks {
-		wg.Go(func() {
-			if err := sink.Write(ctx, rows); err != nil {
-				failures[i], r.report.Sinks[i].Error = fmt.Errorf("write to %v: %w", sink, err), err.Error()
-			} else {
-				r.report.Sinks[i].Written += int64(len(rows))
-			}
-		})
-	}
-	wg.Wait()
-	r.tell()
-	return errors.Join(failures...)
-}
-
 func (r *run) tell() {
 	if report := r.report; r.Progress != nil {
 		report.Sinks = slices.Clone(report.Sinks)
 		r.Progress(report)
 	}
-}
-
-type checkpoint struct {
-	Task     string `json:"task"`
-	Position []byte `json:"position"`
-}
-
-func (c *checkpoint) load(path string) (found bool, err error) {
-	text, err := os.ReadFile(path)
-	if path == "" || errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(text, c)
-	}
-	if err != nil {
-		return false, fmt.Errorf("read the checkpoint %s: %w", path, err)
-	}
-	return true, nil
-}
-
-// save replaces the file in one step. If a power failure undoes that, rows only come again.
-func (r *run) save(position string) error {
-	if r.saved.Position = []byte(position); r.Checkpoint == "" || r.DryRun {
-		return nil
-	}
-	file, err := os.Create(r.Checkpoint + ".new")
-	if err == nil {
-		err = errors.Join(json.NewEncoder(file).Encode(r.saved), file.Sync(), file.Close())
-	}
-	if err == nil {
-		err = os.Rename(file.Name(), r.Checkpoint)
-	}
-	if err != nil {
-		return fmt.Errorf("write the checkpoint: %w", err)
-	}
-	return nil
 }

@@ -26,16 +26,7 @@ type tour struct {
 
 // withManager runs use on a Manager with connections of its own, as another process would have.
 func withManager(ctx context.Context, address string, use func(*kfka.Manager) error, opts ...kfka.Option) error {
-	store, err := dburl.Open(ctx, address, dburl.WithLog(demoLog), dburl.WithIndexedProperties("user"))
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	m, err := kfka.New(ctx, store, opts...)
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(m), m.Close(context.WithoutCancel(ctx)))
+	return dburl.WithManager(ctx, address, []dburl.Option{dburl.WithLog(demoLog), dburl.WithIndexedProperties("user")}, use, opts...)
 }
 
 func (t *tour) run(ctx context.Context) error {

@@ -4,21 +4,19 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/kfkahttp"
 	"github.com/kfka-go/eventlog/transfer"
 )
 
 const (
-	maxSpecBytes = 64 << 10
-	maxRunning   = 4
-	keptJobs     = 100
+	maxRunning = 4
+	keptJobs   = 100
 )
 
 // job is a transfer that was submitted over HTTP.
@@ -58,10 +56,11 @@ func (j *jobs) stop() {
 }
 
 func (j *jobs) mount(mux *http.ServeMux, api *kfkahttp.Handler) {
-	mux.Handle("POST /v1/transfers", kfkahttp.Admin(api, j.submit))
-	mux.Handle("GET /v1/transfers", kfkahttp.Admin(api, j.list))
-	mux.Handle("GET /v1/transfers/{id}", kfkahttp.Admin(api, j.one))
-	mux.Handle("DELETE /v1/transfers/{id}", kfkahttp.Admin(api, j.one))
+	for pattern, serve := range map[string]http.HandlerFunc{
+		"POST /v1/transfers": j.submit, "GET /v1/transfers": j.list, "GET /v1/transfers/{id}": j.one, "DELETE /v1/transfers/{id}": j.one,
+	} {
+		mux.Handle(pattern, api.AdminOnly(serve))
+	}
 }
 
 // resolve replaces names by addresses, and refuses all that could reach anything else.
@@ -97,12 +96,8 @@ func (j *jobs) resolve(spec *transfer.Spec) (err error) {
 	return err
 }
 
-func (j *jobs) submit(r *http.Request) (int, job, error) {
-	text, err := io.ReadAll(io.LimitReader(r.Body, maxSpecBytes+1))
-	if err != nil || len(text) > maxSpecBytes {
-		return http.StatusRequestEntityTooLarge, job{}, fmt.Errorf("a task may have up to %d bytes", maxSpecBytes)
-	}
-	spec, err := transfer.ParseSpec(text)
+func (j *jobs) submit(w http.ResponseWriter, r *http.Request) {
+	spec, err := transfer.ReadSpec(r.Body)
 	if err == nil {
 		err = j.resolve(&spec)
 	}
@@ -110,14 +105,23 @@ func (j *jobs) submit(r *http.Request) (int, job, error) {
 		err = spec.Validate()
 	}
 	if err != nil {
-		return http.StatusBadRequest, job{}, err
+		answer.Refuse(http.StatusBadRequest, "%v", err).Send(w)
+		return
 	}
+	if started, ok := j.start(spec); ok {
+		answer.JSON(w, http.StatusAccepted, started)
+	} else {
+		answer.Refuse(http.StatusTooManyRequests, "%d transfers are running already", maxRunning).Send(w)
+	}
+}
 
+// start reports false if too many are running.
+func (j *jobs) start(spec transfer.Spec) (job, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	ended := func(each *job) bool { return each.State != "running" }
 	if len(slices.DeleteFunc(slices.Clone(j.all), ended)) >= maxRunning {
-		return http.StatusTooManyRequests, job{}, fmt.Errorf("%d transfers are running already", maxRunning)
+		return job{}, false
 	}
 	if oldest := slices.IndexFunc(j.all, ended); len(j.all) >= keptJobs {
 		j.all = slices.Delete(j.all, oldest, oldest+1)
@@ -126,7 +130,7 @@ func (j *jobs) submit(r *http.Request) (int, job, error) {
 	started := &job{ID: strings.ToLower(rand.Text()[:12]), State: "running", cancel: cancel}
 	j.all = append(j.all, started)
 	j.running.Go(func() { j.run(ctx, started, spec) })
-	return http.StatusAccepted, *started, nil
+	return *started, true
 }
 
 func (j *jobs) run(ctx context.Context, this *job, spec transfer.Spec) {
@@ -148,26 +152,31 @@ func (j *jobs) run(ctx context.Context, this *job, spec transfer.Spec) {
 	}
 }
 
-func (j *jobs) list(*http.Request) (int, map[string][]job, error) {
+// snapshot returns copies, so that no slow client holds the lock.
+func (j *jobs) snapshot() []job {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	all := []job{}
-	for _, each := range j.all {
-		all = append(all, *each)
+	all := make([]job, len(j.all))
+	for i, each := range j.all {
+		all[i] = *each
 	}
-	return http.StatusOK, map[string][]job{"transfers": all}, nil
+	return all
 }
 
-// one returns a job, and for DELETE cancels it.
-func (j *jobs) one(r *http.Request) (int, job, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	i := slices.IndexFunc(j.all, func(each *job) bool { return each.ID == r.PathValue("id") })
+func (j *jobs) list(w http.ResponseWriter, _ *http.Request) {
+	answer.JSON(w, http.StatusOK, map[string][]job{"transfers": j.snapshot()})
+}
+
+// one answers with a job, and for DELETE cancels it.
+func (j *jobs) one(w http.ResponseWriter, r *http.Request) {
+	all := j.snapshot()
+	i := slices.IndexFunc(all, func(each job) bool { return each.ID == r.PathValue("id") })
 	if i < 0 {
-		return http.StatusNotFound, job{}, errors.New("there is no such transfer")
+		answer.Refuse(http.StatusNotFound, "there is no such transfer").Send(w)
+		return
 	}
 	if r.Method == http.MethodDelete {
-		j.all[i].cancel()
+		all[i].cancel()
 	}
-	return http.StatusOK, *j.all[i], nil
+	answer.JSON(w, http.StatusOK, all[i])
 }

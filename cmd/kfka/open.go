@@ -1,11 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/kfka-go/eventlog/internal/dburl"
 	"github.com/kfka-go/eventlog/kfka"
@@ -31,21 +29,10 @@ func (a *app) withManager(how access, use func(*kfka.Manager) error, opts ...kfk
 	if _, err := migrations.TablePrefix(a.Log); err != nil {
 		return usage{err}
 	}
-	store, err := dburl.Open(a.ctx, a.DB, append([]dburl.Option{dburl.WithLog(a.Log)}, how.store...)...)
+	opts = append(append(opts, kfka.WithLogger(slog.New(slog.NewTextHandler(a.info, nil)))), how.manager...)
+	err := dburl.WithManager(a.ctx, a.DB, append([]dburl.Option{dburl.WithLog(a.Log)}, how.store...), use, opts...)
 	if errors.Is(err, migrations.ErrSchemaMissing) {
 		return fmt.Errorf("there is no such log; check --db and --log, or create it with kfka migrate (%w)", err)
 	}
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	logger := kfka.WithLogger(slog.New(slog.NewTextHandler(a.info, nil)))
-	m, err := kfka.New(a.ctx, store, append(append(opts, logger), how.manager...)...)
-	if err != nil {
-		return err
-	}
-	err = use(m)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.ctx), 15*time.Second)
-	defer cancel()
-	return errors.Join(err, m.Close(ctx))
+	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfka"
 )
@@ -147,22 +148,21 @@ func (c *publishCmd) publishInput(a *app, m *kfka.Manager) error {
 }
 
 // publishEntries halves a batch that is refused, to find the line at fault.
-func publishEntries(ctx context.Context, m *kfka.Manager, batch []entry) (int, error) {
-	msgs := make([]kfka.Message, len(batch))
-	for i := range batch {
-		msgs[i] = batch[i].msg
-	}
-	_, err := m.PublishAll(ctx, msgs)
-	if err == nil {
-		return len(batch), nil
-	}
-	if len(batch) == 1 || !errors.Is(err, kfka.ErrInvalidMessage) && !errors.Is(err, kfka.ErrIDConflict) {
-		return 0, fmt.Errorf("line %d: %w", batch[0].line, err)
-	}
-	n, err := publishEntries(ctx, m, batch[:len(batch)/2])
-	if err != nil {
-		return n, err
-	}
-	rest, err := publishEntries(ctx, m, batch[len(batch)/2:])
-	return n + rest, err
+func publishEntries(ctx context.Context, m *kfka.Manager, entries []entry) (published int, err error) {
+	err = batch.Bisect(entries, func(part []entry) ([]entry, error) {
+		msgs := make([]kfka.Message, len(part))
+		for i := range part {
+			msgs[i] = part[i].msg
+		}
+		switch _, err := m.PublishAll(ctx, msgs); {
+		case err == nil:
+			published += len(part)
+			return nil, nil
+		case len(part) > 1 && (errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict)):
+			return part, nil
+		default:
+			return nil, fmt.Errorf("line %d: %w", part[0].line, err)
+		}
+	})
+	return published, err
 }

@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"reflect"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/kfka-go/eventlog/internal/dburl"
-	"github.com/kfka-go/eventlog/internal/wire"
-	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/transfer"
 )
 
@@ -101,11 +97,7 @@ func (c *transferCmd) specFromFile() (transfer.Spec, error) {
 		return transfer.Spec{}, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(wire.Text(file), maxSpecBytes+1))
-	if err != nil || len(text) > maxSpecBytes {
-		return transfer.Spec{}, cmp.Or(err, fmt.Errorf("the task is over the limit of %d bytes", maxSpecBytes))
-	}
-	return transfer.ParseSpec(text)
+	return transfer.ReadSpec(file)
 }
 
 func (c *transferCmd) Run(a *app) error {
@@ -158,44 +150,4 @@ func (a *app) printReport(r transfer.Report, dryRun bool) error {
 		}
 	}
 	return report(a, r, "%s", text)
-}
-
-type importJavaCmd struct {
-	From       string   `required:"" placeholder:"URL" help:"The database with the old table, which is only read."`
-	Table      string   `default:"kfka" help:"The old table."`
-	Follow     bool     `xor:"mode" help:"Keep up with Java writers until interrupted."`
-	Verify     bool     `xor:"mode" help:"Only compare both sides."`
-	Index      []string `placeholder:"PROPERTY" help:"Index these properties."`
-	MaxPayload byteSize `default:"4MiB" help:"The largest payload, once unpacked."`
-}
-
-func (c *importJavaCmd) Run(a *app) error {
-	how := access{store: []dburl.Option{dburl.WithIndexedProperties(c.Index...)}}
-	if c.Verify {
-		how = reading
-	}
-	return a.withManager(how, func(m *kfka.Manager) error {
-		progress, done := a.progressBar()
-		java := transfer.JavaImport{DB: c.From, Table: c.Table, Manager: m, Progress: progress}
-		switch {
-		case c.Follow:
-			err := java.Follow(a.ctx)
-			if done(); a.ctx.Err() != nil {
-				return nil //nolint:nilerr // an interrupt is how following ends
-			}
-			return err
-		case c.Verify:
-			d, err := java.Verify(a.ctx)
-			if done(); err == nil {
-				err = report(a, d, "rows\t%d\nmissing\t%d\ndifferent\t%d\nonly in the log\t%d", d.Rows, d.Missing, d.Different, d.OnlyInLog)
-			}
-			if err == nil && len(d.Examples) > 0 {
-				err = fmt.Errorf("the log does not match the table, at the IDs %q", d.Examples)
-			}
-			return err
-		}
-		result, err := java.Run(a.ctx)
-		done()
-		return errors.Join(err, a.printReport(result, false))
-	}, kfka.WithMaxPayload(int(c.MaxPayload)))
 }

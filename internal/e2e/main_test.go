@@ -3,7 +3,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
 
@@ -22,16 +21,7 @@ func TestMain(m *testing.M) {
 
 // withManager is how a role opens the log.
 func withManager(ctx context.Context, l testdb.Log, storeOpts []dburl.Option, opts []kfka.Option, run func(*kfka.Manager) error) error {
-	store, err := dburl.Open(ctx, l.Address, append(storeOpts, dburl.WithLog(l.Name))...)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	m, err := kfka.New(ctx, store, opts...)
-	if err != nil {
-		return err
-	}
-	return errors.Join(run(m), m.Close(context.WithoutCancel(ctx)))
+	return dburl.WithManager(ctx, l.Address, append(storeOpts, dburl.WithLog(l.Name)), run, opts...)
 }
 
 type writerArgs struct {

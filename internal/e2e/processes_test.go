@@ -43,7 +43,7 @@ func TestReplayMeetsLiveWhileOthersPublish(t *testing.T) {
 		in := m.Listen(predicate.All().FromStart())
 		a.Wait()
 		b.Wait()
-		got := in.Messages()
+		got := in.All()
 		WantSeqs(t, got, Range(1, 52_400)...)
 		for i, id := range tableIDs(t, l) {
 			Equal(t, "ID", got[i].ID, id)

@@ -24,6 +24,7 @@ import (
 	"github.com/kfka-go/eventlog/internal/testproc"
 	"github.com/kfka-go/eventlog/internal/testserver"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/mysql"
@@ -169,7 +170,7 @@ func restartAndRestore(t *testing.T, s *testserver.Server, l testdb.Log) {
 	s.Restart()
 	l.Manager(t).PutOn("t", "t")
 	Eventually(t, "it has caught up", func() bool { return in.WaitCaughtUp(m.Ctx) == nil })
-	WantSeqs(t, in.Messages(), 1, 2, 3)
+	WantSeqs(t, in.All(), 1, 2, 3)
 
 	s.Kill()
 	defer s.Restart()
@@ -223,7 +224,7 @@ func failover(t *testing.T, s *testserver.Server, l testdb.Log) {
 	current.Store(new(hostOf(s)))
 	behindOneName, withBothHosts := at(l, s.AsUser(switchboard(t, &current))), at(l, s.AsUser(hostOf(s)+","+hostOf(successor)))
 	managers := []Log{behindOneName.Manager(t), withBothHosts.Manager(t)}
-	inboxes := []*Inbox{behindOneName.Manager(t).Listen(predicate.All()), withBothHosts.Manager(t).Listen(predicate.All())}
+	inboxes := []*kfkatest.Collector{behindOneName.Manager(t).Listen(predicate.All()), withBothHosts.Manager(t).Listen(predicate.All())}
 	for _, m := range managers {
 		m.Put(m.History(predicate.All())...) // opens a connection for writing, and writes nothing
 	}
@@ -232,7 +233,7 @@ func failover(t *testing.T, s *testserver.Server, l testdb.Log) {
 	defer s.SetReadOnly(false)
 	WantSeqs(t, slices.Concat(managers[0].PutOn("t"), managers[1].PutOn("t")), 2, 3)
 	for _, in := range inboxes {
-		Eventually(t, "a listener has followed", func() bool { return in.WaitCaughtUp(t.Context()) == nil && len(in.Messages()) == 2 })
+		Eventually(t, "a listener has followed", func() bool { return in.WaitCaughtUp(t.Context()) == nil && len(in.All()) == 2 })
 	}
 }
 

@@ -3,6 +3,8 @@ package retry
 
 import (
 	"context"
+	"iter"
+	"log/slog"
 	"math/rand/v2"
 	"time"
 )
@@ -27,6 +29,28 @@ func (b Backoff) Delay(pauses int) time.Duration {
 // Wait sleeps for [Backoff.Delay], or returns the context's error.
 func (b Backoff) Wait(ctx context.Context, pauses int) error {
 	return Sleep(ctx, b.Delay(pauses))
+}
+
+// Tries yields 1, 2, 3 with growing pauses between them, until ctx ends. The first comes at once, and always.
+func (b Backoff) Tries(ctx context.Context) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for try := 1; yield(try); try++ {
+			if b.Wait(ctx, try-1) != nil {
+				return
+			}
+		}
+	}
+}
+
+// Warner logs a failure that is being waited out, at most once a minute. Its zero value is ready.
+type Warner struct{ last time.Time }
+
+// Warn is not safe for concurrent use.
+func (w *Warner) Warn(logger *slog.Logger, what string, err error) {
+	if time.Since(w.last) > time.Minute {
+		w.last = time.Now()
+		logger.Warn("kfka: "+what+", and keeps trying", "error", err)
+	}
 }
 
 // Sleep waits for d, or returns the context's error.

@@ -11,6 +11,8 @@ import (
 	"path"
 	"strings"
 	"time"
+
+	"github.com/kfka-go/eventlog/internal/answer"
 )
 
 const shutdownTime = 15 * time.Second
@@ -44,9 +46,7 @@ func IsLoopback(address string) bool {
 func LoopbackOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !IsLoopback(r.Host) {
-			w.Header().Set("Content-Type", "application/problem+json")
-			w.WriteHeader(http.StatusForbidden)
-			_, _ = w.Write([]byte(`{"title":"Forbidden","status":403,"detail":"without a key, the Host header must be localhost or a loopback address"}` + "\n"))
+			answer.Refuse(http.StatusForbidden, "without a key, the Host header must be localhost or a loopback address").Send(w)
 			return
 		}
 		next.ServeHTTP(w, r)

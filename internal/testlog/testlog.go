@@ -9,11 +9,11 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -85,17 +85,8 @@ type Log struct {
 // New starts a Manager that is closed with the test.
 func New(t testing.TB, store kfka.MessageStore, opts ...kfka.Option) Log {
 	t.Helper()
-	ctx := Context(t)
-	m, err := kfka.New(ctx, store, append([]kfka.Option{kfka.WithLogger(slog.New(slog.DiscardHandler))}, opts...)...)
-	Check(t, err)
-	t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
-		defer cancel()
-		if err := m.Close(ctx); err != nil {
-			t.Error(err)
-		}
-	})
-	return Log{Manager: m, T: t, Ctx: ctx}
+	m := kfkatest.NewOn(t, store, append([]kfka.Option{kfka.WithLogger(slog.New(slog.DiscardHandler))}, opts...)...)
+	return Log{Manager: m, T: t, Ctx: Context(t)}
 }
 
 // Put publishes a batch.
@@ -158,33 +149,11 @@ func (l Log) Add(p predicate.Predicate, handler kfka.Handler) *kfka.Listener {
 }
 
 // Listen adds a listener that keeps what it gets.
-func (l Log) Listen(p predicate.Predicate) *Inbox {
+func (l Log) Listen(p predicate.Predicate) *kfkatest.Collector {
 	l.T.Helper()
-	in := &Inbox{log: l}
-	in.Listener = l.Add(p, func(_ context.Context, msg kfka.Message) error {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		in.msgs = append(in.msgs, msg)
-		return nil
-	})
-	return in
-}
-
-// Inbox is a listener with what it has got.
-type Inbox struct {
-	*kfka.Listener
-	log  Log
-	mu   sync.Mutex
-	msgs []kfka.Message
-}
-
-// Messages waits until the listener has caught up, and returns all it has got.
-func (in *Inbox) Messages() []kfka.Message {
-	in.log.T.Helper()
-	Check(in.log.T, in.WaitCaughtUp(in.log.Ctx))
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return slices.Clone(in.msgs)
+	c := kfkatest.Collect(l.T, l.Manager, p)
+	c.Patience = patience
+	return c
 }
 
 // Collect returns what an iterator yields before its first error.

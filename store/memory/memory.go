@@ -114,7 +114,7 @@ func (s *Store) Read(ctx context.Context, q kfka.Query) (kfka.Page, error) {
 	if q.Backward {
 		order = slices.Backward[[]*row]
 	}
-	page := kfka.Page{Rest: q.Past(q.Last())}
+	page := kfka.Page{Rest: q.Past(q.Last()), State: s.current()}
 	seen, size := 0, 0
 	for _, r := range order(rows) {
 		if !r.deleted && r.Matches(q.Filter) {
@@ -156,9 +156,13 @@ func (s *Store) SeqBefore(ctx context.Context, t time.Time) (int64, error) {
 func (s *Store) State(ctx context.Context) (evict.State, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+	return s.current(), ctx.Err()
+}
+
+func (s *Store) current() evict.State {
 	st := s.state
 	st.Now, st.Staged = now(), len(s.staged) > 0
-	return st, ctx.Err()
+	return st
 }
 
 // Entries implements [evict.Store].

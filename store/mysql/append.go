@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
@@ -100,16 +101,18 @@ func firstSeq(result sql.Result, err error) (int64, error) {
 	return result.LastInsertId()
 }
 
+func rowSize(r *kfka.Record) int { return r.Size() + rowOverhead }
+
 // Split cuts recs into statements that fit a packet even if every byte needs escaping.
 func (e *engine) Split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
 	room := e.maxPacket/2 - 1024
 	for i := range recs {
-		if size := recs[i].Size() + rowOverhead; size > room {
+		if size := rowSize(&recs[i]); size > room {
 			return nil, fmt.Errorf("%w: it is %d bytes, and the server's max_allowed_packet of %d must be more than twice that",
 				kfka.ErrInvalidMessage, size, e.maxPacket)
 		}
 	}
-	return sqlstore.Chunks(recs, statementRows, min(room, statementBytes), rowOverhead), nil
+	return batch.Split(recs, statementRows, min(room, statementBytes), rowSize), nil
 }
 
 // Bounds on what the server keeps prepared for one connection.

@@ -8,9 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
-	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -19,6 +16,8 @@ type engine struct {
 	*sqlstore.Pools
 	tables  sqlstore.Tables
 	inserts insertCache
+	// patience is how long all the hosts together may take to answer at first.
+	patience time.Duration
 
 	maxPacket int
 	// explicit is set for sessions in which a lone statement would not commit,
@@ -31,16 +30,13 @@ type engine struct {
 // setting is a session variable with its value as SQL.
 type setting struct{ name, value string }
 
-// inspect learns the settings that change how statements must be run.
-func (e *engine) inspect(ctx context.Context, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) error {
+	e.tables = cfg.Tables
+	ctx, cancel := context.WithTimeout(ctx, e.patience)
 	defer cancel()
 	variables, err := e.variables(ctx)
 	if err != nil {
-		if e.Classify(err) != sqlstore.Refused {
-			err = fmt.Errorf("%w: %w", kfka.ErrUnavailable, err)
-		}
-		return fmt.Errorf("connect: %w", err)
+		return sqlstore.ConnectError(e, err)
 	}
 	e.explicit = variables["autocommit"] != "ON" || strings.Contains(variables["transaction_isolation"]+variables["tx_isolation"], "UNCOMMITTED")
 	if variables["wsrep_on"] == "ON" {
@@ -54,7 +50,7 @@ func (e *engine) inspect(ctx context.Context, timeout time.Duration) error {
 
 // variables asks by name, because each make of server has only some of them.
 func (e *engine) variables(ctx context.Context) (map[string]string, error) {
-	rows, err := sqlx.NewDb(e.Reader, "mysql").QueryxContext(ctx, "SHOW SESSION VARIABLES WHERE Variable_name IN "+
+	rows, err := e.Reader.QueryContext(ctx, "SHOW SESSION VARIABLES WHERE Variable_name IN "+
 		"('max_allowed_packet', 'autocommit', 'transaction_isolation', 'tx_isolation', 'wsrep_on', 'group_replication_group_name')")
 	if err != nil {
 		return nil, err

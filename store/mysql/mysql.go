@@ -23,11 +23,11 @@ func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) 
 	if err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}
-	store, err := open(ctx, &engine{Pools: sqlstore.OwnPools(servers)}, servers.timeout*time.Duration(len(servers.hosts)), opts)
+	store, err := sqlstore.Open(ctx, &engine{Pools: sqlstore.OwnPools(servers), patience: servers.timeout * time.Duration(len(servers.hosts))}, opts)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: open %s: %w", servers.name, err)
 	}
-	return store, nil
+	return &Store{store}, nil
 }
 
 // OpenDB returns a pool for your own transactions, from an address as [Open] takes it.
@@ -44,25 +44,9 @@ func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("mysql: the *sql.DB is nil")
 	}
-	store, err := open(ctx, &engine{Pools: sqlstore.BorrowedPools(db)}, 2*sqlstore.ConnectTimeout, opts)
+	store, err := sqlstore.Open(ctx, &engine{Pools: sqlstore.BorrowedPools(db), patience: 2 * sqlstore.ConnectTimeout}, opts)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: open: %w", err)
-	}
-	return store, nil
-}
-
-func open(ctx context.Context, e *engine, timeout time.Duration, opts []Option) (*Store, error) {
-	cfg, err := sqlstore.NewConfig(opts)
-	if err == nil {
-		e.tables = cfg.Tables
-		err = e.inspect(ctx, timeout)
-	}
-	if err != nil {
-		return nil, errors.Join(err, e.Close())
-	}
-	store, err := sqlstore.Open(ctx, e, cfg)
-	if err != nil {
-		return nil, err
 	}
 	return &Store{store}, nil
 }

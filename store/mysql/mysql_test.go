@@ -108,7 +108,7 @@ func TestRetentionIgnoresTheHostsClock(t *testing.T) {
 		in := other.Listen(predicate.All())
 		m.Put(kfka.Message{Topic: "t"}, kfka.Message{Topic: "t", Time: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)})
 		at(server.Add(-time.Hour)).PutOn("t") // the server's clock is put back
-		WantSeqs(t, in.Messages(), 1, 2, 3)
+		WantSeqs(t, in.All(), 1, 2, 3)
 		Equal(t, "evicted early", m.Sweep()+other.Sweep(), 0)
 		Equal(t, "evicted on time", at(server.Add(61*time.Second)).Sweep(), 3)
 	}

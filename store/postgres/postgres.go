@@ -66,19 +66,11 @@ func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 
 func open(ctx context.Context, pools *sqlstore.Pools, opts []Option) (*Store, error) {
 	e := &engine{Pools: pools}
-	cfg, err := sqlstore.NewConfig(opts)
-	if err == nil {
-		e.tables = cfg.Tables
-		err = e.inspect(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(err, e.Close())
-	}
-	store, err := sqlstore.Open(ctx, e, cfg)
+	store, err := sqlstore.Open(ctx, e, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{Store: store, channel: cfg.Head}, nil
+	return &Store{Store: store, channel: e.tables.Head}, nil
 }
 
 func parseAddress(address string) (*pgx.ConnConfig, error) {

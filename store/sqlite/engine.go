@@ -5,12 +5,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
+	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -29,8 +31,8 @@ var busyBackoff = retry.Backoff{Min: 200 * time.Microsecond, Max: 4 * time.Milli
 type engine struct {
 	syntax
 	reader, writer     *sql.DB
-	owned              bool
-	foreign            bool // someone else chose the connections' settings
+	path               string // of the file; empty on a borrowed pool
+	foreign            bool   // someone else chose the connections' settings
 	tables             sqlstore.Tables
 	readTip, insertRow *sql.Stmt
 
@@ -39,8 +41,36 @@ type engine struct {
 	walChecked time.Time
 }
 
-func newEngine(tables sqlstore.Tables) *engine {
-	return &engine{tables: tables, turn: semaphore.NewWeighted(1)}
+func newEngine() *engine { return &engine{turn: semaphore.NewWeighted(1)} }
+
+func (e *engine) owned() bool { return e.path != "" }
+
+func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) error {
+	e.tables = cfg.Tables
+	if !e.owned() {
+		return e.refuseMemory(ctx)
+	}
+	if cfg.NoMigrations { // connecting would create the file
+		if _, err := os.Stat(e.path); err != nil {
+			return fmt.Errorf("%w: %w", migrations.ErrSchemaMissing, err)
+		}
+		return nil
+	}
+	if _, err := os.Stat(filepath.Dir(e.path)); err != nil {
+		return err
+	}
+	return e.useWAL(ctx)
+}
+
+func (e *engine) refuseMemory(ctx context.Context) error {
+	var file string
+	err := whileBusy(ctx, func() error {
+		return e.reader.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&file)
+	})
+	if err == nil && file == "" && e.reader.Stats().MaxOpenConnections != 1 {
+		return errors.New("each connection to an in-memory database has its own; call SetMaxOpenConns(1), or use store/memory")
+	}
+	return err
 }
 
 func (e *engine) useWAL(ctx context.Context) error {
@@ -71,7 +101,7 @@ func (e *engine) Lend(ctx context.Context, _ time.Duration, fn func(*sql.Tx) err
 
 func (e *engine) Reconnect(context.Context) {}
 
-func (e *engine) Exhausted() bool { return !e.owned && sqlstore.Exhausted(e.reader) }
+func (e *engine) Exhausted() bool { return !e.owned() && sqlstore.Exhausted(e.reader) }
 
 func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
 	if err := e.turn.Acquire(ctx, 1); err != nil {
@@ -101,7 +131,7 @@ func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
 		}
 		return tx.Commit()
 	})
-	if err == nil && e.owned && time.Since(e.walChecked) > walCheckInterval {
+	if err == nil && e.owned() && time.Since(e.walChecked) > walCheckInterval {
 		e.limitWAL(ctx)
 		e.walChecked = time.Now()
 	}
@@ -136,55 +166,23 @@ func (e *engine) limitWAL(ctx context.Context) {
 	if checkpoint("NOOP") != nil || e.writer.QueryRowContext(ctx, "PRAGMA page_size").Scan(&pageSize) != nil || frames*pageSize < 4*walBytes {
 		return
 	}
-	for n, start := 0, time.Now(); time.Since(start) < walResetFor; n++ {
-		if checkpoint("RESTART") != nil || busy == 0 || busyBackoff.Wait(ctx, n) != nil {
+	start := time.Now()
+	for range busyBackoff.Tries(ctx) {
+		if checkpoint("RESTART") != nil || busy == 0 || time.Since(start) > walResetFor {
 			return
 		}
 	}
 }
 
 // whileBusy repeats fn while another connection holds a lock that it needs.
-func whileBusy(ctx context.Context, fn func() error) error {
+func whileBusy(ctx context.Context, fn func() error) (err error) {
 	start := time.Now()
-	for n := 0; ; n++ {
-		err := fn()
-		if err == nil || !isBusy(err) || time.Since(start) > busyFor {
+	for range busyBackoff.Tries(ctx) {
+		if err = fn(); err == nil || !isBusy(err) || time.Since(start) > busyFor {
 			return err
 		}
-		if ended := busyBackoff.Wait(ctx, n); ended != nil {
-			return fmt.Errorf("%w: %w", ended, err)
-		}
 	}
-}
-
-// Errors are told apart by SQLite's own texts, which every driver passes on.
-func says(err error, texts ...string) bool {
-	for _, text := range texts {
-		if strings.Contains(err.Error(), text) {
-			return true
-		}
-	}
-	return false
-}
-
-func isBusy(err error) bool {
-	return says(err, "database is locked", "table is locked", "schema is locked", "locking protocol")
-}
-
-func (e *engine) Classify(err error) sqlstore.Fault {
-	switch {
-	case says(err, "UNIQUE constraint failed"):
-		return sqlstore.Duplicate
-	case says(err, "constraint failed", "too big"):
-		return sqlstore.BadRow
-	case says(err, "no such table"):
-		return sqlstore.NoTable
-	case isBusy(err), says(err, "disk is full"):
-		return sqlstore.Passing
-	case says(err, "disk I/O error", "interrupted"), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		return sqlstore.Interrupted
-	}
-	return sqlstore.Refused
+	return fmt.Errorf("%w: %w", ctx.Err(), err)
 }
 
 func (e *engine) Close() error {
@@ -193,7 +191,7 @@ func (e *engine) Close() error {
 			_ = stmt.Close() // fails only if it was closed before
 		}
 	}
-	if !e.owned {
+	if !e.owned() {
 		return nil
 	}
 	return errors.Join(e.reader.Close(), e.writer.Close())

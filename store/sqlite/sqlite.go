@@ -8,13 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 
 	_ "modernc.org/sqlite" // the driver
 
-	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -35,25 +33,12 @@ func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
 }
 
 func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, error) {
-	cfg, err := sqlstore.NewConfig(opts)
-	if err != nil {
-		return nil, err
-	}
 	path, params, err := parseAddress(address)
 	if err != nil {
 		return nil, err
 	}
-	mustExist := filepath.Dir(path)
-	if cfg.NoMigrations {
-		mustExist = path
-	}
-	if _, err := os.Stat(mustExist); err != nil && cfg.NoMigrations {
-		return nil, fmt.Errorf("%w: %w", migrations.ErrSchemaMissing, err)
-	} else if err != nil {
-		return nil, err
-	}
-	e := newEngine(cfg.Tables)
-	e.owned, e.foreign = true, len(params) > 0
+	e := newEngine()
+	e.path, e.foreign = path, len(params) > 0
 	if e.reader, err = openPool(path, params, readConnections); err != nil {
 		return nil, err
 	}
@@ -62,12 +47,7 @@ func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, 
 	if e.writer, err = openPool(path, params, 1); err != nil {
 		return nil, errors.Join(err, e.reader.Close())
 	}
-	if !cfg.NoMigrations {
-		if err := e.useWAL(ctx); err != nil {
-			return nil, errors.Join(err, e.Close())
-		}
-	}
-	return sqlstore.Open(ctx, e, cfg)
+	return sqlstore.Open(ctx, e, opts)
 }
 
 // Path returns the file that an address names.
@@ -92,34 +72,16 @@ func OpenDB(address string) (*sql.DB, error) {
 // store's own commits are synced in full whatever those say. The journal mode
 // stays as it is; WAL is much the fastest.
 func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
-	store, err := borrow(ctx, db, opts)
+	if db == nil {
+		return nil, errors.New("sqlite: the *sql.DB is nil")
+	}
+	e := newEngine()
+	e.reader, e.writer, e.foreign = db, db, true
+	store, err := sqlstore.Open(ctx, e, opts)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open: %w", err)
 	}
 	return &Store{store}, nil
-}
-
-func borrow(ctx context.Context, db *sql.DB, opts []Option) (*sqlstore.Store, error) {
-	if db == nil {
-		return nil, errors.New("the *sql.DB is nil")
-	}
-	cfg, err := sqlstore.NewConfig(opts)
-	if err != nil {
-		return nil, err
-	}
-	e := newEngine(cfg.Tables)
-	e.reader, e.writer, e.foreign = db, db, true
-	var file string
-	err = whileBusy(ctx, func() error {
-		return db.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&file)
-	})
-	if err != nil {
-		return nil, err
-	}
-	if file == "" && db.Stats().MaxOpenConnections != 1 {
-		return nil, errors.New("each connection to an in-memory database has its own; call SetMaxOpenConns(1), or use store/memory")
-	}
-	return sqlstore.Open(ctx, e, cfg)
 }
 
 func parseAddress(address string) (path string, params url.Values, err error) {

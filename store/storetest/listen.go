@@ -44,7 +44,7 @@ func failureEndsOnlyItsListener(f fixture) {
 	WantError(f, failing.WaitCaughtUp(m.Ctx), refusal)
 	Equal(f, "the error shows the panic", strings.Contains(panicking.Err().Error(), "boom"), true)
 	m.PutOn("t")
-	WantSeqs(f, healthy.Messages(), 1, 2)
+	WantSeqs(f, healthy.All(), 1, 2)
 }
 
 func handlerMayPublishChangeAndClose(f fixture) {
@@ -65,7 +65,7 @@ func handlerMayPublishChangeAndClose(f fixture) {
 	<-changed
 	<-vandal.Done()
 	Check(f, vandal.Err())
-	for _, got := range [][]kfka.Message{bystander.Messages(), m.Listen(predicate.All().FromStart()).Messages(), m.History(predicate.All())} {
+	for _, got := range [][]kfka.Message{bystander.All(), m.Listen(predicate.All().FromStart()).All(), m.History(predicate.All())} {
 		WantSeqs(f, got, 1, 2)
 		Equal(f, "payload and property", string(got[0].Payload)+got[0].Properties["k"], "hellov")
 	}

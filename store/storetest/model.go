@@ -13,6 +13,7 @@ import (
 	"github.com/kfka-go/eventlog/internal/testgen"
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkatest"
 )
 
 func agreesWithModel(f fixture) {
@@ -41,7 +42,7 @@ type modelRow struct {
 }
 
 type watcher struct {
-	*Inbox
+	*kfkatest.Collector
 	filter testgen.Filter
 	want   []kfka.Message
 }
@@ -143,7 +144,7 @@ func (m *model) read() {
 
 func (m *model) checkWatchers() {
 	for _, w := range m.watchers {
-		wantMessages(m.fixture, w.Messages(), w.want)
+		wantMessages(m.fixture, w.All(), w.want)
 	}
 }
 

@@ -54,8 +54,8 @@ func messagesReadBackExactly(f fixture) {
 	)
 	WantSeqs(f, sent, Range(1, 6)...)
 	wantMessages(f, other.History(predicate.All()), sent)
-	wantMessages(f, local.Messages(), sent)
-	wantMessages(f, remote.Messages(), sent)
+	wantMessages(f, local.All(), sent)
+	wantMessages(f, remote.All(), sent)
 	for _, want := range sent {
 		got, err := other.Get(m.Ctx, want.ID)
 		Check(f, err)

@@ -7,6 +7,7 @@ import (
 
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -24,12 +25,12 @@ func rewindCountsOnlyMatches(f fixture) {
 	m := f.manager()
 	m.PutOn("foo", "bar", "baz", "bar")
 	bar := predicate.Topic("bar")
-	WantSeqs(f, m.Listen(bar.Rewind(100)).Messages(), 2, 4)
-	WantSeqs(f, m.Listen(bar.Rewind(1)).Messages(), 4)
+	WantSeqs(f, m.Listen(bar.Rewind(100)).All(), 2, 4)
+	WantSeqs(f, m.Listen(bar.Rewind(1)).All(), 4)
 	live, none := m.Listen(bar), m.Listen(bar.Rewind(0))
 	m.PutOn("bar")
-	WantSeqs(f, live.Messages(), 5)
-	WantSeqs(f, none.Messages(), 5)
+	WantSeqs(f, live.All(), 5)
+	WantSeqs(f, none.All(), 5)
 }
 
 func resumeFromID(f fixture) {
@@ -37,13 +38,13 @@ func resumeFromID(f fixture) {
 	sent := m.PutOn("t", "t", "t", "t", "t")
 	in := m.Listen(predicate.Topic("t").LastSeenID(sent[2].ID))
 	m.PutOn("t")
-	WantSeqs(f, in.Messages(), 4, 5, 6)
+	WantSeqs(f, in.All(), 4, 5, 6)
 }
 
 func resumeFromAnotherTopic(f fixture) {
 	m := f.manager()
 	sent := m.PutOn("a", "b", "a", "a")
-	WantSeqs(f, m.Listen(predicate.Topic("a").LastSeenID(sent[1].ID)).Messages(), 3, 4)
+	WantSeqs(f, m.Listen(predicate.Topic("a").LastSeenID(sent[1].ID)).All(), 3, 4)
 }
 
 func topicAndPropertyMustBothMatch(f fixture) {
@@ -53,13 +54,13 @@ func topicAndPropertyMustBothMatch(f fixture) {
 		predicate.Topic("b").Property("userid", "1"),
 		predicate.Topic("b").Property("missing", ""),
 	}
-	var inboxes []*Inbox
+	var inboxes []*kfkatest.Collector
 	for _, p := range filters {
 		inboxes = append(inboxes, m.Listen(p))
 	}
 	m.Put(kfka.Message{Topic: "b", Properties: map[string]string{"userId": "1"}})
 	for i, p := range filters {
-		WantSeqs(f, inboxes[i].Messages())
+		WantSeqs(f, inboxes[i].All())
 		WantSeqs(f, m.History(p))
 	}
 	WantSeqs(f, m.History(predicate.Topic("b").Property("userId", "1")), 1)

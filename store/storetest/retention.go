@@ -64,7 +64,7 @@ func resumeAfterEvictionReportsLoss(f fixture) {
 	_ = wantStartError(f, m, all.After(9999), kfka.ErrBeyondHead)
 	_ = wantStartError(f, m, all.LastSeenID("abc"), kfka.ErrUnknownID)
 	for _, p := range []predicate.Predicate{all.After(50), all.FromStart(), all.Rewind(1000), all.Since(time.Time{})} {
-		WantSeqs(f, m.Listen(p).Messages(), Range(51, 100)...)
+		WantSeqs(f, m.Listen(p).All(), Range(51, 100)...)
 	}
 
 	// Accepting the loss works even if more expires first, as it does on a busy log.
@@ -156,7 +156,7 @@ func overtakenListenerReportsLoss(f fixture) {
 	<-slow.Done()
 	WantError(f, slow.Err(), kfka.ErrHistoryLost)
 	m.PutOn("quiet")
-	WantSeqs(f, quiet.Messages(), 1001)
+	WantSeqs(f, quiet.All(), 1001)
 }
 
 func missingRowIsALoss(f fixture) {

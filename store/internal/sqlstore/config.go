@@ -38,8 +38,8 @@ func WithIndexedProperties(properties ...string) Option {
 // WithoutMigrations forbids DDL.
 func WithoutMigrations() Option { return func(c *Config) { c.NoMigrations = true } }
 
-// NewConfig applies and checks options.
-func NewConfig(opts []Option) (c Config, err error) {
+// newConfig applies and checks options.
+func newConfig(opts []Option) (c Config, err error) {
 	for _, opt := range opts {
 		if opt == nil {
 			return c, errors.New("an option is nil")

@@ -65,6 +65,8 @@ type Engine interface {
 	Split(recs []kfka.Record) ([][]kfka.Record, error)
 	// Insert is Append inside a transaction of Transact.
 	Insert(ctx context.Context, tx Querier, recs []kfka.Record) (first int64, err error)
+	// Inspect is called first, to learn the settings that change how statements must be run.
+	Inspect(ctx context.Context, cfg Config) error
 	// Prepare is called once the tables exist.
 	Prepare(ctx context.Context) error
 	// Append is [kfka.MessageStore.Append], with the driver's errors.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/ledger"
 )
 
@@ -181,15 +182,16 @@ func (s *Store) Claim(ctx context.Context, name, owner string, partitions []int)
 func (s *Store) saving(p ledger.Progress) statement {
 	parts := slices.Sorted(maps.Keys(p.Positions))
 	b := s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1")
-	for _, column := range []string{"excused", "seq"} {
+	set := func(column string, value func(kfka.Position) int64) {
 		b.sql(", ", column, " = CASE")
 		for _, part := range parts {
 			pos := p.Positions[part]
-			value := map[string]int64{"excused": pos.Excused, "seq": pos.Seq}[column]
-			b.sql(" WHEN part = ").number(int64(part)).sql(" AND seq < ").number(pos.Seq).sql(" THEN ").number(value)
+			b.sql(" WHEN part = ").number(int64(part)).sql(" AND seq < ").number(pos.Seq).sql(" THEN ").number(value(pos))
 		}
 		b.sql(" ELSE ", column, " END")
 	}
+	set("excused", func(pos kfka.Position) int64 { return pos.Excused })
+	set("seq", func(pos kfka.Position) int64 { return pos.Seq })
 	return b.named(p.Name).sql(" AND ").inParts(parts).sql(" AND owner = ").value(p.Owner).done()
 }
 

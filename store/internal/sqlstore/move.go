@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -24,9 +25,7 @@ func (s *Store) Export(ctx context.Context, after, through int64) ([]kfka.Stored
 	if err != nil || len(entries) == 0 {
 		return nil, err
 	}
-	for i, size := 0, int64(0); i < len(entries) && size < moveBytes; i++ {
-		through, size = entries[i].Seq, size+entries[i].Size
-	}
+	through = entries[batch.Len(entries, moveRows, moveBytes, func(e *evict.Entry) int { return int(e.Size) })-1].Seq
 	var appended, total int64
 	scanner := newRecordScanner()
 	scanner.dest = append(scanner.dest, &appended, &total)

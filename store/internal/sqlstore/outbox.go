@@ -36,7 +36,7 @@ func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error
 		for i := range chunk {
 			b.args = AppendArgs(b.args, s.engine, &chunk[i])
 		}
-		if _, err := b.done().exec(ctx, q); err != nil {
+		if err := execAll(ctx, q, b); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (s *Store) Sequence(ctx context.Context, move kfka.Move) (first int64, err 
 		for i := range move.Reject {
 			b := s.build("INSERT INTO ", s.cfg.Rejected, " (reason, ", ownColumns, ") VALUES (").value(move.Reject[i].Reason).sql(strings.Repeat(",?", OwnColumns), ")")
 			b.args = AppendArgs(b.args, s.engine, &move.Reject[i].Record)
-			if _, err := b.done().exec(ctx, tx); err != nil {
+			if err := execAll(ctx, tx, b); err != nil {
 				return err
 			}
 		}

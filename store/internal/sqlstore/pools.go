@@ -6,8 +6,6 @@ import (
 	"database/sql/driver"
 	"sync/atomic"
 	"time"
-
-	"github.com/kfka-go/eventlog/kfka"
 )
 
 // ConnectTimeout is how long one server may take to accept a connection.
@@ -104,17 +102,4 @@ func Exhausted(db *sql.DB) bool {
 // Discard closes conn instead of letting it go back to its pool.
 func Discard(conn *sql.Conn) {
 	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
-}
-
-// Chunks cuts recs into runs of at most so many rows and, unless one row is larger, bytes.
-func Chunks(recs []kfka.Record, rows, bytes, rowOverhead int) (chunks [][]kfka.Record) {
-	start, size := 0, 0
-	for i := range recs {
-		next := recs[i].Size() + rowOverhead
-		if i > start && (i-start == rows || size+next > bytes) {
-			chunks, start, size = append(chunks, recs[start:i]), i, 0
-		}
-		size += next
-	}
-	return append(chunks, recs[start:])
 }

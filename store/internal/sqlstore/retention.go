@@ -12,10 +12,20 @@ import (
 )
 
 // State implements [evict.Store].
-//
-// Appends do not write the head row, so the tip is the last message, or the
-// copy that SaveHorizon left in the head row if that message has been deleted.
-func (s *Store) State(ctx context.Context) (evict.State, error) {
+func (s *Store) State(ctx context.Context) (st evict.State, err error) {
+	err = s.onOneServer(ctx, func(ctx context.Context, on *Store) error {
+		st, err = on.state(ctx)
+		return err
+	})
+	if st.Replica {
+		s.engine.Reconnect(ctx)
+	}
+	return st, err
+}
+
+// state takes the last message for the tip, since appends need not write the head
+// row, or the copy that SaveHorizon left there if that message has been deleted.
+func (s *Store) state(ctx context.Context) (evict.State, error) {
 	now := s.engine.Now()
 	if now == "" {
 		now = "NULL"
@@ -31,9 +41,8 @@ func (s *Store) State(ctx context.Context) (evict.State, error) {
 	if err != nil {
 		return evict.State{}, err
 	}
-	if st.Staged = staged.Valid; st.Replica {
-		s.engine.Reconnect(ctx)
-	}
+	st.Staged = staged.Valid
+	s.sighted(st.Head)
 	if st.Appended, st.Now = fromMicros(appended), fromMicros(clock.V); !clock.Valid {
 		st.Now = time.Now().UTC()
 	}

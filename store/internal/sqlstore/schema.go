@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/migrations"
 )
 
 // Schema returns the script that creates a log with its indexes.
 func Schema(syntax Syntax, opts []Option) (string, error) {
-	cfg, err := NewConfig(opts)
+	cfg, err := newConfig(opts)
 	if err != nil {
 		return "", err
 	}
@@ -86,20 +85,16 @@ func (s *Store) addIndexes(ctx context.Context) error {
 
 // ddl runs a statement that other processes may be running too.
 func (s *Store) ddl(ctx context.Context, text string) error {
-	for attempt := 1; ; attempt++ {
-		err := s.engine.Write(ctx, func(q Querier) error {
-			_, err := q.ExecContext(ctx, text)
-			return err
-		})
-		if err == nil {
-			return nil
-		}
-		fault := s.engine.Classify(err)
-		if fault == Exists {
-			return nil
-		}
-		if fault != Passing && fault != Duplicate && fault != Interrupted || attempt == maxAttempts || retry.Database.Wait(ctx, attempt) != nil {
-			return err
-		}
+	run := func(q Querier) error {
+		_, err := q.ExecContext(ctx, text)
+		return err
 	}
+	return repeat(ctx, func() error {
+		return s.writing(ctx, func() error {
+			if err := s.engine.Write(ctx, run); err != nil && s.engine.Classify(err) != Exists {
+				return err
+			}
+			return nil
+		})
+	})
 }

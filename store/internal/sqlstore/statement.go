@@ -4,13 +4,10 @@ import (
 	"context"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/kfka-go/eventlog/internal/props"
 	"github.com/kfka-go/eventlog/migrations"
-	"github.com/kfka-go/eventlog/predicate"
 )
 
 // statement is SQL text with ? placeholders. Users' text is only ever in args,
@@ -114,67 +111,4 @@ func (b *builder) ordered(backward bool, limit int) *builder {
 		return b.sql(" LIMIT (SELECT ").arg(int64(limit)).sql("::bigint)")
 	}
 	return b.sql(" LIMIT ").number(int64(limit))
-}
-
-// join writes items from to to-1 as a balanced tree, because SQLite limits the
-// depth of an expression and a flat chain is as deep as it is long.
-func (b *builder) join(operator string, from, to int, item func(i int)) {
-	if to-from == 1 {
-		item(from)
-		return
-	}
-	middle := (from + to) / 2
-	b.sql("(").join(operator, from, middle, item)
-	b.sql(operator).join(operator, middle, to, item)
-	b.sql(")")
-}
-
-// filter writes the test for a predicate that has conditions.
-func (b *builder) filter(p predicate.Predicate) *builder {
-	conditions := p.Conditions()
-	b.join(" AND ", 0, len(conditions), func(i int) { b.condition(conditions[i]) })
-	return b
-}
-
-func (b *builder) condition(c predicate.Condition) {
-	values := c.Values()
-	switch c.Field() {
-	case predicate.FieldTopic:
-		b.inValues("topic", values)
-	case predicate.FieldType:
-		b.inValues("type", values)
-	case predicate.FieldProperty:
-		for i := range values {
-			values[i] = props.Escape(values[i])
-		}
-		b.inValues(b.syntax.Property(c.Name()), values)
-	case predicate.FieldTopicPrefix:
-		b.join(" OR ", 0, len(values), func(i int) { b.prefix(values[i]) })
-	case predicate.FieldAny:
-		branches := c.Branches()
-		b.join(" OR ", 0, len(branches), func(i int) { b.filter(branches[i]) })
-	}
-}
-
-// prefix writes a range, which unlike LIKE is byte-exact and has no wildcards.
-func (b *builder) prefix(prefix string) {
-	b.sql("(topic >= ").value(prefix)
-	if end, ok := prefixEnd(prefix); ok {
-		b.sql(" AND topic < ").value(end)
-	}
-	b.sql(")")
-}
-
-// prefixEnd returns the least valid UTF-8 above every string that has the prefix.
-func prefixEnd(prefix string) (string, bool) {
-	const firstSurrogate, pastSurrogates = 0xD800, 0xE000
-	kept := strings.TrimRight(prefix, string(utf8.MaxRune))
-	if kept == "" {
-		return "", false
-	}
-	last, size := utf8.DecodeLastRuneInString(kept)
-	if last++; last == firstSurrogate {
-		last = pastSurrogates
-	}
-	return kept[:len(kept)-size] + string(last), true
 }

@@ -1,0 +1,48 @@
+package postgres
+
+import (
+	"database/sql/driver"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+func (*engine) Classify(err error) sqlstore.Fault {
+	server, answered := errors.AsType[*pgconn.PgError](err)
+	_, unreached := errors.AsType[*pgconn.ConnectError](err)
+	switch {
+	case answered && unreached && slices.Contains([]string{"22", "28", "3D", "42"}, server.Code[:2]): // a parameter, the password or the database
+		return sqlstore.Refused
+	case unreached, pgconn.SafeToRetry(err), errors.Is(err, driver.ErrBadConn):
+		return sqlstore.Passing
+	case errors.Is(err, pgx.ErrTxCommitRollback):
+		return sqlstore.Refused
+	case !answered:
+		return sqlstore.Interrupted
+	}
+	if fault, ok := faults[server.Code]; ok {
+		return fault
+	}
+	return faults[server.Code[:min(2, len(server.Code))]]
+}
+
+// faults are by SQLSTATE, or by its class.
+var faults = map[string]sqlstore.Fault{
+	"23505": sqlstore.Duplicate,
+	"42P01": sqlstore.NoTable,
+	"42P07": sqlstore.Exists,
+	"42710": sqlstore.Exists,
+	"25006": sqlstore.Demoted,
+	"25P03": sqlstore.Passing,     // idle in a transaction for too long
+	"55P03": sqlstore.Passing,     // lock timeout
+	"40":    sqlstore.Passing,     // deadlock, serialization
+	"53":    sqlstore.Passing,     // out of disk, memory or connections
+	"08":    sqlstore.Interrupted, // connection, also from a pooler
+	"57":    sqlstore.Interrupted, // cancelled, shutting down
+	"23514": sqlstore.BadRow,      // a CHECK constraint
+	"P0001": sqlstore.BadRow,      // a trigger's RAISE
+}
