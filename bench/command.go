@@ -13,7 +13,10 @@ import (
 	"github.com/kfka-go/eventlog/internal/wire"
 )
 
-const million = 1_000_000
+const (
+	million     = 1_000_000
+	commandLine = "the command"
+)
 
 // lineCount is a Writer that only counts.
 type lineCount struct{ n int64 }
@@ -23,66 +26,76 @@ func (c *lineCount) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func commandWorkloads(e *env, db database) []workload {
-	if db.Kind != "mysql" {
-		return nil
+func buildCommand(ctx context.Context, dir string) (string, error) {
+	path := filepath.Join(dir, "kfka")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", path, "./cmd/kfka").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the command, from the bench folder: %w: %s", err, out)
 	}
-	program := lazy(func(ctx context.Context) (string, error) {
-		path := filepath.Join(e.dir, "kfka")
-		if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", path, "./cmd/kfka").CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build the command, from the bench folder: %w: %s", err, out)
-		}
-		return path, nil
-	})
-	timed := func(ctx context.Context, log string, in io.Reader, out io.Writer, args ...string) (float64, error) {
-		path, err := program(ctx)
-		if err != nil {
-			return 0, err
-		}
-		cmd := exec.CommandContext(ctx, path, append(args, "--db", db.Address, "--log", log)...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out, os.Stderr
-		return rate(million, func() (int64, error) { return million, cmd.Run() })
-	}
-	full := e.indexed(db, million)
-	return []workload{
-		{name: "command/publish-1M", unit: "msg/s", targets: []target{{0.7, goAPI}}, contenders: []contender{
-			onKfka(ours, db, func(ctx context.Context, p place, k *kfkaLog) (float64, error) {
-				var input []byte
-				for i, pool := 0, newEvents(small); i < million; i++ {
-					input = append(wire.Append(input, pool[i%len(pool)]), '\n')
-				}
-				value, err := timed(ctx, p.Name, bytes.NewReader(input), io.Discard, "publish")
-				return value, errors.Join(err, holds(ctx, k, million))
-			}),
-			fillingAMillion(goAPI, db),
-		}},
-		{name: "command/read-1M", unit: "msg/s", targets: []target{{0.7, goAPI}}, contenders: []contender{
-			{ours, func(ctx context.Context) (float64, error) {
-				k, err := full(ctx)
-				if err != nil {
-					return 0, err
-				}
-				var lines lineCount
-				value, err := timed(ctx, k.name, nil, &lines, "read", "--json")
-				return value, errors.Join(err, arrived(lines.n, million))
-			}},
-			{goAPI, func(ctx context.Context) (float64, error) {
-				k, err := full(ctx)
-				if err != nil {
-					return 0, err
-				}
-				return rate(million, func() (got int64, err error) {
-					err = k.replay(ctx, million, func(string, []byte) { got++ })
-					return got, err
-				})
-			}},
-		}},
-	}
+	return path, nil
 }
 
-func fillingAMillion(name string, db database) contender {
+// timeCommand returns the rate of one whole process, which must print so many lines.
+func (e *env) timeCommand(ctx context.Context, k *kfkaLog, messages, lines int64, in io.Reader, args ...string) (float64, error) {
+	path, err := e.command(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var printed lineCount
+	cmd := exec.CommandContext(ctx, path, append(args, "--json", "--db", k.address, "--log", k.name)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = in, &printed, os.Stderr
+	value, err := rate(messages, func() (int64, error) { return messages, cmd.Run() })
+	return value, errors.Join(err, arrived(printed.n, lines))
+}
+
+// volume is a number of messages of one size.
+type volume struct {
+	size size
+	n    int64
+}
+
+func (v volume) String() string { return figure(float64(v.n)) + "x" + v.size.Name }
+
+var tinyVolume, hugeVolume = volume{tiny, 200_000}, volume{huge, 100}
+
+func commandWorkloads(e *env, db database) (all []workload) {
+	for _, v := range []volume{{small, million}, tinyVolume, hugeVolume} {
+		targets, full := []target{{0, goAPI}}, e.kfkaWith(db, v)
+		if v.n == million {
+			targets, full = []target{{0.7, goAPI}}, e.indexed(db, million)
+		}
+		all = append(all, workload{name: "command/publish/" + v.String(), unit: "msg/s", targets: targets, contenders: []contender{
+			onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
+				var input []byte
+				for i, pool := 0, newEvents(v.size); i < int(v.n); i++ {
+					input = append(wire.Append(input, pool[i%len(pool)]), '\n')
+				}
+				value, err := e.timeCommand(ctx, k, v.n, 1, bytes.NewReader(input), "publish")
+				return value, errors.Join(err, holds(ctx, k, v.n))
+			}),
+			filling(goAPI, db, v),
+		}}, workload{name: "command/read/" + v.String(), unit: "msg/s", targets: targets, contenders: []contender{
+			on(ours, full, func(ctx context.Context, k *kfkaLog) (float64, error) {
+				return e.timeCommand(ctx, k, v.n, v.n, nil, "read")
+			}),
+			replaying(goAPI, full, v.n),
+		}})
+	}
+	return all
+}
+
+func filling(name string, db database, v volume) contender {
 	return onKfka(name, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-		value, err := rate(million, func() (int64, error) { return million, fill(ctx, k, small, million) })
-		return value, errors.Join(err, holds(ctx, k, million))
+		pool := newEvents(v.size)
+		value, err := rate(v.n, func() (int64, error) { return v.n, pool.fill(ctx, k, v.n) })
+		return value, errors.Join(err, holds(ctx, k, v.n))
+	})
+}
+
+func replaying(name string, log kfkaFixture, n int64) contender {
+	return on(name, log, func(ctx context.Context, k *kfkaLog) (float64, error) {
+		return rate(n, func() (got int64, err error) {
+			err = k.replay(ctx, n, func(string, []byte) { got++ })
+			return got, err
+		})
 	})
 }

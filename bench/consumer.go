@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,11 +19,12 @@ import (
 const ackAll = "JetStream, acknowledging every 1,000th"
 
 func consumerWorkloads(e *env, db database) []workload {
-	if db.Kind == "sqlite" {
-		return nil
-	}
 	acked := workload{name: "consume/" + small.Name, unit: "msg/s", headline: db.Kind + ", acknowledged consumption", targets: []target{{50, watermill}, {2, jetStream}, {0, ackAll}}}
-	for _, name := range []string{ours, watermill, jetStream, ackAll} {
+	names := []string{ours, watermill, jetStream, ackAll}
+	if db.Kind == "sqlite" {
+		names, acked.targets, acked.headline = slices.Delete(names, 1, 2), acked.targets[1:], ""
+	}
+	for _, name := range names {
 		as, n := name, int64(200_000)
 		switch name {
 		case watermill:
@@ -30,14 +32,12 @@ func consumerWorkloads(e *env, db database) []workload {
 		case ackAll:
 			as = jetStream
 		}
-		log := e.filledAs(db, as, small, n)
-		acked.contenders = append(acked.contenders, contender{name, func(ctx context.Context) (float64, error) {
-			s, err := log(ctx)
-			if err != nil {
-				return 0, err
-			}
+		acked.contenders = append(acked.contenders, on(name, e.filledAs(db, as, small, n), func(ctx context.Context, s system) (float64, error) {
 			return rate(n, func() (int64, error) { return consumeAll(ctx, s, n, name == ackAll) })
-		}})
+		}))
+	}
+	if db.Kind == "sqlite" { // Watermill has no adapter to compare the rest with
+		return []workload{acked}
 	}
 	return []workload{
 		acked,

@@ -21,6 +21,7 @@ type env struct {
 	dir       string
 	databases []database
 	cleanups  []func() error
+	command   func(context.Context) (string, error) // the path of kfka
 }
 
 func newEnv(f flags) (*env, error) {
@@ -29,6 +30,7 @@ func newEnv(f flags) (*env, error) {
 		return nil, err
 	}
 	e := &env{flags: f, dir: dir}
+	e.command = lazy(func(ctx context.Context) (string, error) { return buildCommand(ctx, dir) })
 	if f.MySQL != "" {
 		e.databases = append(e.databases, database{Kind: "mysql", Address: f.MySQL, Dir: dir})
 	}
@@ -101,6 +103,9 @@ func (db database) poolWith(name string, interpolate bool) (*sql.DB, error) {
 
 // drop removes every table that any contender made under a name.
 func (db database) drop(name string) error {
+	if db.Kind == "memory" {
+		return nil
+	}
 	if db.Kind == "sqlite" {
 		files, err := filepath.Glob(db.address(name) + "*")
 		for _, file := range files {

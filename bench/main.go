@@ -99,8 +99,8 @@ func run(ctx context.Context, f flags) error {
 
 func workloads(e *env, db database) []workload {
 	if db.Kind == "memory" {
-		return inProcessWorkloads()
+		return slices.Concat(inProcessWorkloads(), shapeWorkloads(e, db), apiWorkloads(e, db))
 	}
 	return slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), shapeWorkloads(e, db), listenerWorkloads(e, db),
-		consumerWorkloads(e, db), httpWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
+		consumerWorkloads(e, db), sseWorkloads(db), apiWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
 }

@@ -28,9 +28,6 @@ func sendAll(n int, pool events, send func(kfka.Message) error) error {
 }
 
 func producerWorkloads(db database) []workload {
-	if db.Kind != "mysql" {
-		return nil
-	}
 	const n, batches = 100_000, "batches of 1,000"
 	return []workload{{name: "producer/one-sender", unit: "msg/s", targets: []target{{0.9, batches}}, contenders: []contender{
 		onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {

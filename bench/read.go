@@ -66,17 +66,28 @@ func replayWorkload(e *env, db database, sz size, n int64, targets ...target) wo
 
 type kfkaFixture = func(context.Context) (*kfkaLog, error)
 
+// on is a contender that runs on a log that lasts.
+func on[S system](name string, log func(context.Context) (S, error), run func(context.Context, S) (float64, error)) contender {
+	return contender{name, func(ctx context.Context) (float64, error) {
+		s, err := log(ctx)
+		if err != nil {
+			return 0, err
+		}
+		return run(ctx, s)
+	}}
+}
+
+func (e *env) kfkaWith(db database, v volume) kfkaFixture {
+	return filled(e, db, ours, v.size, v.n, func(ctx context.Context, p place) (*kfkaLog, error) { return openKfka(ctx, p, nil) })
+}
+
 func (e *env) indexed(db database, n int64) kfkaFixture {
 	return filled(e, db, "indexed", small, n, func(ctx context.Context, p place) (*kfkaLog, error) { return openKfka(ctx, p, []string{"userId"}) })
 }
 
 // timeReads returns the mean time of reading want messages with each predicate that pick gives.
 func timeReads(e *env, name string, log kfkaFixture, want int64, pick func(context.Context, *kfkaLog) (predicate.Predicate, error)) contender {
-	return contender{name, func(ctx context.Context) (float64, error) {
-		k, err := log(ctx)
-		if err != nil {
-			return 0, err
-		}
+	return on(name, log, func(ctx context.Context, k *kfkaLog) (float64, error) {
 		var total time.Duration
 		calls, _, err := repeat(ctx, 1, e.Time/4, func(ctx context.Context, _ int64) error {
 			p, err := pick(ctx, k)
@@ -93,7 +104,7 @@ func timeReads(e *env, name string, log kfkaFixture, want int64, pick func(conte
 			return arrived(got, want)
 		})
 		return millis(total) / float64(calls), err
-	}}
+	})
 }
 
 // query is one question in both languages.
@@ -125,16 +136,14 @@ func byUser() query {
 }
 
 func readWorkloads(e *env, db database) []workload {
+	targets := []target{{2, jetStream}, {1, plain}}
 	if db.Kind == "sqlite" {
-		return []workload{
-			replayWorkload(e, db, small, 200_000, target{2, jetStream}),
-			replayWorkload(e, db, medium, 100_000, target{2, jetStream}),
-		}
+		targets[1].times = 0
 	}
 	all := []workload{
-		replayWorkload(e, db, small, 200_000, target{2, jetStream}, target{1, plain}),
-		replayWorkload(e, db, medium, 100_000, target{2, jetStream}, target{1, plain}),
-		replayWorkload(e, db, large, 3000, target{2, jetStream}, target{1, plain}),
+		replayWorkload(e, db, small, 200_000, targets...),
+		replayWorkload(e, db, medium, 100_000, targets...),
+		replayWorkload(e, db, large, 3000, targets...),
 	}
 	tenth, oneMillion, tenMillion := e.indexed(db, million/10), e.indexed(db, million), e.indexed(db, 10*million)
 	plainMillion := filled(e, db, "plain", small, 1_000_000, openPlain)
@@ -147,19 +156,22 @@ func readWorkloads(e *env, db database) []workload {
 		}
 		all = append(all, workload{name: name + "/1M", unit: "ms", targets: []target{{100, plain}}, contenders: []contender{
 			timeReads(e, ours, oneMillion, 100, pick),
-			{plain, func(ctx context.Context) (float64, error) {
-				l, err := plainMillion(ctx)
-				if err != nil {
-					return 0, err
-				}
+			on(plain, plainMillion, func(ctx context.Context, l *plainLog) (float64, error) {
 				_, where := q()
 				start := time.Now()
 				got, err := l.rewind(ctx, where, 100)
 				return millis(time.Since(start)), errors.Join(err, arrived(got, 100))
-			}},
-		}}, workload{name: name + "/10M", unit: "ms", targets: []target{{0.67, "in 1M"}}, contenders: []contender{
+			}),
+		}})
+		if db.Kind == "sqlite" { // its logs are not kept, and ten million take minutes to write
+			continue
+		}
+		all = append(all, workload{name: name + "/10M", unit: "ms", targets: []target{{0.67, "in 1M"}}, contenders: []contender{
 			timeReads(e, ours, tenMillion, 100, pick), timeReads(e, "in 1M", oneMillion, 100, pick),
 		}})
+	}
+	if db.Kind == "sqlite" {
+		return all
 	}
 	for _, by := range []string{"id", "time"} {
 		pick := func(ctx context.Context, k *kfkaLog) (predicate.Predicate, error) { return resumeAnywhere(ctx, k, by) }

@@ -63,7 +63,11 @@ func each(db database, names []string, run func(ctx context.Context, name string
 
 // fill publishes until the log holds n messages.
 func fill(ctx context.Context, s system, sz size, n int64) error {
-	pool, step := newEvents(sz), min(1000, 4<<20/sz.Bytes)
+	return newEvents(sz).fill(ctx, s, n)
+}
+
+func (pool events) fill(ctx context.Context, s system, n int64) error {
+	step := min(1000, len(pool)/16) // of large messages, about 4 MiB
 	have, err := s.count(ctx)
 	for call := int64(0); err == nil && have < n; call++ {
 		msgs := pool.batch(call, step)[:min(int64(step), n-have)]

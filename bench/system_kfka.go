@@ -12,19 +12,24 @@ import (
 	"github.com/kfka-go/eventlog/internal/dburl"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/memory"
 )
 
 // kfkaLog is kfka with its default settings.
 type kfkaLog struct {
 	dburl.Log
-	pool        *sql.DB
-	name, table string
+	pool                 *sql.DB // nil in memory
+	address, name, table string
 }
 
 func openKfka(ctx context.Context, p place, indexed []string, opts ...kfka.Option) (k *kfkaLog, err error) {
-	k = &kfkaLog{name: p.Name, table: "kfka_" + p.Name + "_messages"}
+	k = &kfkaLog{address: p.DB.address(p.Name), name: p.Name, table: "kfka_" + p.Name + "_messages"}
+	if p.DB.Kind == "memory" {
+		k.Log, err = dburl.Start(ctx, memory.New(), opts...)
+		return k, err
+	}
 	storeOpts := []dburl.Option{dburl.WithLog(p.Name), dburl.WithIndexedProperties(indexed...)}
-	if k.Log, err = dburl.OpenLog(ctx, p.DB.address(p.Name), storeOpts, opts...); err != nil {
+	if k.Log, err = dburl.OpenLog(ctx, k.address, storeOpts, opts...); err != nil {
 		return nil, err
 	}
 	k.pool, err = p.DB.pool(p.Name)
@@ -41,6 +46,10 @@ func (k *kfkaLog) publish(ctx context.Context, msgs []kfka.Message) (err error) 
 }
 
 func (k *kfkaLog) count(ctx context.Context) (int64, error) {
+	if k.pool == nil {
+		stats, err := k.Stats(ctx)
+		return stats.Count, err
+	}
 	return number(ctx, k.pool, "SELECT COUNT(*) FROM "+k.table)
 }
 
@@ -55,6 +64,9 @@ func (k *kfkaLog) replay(ctx context.Context, _ int64, each func(string, []byte)
 }
 
 func (k *kfkaLog) close() error {
+	if k.pool == nil {
+		return k.Close()
+	}
 	return errors.Join(k.Close(), k.pool.Close())
 }
 

@@ -16,10 +16,10 @@ import (
 // plainLog does what Java kfka does: one table with a primary key only, one
 // INSERT for each call, and every listener tested against every message.
 type plainLog struct {
-	pool      *sql.DB
-	table     string
-	inserts   statements
-	listeners []func(kfka.Message)
+	pool           *sql.DB
+	address, table string
+	inserts        statements
+	listeners      []func(kfka.Message)
 }
 
 func openPlain(ctx context.Context, p place) (*plainLog, error) {
@@ -27,7 +27,7 @@ func openPlain(ctx context.Context, p place) (*plainLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &plainLog{pool: pool, table: "plain_" + p.Name}
+	l := &plainLog{pool: pool, address: p.DB.address(p.Name), table: "plain_" + p.Name}
 	l.inserts = statements{pool: pool, head: "INSERT INTO " + l.table, row: "(?,?,?,?,?,?)"}
 	columns := "message_id VARBINARY(36) PRIMARY KEY, timestamp BIGINT, topic VARCHAR(255), type VARCHAR(255), user_id VARCHAR(255), payload LONGBLOB"
 	if p.DB.Kind == "sqlite" {

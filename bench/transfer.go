@@ -77,28 +77,16 @@ func (d *discarding) Write(context.Context, []transfer.Row) error {
 }
 
 func transferWorkloads(e *env, db database) []workload {
-	if db.Kind != "mysql" {
-		return nil
-	}
 	const publishAll, dump, loop = "PublishAll", "mysqldump into mysql", "a loop of INSERTs"
 	table := filled(e, db, "plain", small, million, openPlain)
-	with := func(name string, run func(context.Context, *plainLog) (float64, error)) contender {
-		return contender{name, func(ctx context.Context) (float64, error) {
-			from, err := table(ctx)
-			if err != nil {
-				return 0, err
-			}
-			return run(ctx, from)
-		}}
-	}
-	into := func(ctx context.Context, from string, readers int, sink transfer.Sink) error {
-		_, err := transfer.Task{Source: &transfer.TableSource{DB: db.Address, Table: from, Readers: readers}, Sinks: []transfer.Sink{sink}}.Run(ctx)
+	into := func(ctx context.Context, address, from string, readers int, sink transfer.Sink) error {
+		_, err := transfer.Task{Source: &transfer.TableSource{DB: address, Table: from, Readers: readers}, Sinks: []transfer.Sink{sink}}.Run(ctx)
 		return err
 	}
 	toTable := func(to database) contender {
-		return with(ours, func(ctx context.Context, from *plainLog) (float64, error) {
+		return on(ours, table, func(ctx context.Context, from *plainLog) (float64, error) {
 			return copied(ctx, to, func(_ *sql.DB, table string) error {
-				return into(ctx, from.table, 1, &transfer.TableSink{DB: to.Address, Table: table, Create: true})
+				return into(ctx, from.address, from.table, 1, &transfer.TableSink{DB: to.Address, Table: table, Create: true})
 			})
 		})
 	}
@@ -110,35 +98,40 @@ func transferWorkloads(e *env, db database) []workload {
 				return 0, err
 			}
 			sink, before := &discarding{}, heapAndStacks()
-			err = into(ctx, k.table, 4, sink)
+			err = into(ctx, k.address, k.table, 4, sink)
 			return (sink.heap - before) / (1 << 20), err
 		})}
 	}
 	all := []workload{
 		{name: "transfer/table-to-log", unit: "rows/s", targets: []target{{0.8, publishAll}}, contenders: []contender{
-			with(ours, func(ctx context.Context, from *plainLog) (float64, error) {
+			on(ours, table, func(ctx context.Context, from *plainLog) (float64, error) {
 				return onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
 					mapping := transfer.Mapping{TopicColumn: "topic", TypeColumn: "type", IDColumn: "message_id", PropertyColumns: []string{"user_id"}, PayloadColumn: "payload"}
 					value, err := rate(million, func() (int64, error) {
-						return million, into(ctx, from.table, 1, &transfer.LogSink{Manager: k.Manager, Mapping: mapping})
+						return million, into(ctx, from.address, from.table, 1, &transfer.LogSink{Manager: k.Manager, Mapping: mapping})
 					})
 					return value, errors.Join(err, holds(ctx, k, million))
 				}).run(ctx)
 			}),
-			fillingAMillion(publishAll, db),
+			filling(publishAll, db, volume{small, million}),
 		}},
+	}
+	if db.Kind != "mysql" {
+		return all
+	}
+	all = append(all, []workload{
 		{name: "transfer/to-mysql", unit: "rows/s", targets: []target{{1, dump}}, contenders: []contender{
 			toTable(db),
-			with(dump, func(ctx context.Context, from *plainLog) (float64, error) {
+			on(dump, table, func(ctx context.Context, from *plainLog) (float64, error) {
 				return copied(ctx, db, func(_ *sql.DB, table string) error { return dumpAndLoad(ctx, db.Address, from.table, table) })
 			}),
 		}},
 		{name: "transfer/heap-10M", unit: "MiB", targets: []target{{128, ""}}, contenders: []contender{heap(ours, 10*million), heap("for 1M", million)}},
-	}
+	}...)
 	if postgres := (database{Kind: "postgres", Address: e.Postgres}); e.Postgres != "" {
 		all = append(all, workload{name: "transfer/to-postgres", unit: "rows/s", targets: []target{{2, loop}}, contenders: []contender{
 			toTable(postgres),
-			with(loop, func(ctx context.Context, from *plainLog) (float64, error) {
+			on(loop, table, func(ctx context.Context, from *plainLog) (float64, error) {
 				return copied(ctx, postgres, func(pool *sql.DB, table string) error { return insertLoop(ctx, from, pool, table) })
 			}),
 		}})

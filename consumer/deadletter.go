@@ -18,17 +18,20 @@ import (
 // The properties of a dead letter, whose payload is the original's. The original
 // properties are packed into one, so that no filter on them matches it.
 const (
-	DeadConsumer   = "kfka.consumer"
-	DeadError      = "kfka.error"
-	DeadSeq        = "kfka.seq"
-	DeadID         = "kfka.id"
-	DeadTopic      = "kfka.topic"
-	DeadType       = "kfka.type"
-	DeadProperties = "kfka.properties" // a JSON object
+	DeadConsumer = "kfka.consumer"
+	DeadError    = "kfka.error"
+	DeadSeq      = "kfka.seq"
+	DeadID       = "kfka.id"
+	DeadTopic    = "kfka.topic"
+	DeadType     = "kfka.type"
+	// DeadProperties is a JSON object. If the letter has no room for it, it is the
+	// payload of the next message, whose type is "dead-letter-properties".
+	DeadProperties = "kfka.properties"
 )
 
 const (
 	deadType      = "dead-letter"
+	annex         = "-properties" // ends the type and the ID of the message that has them
 	maxErrorBytes = 1024
 )
 
@@ -79,15 +82,36 @@ func (g group) concerns(msg kfka.Message) bool {
 	return true
 }
 
-func deadLetter(g ledger.Group, topic string, msg kfka.Message, cause error) kfka.Message {
+// deadLetter returns the letter, and its annex if it needs one.
+func deadLetter(m *kfka.Manager, g ledger.Group, topic string, msg kfka.Message, cause error) []kfka.Message {
 	text := cause.Error()
-	return kfka.Message{
+	letter := kfka.Message{
 		ID: derivedID(dead, g, msg), Topic: topic, Type: deadType, Time: msg.Time, Payload: msg.Payload,
 		Properties: map[string]string{
 			DeadConsumer: g.Name, DeadError: strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "?"),
 			DeadSeq: strconv.FormatInt(msg.Seq, 10), DeadID: msg.ID, DeadTopic: msg.Topic, DeadType: msg.Type, DeadProperties: props.Encode(msg.Properties),
 		},
 	}
+	if m.Validate(letter) == nil {
+		return []kfka.Message{letter}
+	}
+	properties := kfka.Message{ID: letter.ID + annex, Topic: topic, Type: deadType + annex, Time: msg.Time, Payload: []byte(letter.Properties[DeadProperties])}
+	delete(letter.Properties, DeadProperties)
+	return []kfka.Message{letter, properties} // in this order, eviction takes the letter first
+}
+
+// original returns the message that a dead letter stands for, without an ID.
+func original(ctx context.Context, m *kfka.Manager, letter kfka.Message) (kfka.Message, error) {
+	p := letter.Properties
+	properties, inLetter := p[DeadProperties]
+	if !inLetter {
+		msg, err := m.Get(ctx, letter.ID+annex)
+		if err != nil {
+			return kfka.Message{}, err
+		}
+		properties = string(msg.Payload)
+	}
+	return kfka.Message{Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time, Properties: props.Decode(properties), Payload: letter.Payload}, nil
 }
 
 // alreadyDead treats a dead letter that differs only in its error as published.
@@ -120,10 +144,11 @@ func redrive(ctx context.Context, m *kfka.Manager, name string) (n int, err erro
 		if originOf(letter).kind != dead || replayed(g.Group, letter) {
 			continue
 		}
-		p := letter.Properties
-		again := kfka.Message{
-			ID: derivedID(redriven, ledger.Group{Name: name}, letter), Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time, Properties: props.Decode(p[DeadProperties]), Payload: letter.Payload,
+		var again kfka.Message
+		if again, err = original(ctx, m, letter); err != nil {
+			break
 		}
+		again.ID = derivedID(redriven, ledger.Group{Name: name}, letter)
 		if _, err = m.Publish(ctx, again); err != nil {
 			break
 		}

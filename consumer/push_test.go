@@ -168,6 +168,27 @@ func TestDeadLetterIsDrivenAgainToItsOwnConsumer(t *testing.T) {
 	})
 }
 
+func TestMessageWithTheMostPropertiesBecomesADeadLetterAndComesBack(t *testing.T) {
+	var buried atomic.Int64
+	m := New(t, memory.New(), kfka.WithHooks(kfka.Hooks{DeadLetter: func(string) { buried.Add(1) }}))
+	quotes := strings.Repeat(`"`, kfka.MaxPropertyBytes-1)
+	m.Put(kfka.Message{Topic: "t", Properties: map[string]string{"q": quotes}, Payload: make([]byte, kfka.DefaultMaxPayload)})
+	var got seen
+	c := open(m, predicate.All())
+	run(m, c, consumer.Batches(func(ctx context.Context, msgs []kfka.Message) error {
+		if msgs[0].Seq == 1 {
+			return errors.New("indigestible")
+		}
+		return got.add(ctx, msgs)
+	}), consumer.Options{MaxTries: 1, DeadLetterTopic: "dead"})
+	Check(t, c.WaitFor(m.Ctx, 1))
+	n, err := consumer.Redrive(m.Ctx, m.Manager, "c")
+	Check(t, errors.Join(err, c.WaitCaughtUp(m.Ctx)))
+	Equal(t, "buried and redriven", fmt.Sprint(buried.Load(), n), "1 1")
+	WantSeqs(t, got.all(), 4)
+	Equal(t, "it is whole", got.all()[0].Properties["q"] == quotes && len(got.all()[0].Payload) == kfka.DefaultMaxPayload, true)
+}
+
 func TestFailedTransactionLeavesNoTrace(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
 		m, table := l.Manager(t), l.OwnTable(t, "seen", "seq INT")

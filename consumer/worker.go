@@ -99,6 +99,9 @@ func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
 		w.report(s, Failure{Messages: msgs, Try: w.tries, Err: err})
 		if w.MaxTries > 0 && w.tries >= w.MaxTries {
 			if err = w.try(s, l, msgs, w.bury(s, err)); err == nil {
+				if hook := s.c.m.Hooks().DeadLetter; hook != nil {
+					hook(s.c.name)
+				}
 				return true
 			}
 			w.report(s, Failure{Messages: msgs, Try: w.tries, Err: fmt.Errorf("publish the dead letter: %w", err)})
@@ -113,11 +116,11 @@ func (w *worker) bury(s *session, cause error) action {
 		if originOf(msgs[0]).kind == dead {
 			return nil // it is one already
 		}
-		letter := deadLetter(s.group.Group, w.DeadLetterTopic, msgs[0], cause)
+		letter := deadLetter(s.c.m, s.group.Group, w.DeadLetterTopic, msgs[0], cause)
 		if tx != nil {
-			return alreadyDead(s.c.m.PublishTx(ctx, tx, letter))
+			return alreadyDead(s.c.m.PublishTx(ctx, tx, letter...))
 		}
-		_, err := s.c.m.Publish(ctx, letter)
+		_, err := s.c.m.PublishAll(ctx, letter)
 		return alreadyDead(err)
 	}
 }

@@ -27,6 +27,8 @@ type Hooks struct {
 	Handle func(ctx context.Context, consumer string, msgs []Message) (_ context.Context, done func(error))
 	// Evict is called after each sweep.
 	Evict func(deleted int64, err error)
+	// DeadLetter is called when a consumer has given a message up.
+	DeadLetter func(consumer string)
 	// Drop is told how many accepted messages a producer has given up.
 	Drop func(messages int64)
 }

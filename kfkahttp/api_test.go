@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/kfka-go/eventlog/consumer"
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
@@ -99,8 +101,6 @@ func TestNothingShowsAMessageOutsideTheGrant(t *testing.T) {
 	stream.wantSeqs(5)
 
 	r.post(`{"topic":"t","properties":{"user":"bob"}}`, ada...).want(t, 403, "may not publish")
-	r.post(`{"id":"bob1","topic":"t","properties":{"user":"ada"}}`, ada...).want(t, 403, "must begin with")
-	r.post(`{"id":"ada3","topic":"t","properties":{"user":"ada"}}`, ada...).want(t, 200, "ada3")
 	for _, route := range []string{"messages", "stream", "ws", "stats", "consumers"} {
 		r.get(route, "User", "nobody").want(t, 403, "may not")
 		stranger := r.get(route, "User", "stranger")
@@ -108,6 +108,30 @@ func TestNothingShowsAMessageOutsideTheGrant(t *testing.T) {
 		Equal(t, "it gives the reason away", strings.Contains(stranger.text, "secret"), false)
 	}
 	r.get("stats", ada...).want(t, 403, "may not")
+}
+
+func TestAPublisherCanNeitherFindNorTakeTheIDsOfOthers(t *testing.T) {
+	r := newReplica(t)
+	r.Put(of("bob", "taken"))
+	as := func(user, id string) []kfka.Message {
+		return r.post(fmt.Sprintf(`{"id":%q,"topic":"t","properties":{"user":%q}}`, id, user), "User", user).Messages
+	}
+	WantSeqs(t, as("ada", "taken"), 2)
+	WantSeqs(t, as("ada", "taken"), 2)
+	stored := r.History(predicate.All().After(1))[0].ID
+	WantSeqs(t, as("ada", stored), 2)
+	WantSeqs(t, as("eve", stored), 3)
+	WantSeqs(t, as("ada", "order-1"), 4)
+	WantSeqs(t, r.Put(of("bob", "order-1")), 5)
+
+	random := uuid.NewString()
+	WantSeqs(t, as("ada", random), 6)
+	Equal(t, "a UUID", r.History(predicate.All().After(5))[0].ID, random)
+
+	own := serve(r.Log, func(*http.Request) (kfkahttp.Grant, error) {
+		return kfkahttp.Grant{Publish: new(predicate.All()), IDPrefix: "cy/"}, nil
+	})
+	own.post(`{"id":"taken","topic":"t"}`).want(t, 200, `"id":"cy/taken"`)
 }
 
 func TestOtherOriginsMustBeListed(t *testing.T) {

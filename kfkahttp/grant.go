@@ -1,6 +1,8 @@
 package kfkahttp
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/kfka"
@@ -20,9 +24,10 @@ type Grant struct {
 	Read *predicate.Predicate
 	// Publish is what each message that it publishes must match.
 	Publish *predicate.Predicate
-	// IDPrefix is what every ID that it gives must begin with. IDs are unique over
-	// the whole log, so without a prefix of their own, publishers who do not trust
-	// each other can find out or take each other's IDs.
+	// IDPrefix is put before each ID that it gives, unless that is a random UUID or
+	// has the prefix already. IDs are unique over the whole log, so a publisher could
+	// otherwise find out, or take, those of others. The default is derived from
+	// Publish, and is empty only if that allows everything.
 	IDPrefix string
 	// Admin lets it see figures of the whole log, and its consumers.
 	Admin bool
@@ -56,6 +61,29 @@ func (h *Handler) grant(r *http.Request, action string, allowed func(Grant) bool
 		}
 	}
 	return g, nil
+}
+
+// idPrefix needs a grant to publish.
+func (g Grant) idPrefix() string {
+	if g.IDPrefix != "" || g.Publish.MatchesAll() {
+		return g.IDPrefix
+	}
+	sum := sha256.Sum256([]byte(g.Publish.String()))
+	return hex.EncodeToString(sum[:8]) + ":"
+}
+
+// confine returns an ID that it leaves as it is, so that a retry may give either.
+func confine(id, prefix string) string {
+	if strings.HasPrefix(id, prefix) {
+		return id
+	}
+	if id == "" { // the Manager's generator may make IDs that a retry could not give
+		return uuid.Must(uuid.NewV7()).String()
+	}
+	if random, err := uuid.Parse(id); err == nil && (random.Version() == 4 || random.Version() == 7) {
+		return id
+	}
+	return prefix + id
 }
 
 func matches(p predicate.Predicate, msg kfka.Message) bool {

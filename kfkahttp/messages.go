@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/answer"
@@ -69,7 +68,7 @@ func (h *Handler) readBatch(w http.ResponseWriter, r *http.Request, g Grant) (ms
 	if err := errors.Join(err, textErr); err != nil {
 		return nil, badRequest("read the body: %v", err)
 	}
-	for {
+	for prefix := g.idPrefix(); ; {
 		msg, err := objects.Message()
 		switch {
 		case errors.Is(err, io.EOF) && len(msgs) > 0:
@@ -82,9 +81,8 @@ func (h *Handler) readBatch(w http.ResponseWriter, r *http.Request, g Grant) (ms
 			return nil, badRequest("%v", err)
 		case !matches(*g.Publish, msg):
 			return nil, answer.Refuse(http.StatusForbidden, "line %d: you may not publish this message", objects.Line())
-		case msg.ID != "" && !strings.HasPrefix(msg.ID, g.IDPrefix):
-			return nil, answer.Refuse(http.StatusForbidden, "line %d: your ids must begin with %q", objects.Line(), g.IDPrefix)
 		}
+		msg.ID = confine(msg.ID, prefix)
 		if err := h.m.Validate(msg); err != nil {
 			return nil, badRequest("line %d: %v", objects.Line(), err)
 		}

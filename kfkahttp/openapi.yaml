@@ -209,7 +209,7 @@ components:
       additionalProperties: false
       properties:
         seq: {type: integer, description: Ignored}
-        id: {type: string, description: Makes a retry safe}
+        id: {type: string, description: "Makes a retry safe. Unless it is a random UUID, it may be stored with a prefix."}
         topic: {type: string}
         type: {type: string}
         time: {type: string, format: date-time}

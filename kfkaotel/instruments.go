@@ -21,11 +21,11 @@ type operation struct {
 }
 
 type instruments struct {
-	meter                               metric.Meter
-	sending, processing                 operation
-	batchSize                           metric.Int64Histogram
-	evicted, evictFailures, dropped     metric.Int64Counter
-	listeners, listenerLag, consumerLag metric.Int64ObservableGauge
+	meter                                        metric.Meter
+	sending, processing                          operation
+	batchSize                                    metric.Int64Histogram
+	evicted, evictFailures, dropped, deadLetters metric.Int64Counter
+	listeners, listenerLag, consumerLag          metric.Int64ObservableGauge
 }
 
 func (in *instruments) create(meter metric.Meter) (failed error) {
@@ -61,6 +61,7 @@ func (in *instruments) create(meter metric.Meter) (failed error) {
 		evicted:       counter("kfka.evicted.messages", "{message}", "Messages that this process has evicted."),
 		evictFailures: counter("kfka.evict.failures", "{sweep}", "Sweeps that failed."),
 		dropped:       counter("kfka.dropped.messages", "{message}", "Accepted messages that a producer gave up."),
+		deadLetters:   counter("kfka.dead_letters", "{message}", "Messages that a consumer gave up."),
 		listeners:     gauge("kfka.listeners", "{listener}", "Listeners and subscriptions in this process."),
 		listenerLag:   gauge("kfka.listener.lag", "{message}", "How far the slowest of them is behind."),
 		consumerLag:   gauge("kfka.consumer.lag", "{message}", "How far a consumer is behind the log's end."),

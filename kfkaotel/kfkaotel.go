@@ -60,11 +60,12 @@ func Hooks(opts Options) (kfka.Hooks, error) {
 		rare.Add(ctx, 0, plain) // so that the first event shows as an increase
 	}
 	return kfka.Hooks{
-		Start:   o.watch,
-		Publish: o.publish,
-		Handle:  o.handle,
-		Commit:  func(n int) { o.batchSize.Record(ctx, int64(n), plain) },
-		Drop:    func(n int64) { o.dropped.Add(ctx, n, plain) },
+		Start:      o.watch,
+		Publish:    o.publish,
+		Handle:     o.handle,
+		Commit:     func(n int) { o.batchSize.Record(ctx, int64(n), plain) },
+		Drop:       func(n int64) { o.dropped.Add(ctx, n, plain) },
+		DeadLetter: func(consumer string) { o.deadLetters.Add(ctx, 1, o.with(groupName.String(consumer))) },
 		Evict: func(n int64, err error) {
 			if o.evicted.Add(ctx, n, plain); err != nil {
 				o.evictFailures.Add(ctx, 1, plain)

@@ -120,6 +120,15 @@ func TestJavaTablesOfEveryVersionAreImported(t *testing.T) {
 			stop()
 			WantError(t, <-done, context.Canceled)
 
+			Check(t, m.Clear(m.Ctx))
+			_, err = java.Run(m.Ctx)
+			WantError(t, err, transfer.ErrEvicted)
+			Equal(t, "brought back unasked", m.Figures().Count, 0)
+			java.Refill = true
+			_, err = java.Run(m.Ctx)
+			Check(t, err)
+			Equal(t, "refilled", m.Figures().Count, 5)
+
 			add(13, javaPacked(t, make([]byte, kfka.DefaultMaxPayload+1)), "NULL")
 			_, err = java.Run(m.Ctx)
 			WantError(t, err, kfka.ErrInvalidMessage)

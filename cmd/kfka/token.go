@@ -57,7 +57,7 @@ type tokenCmd struct {
 	Publish  bool        `help:"May publish what the filter matches."`
 	Admin    bool        `help:"May see figures and consumers."`
 	Filter   filterFlags `embed:""`
-	IDPrefix string      `name:"id-prefix" placeholder:"PREFIX" help:"May give only IDs that begin so."`
+	IDPrefix string      `name:"id-prefix" placeholder:"PREFIX" help:"Put this before the IDs that it gives, to keep them apart from those of other tokens with the same filter."`
 	TTL      duration    `name:"ttl" default:"1h" help:"How long the token lasts, as in 15m or 30d."`
 }
 

@@ -1,14 +1,12 @@
 // Package watermill is a Watermill Publisher and Subscriber on a kfka log.
 //
-// A message's metadata are its properties, and fall under their limits. Its UUID
-// is the property [UUIDProperty], since Watermill lets UUIDs repeat and a log's
-// IDs cannot.
+// A message's metadata are its properties. Its UUID is the property
+// [UUIDProperty], since Watermill lets UUIDs repeat and a log's IDs cannot.
 package watermill
 
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -16,18 +14,16 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-// UUIDProperty holds the UUID. A message without it gets its ID as the UUID.
-const UUIDProperty = "watermill.uuid"
-
 // Publisher is a [message.Publisher].
 type Publisher struct {
+	m       *kfka.Manager
 	publish func(context.Context, []kfka.Message) error
 	closed  atomic.Bool
 }
 
 // NewPublisher returns a Publisher whose every call is one durable commit.
 func NewPublisher(m *kfka.Manager) *Publisher {
-	return &Publisher{publish: func(ctx context.Context, msgs []kfka.Message) error {
+	return &Publisher{m: m, publish: func(ctx context.Context, msgs []kfka.Message) error {
 		_, err := m.PublishAll(ctx, msgs)
 		return err
 	}}
@@ -35,7 +31,7 @@ func NewPublisher(m *kfka.Manager) *Publisher {
 
 // NewTxPublisher returns a Publisher whose messages exist if, and only if, tx commits.
 func NewTxPublisher(m *kfka.Manager, tx kfka.Tx) *Publisher {
-	return &Publisher{publish: func(ctx context.Context, msgs []kfka.Message) error { return m.PublishTx(ctx, tx, msgs...) }}
+	return &Publisher{m: m, publish: func(ctx context.Context, msgs []kfka.Message) error { return m.PublishTx(ctx, tx, msgs...) }}
 }
 
 // Publish publishes all of the messages or none. The first one's context lends its
@@ -49,10 +45,10 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	}
 	msgs := make([]kfka.Message, len(messages))
 	for i, msg := range messages {
-		properties := map[string]string{}
-		maps.Copy(properties, msg.Metadata)
-		properties[UUIDProperty] = msg.UUID
-		msgs[i] = kfka.Message{Topic: topic, Properties: properties, Payload: msg.Payload}
+		var err error
+		if msgs[i], err = toLog(p.m, topic, msg); err != nil {
+			return fmt.Errorf("watermill: publish: %w", err)
+		}
 	}
 	return p.publish(context.WithoutCancel(messages[0].Context()), msgs)
 }

@@ -1,12 +1,10 @@
 package watermill
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"sync"
 	"time"
@@ -111,7 +109,10 @@ var errNacked = errors.New("the message was not acknowledged")
 func (s *Subscriber) offer(held, subscribed context.Context, out chan<- *message.Message, msg kfka.Message) error {
 	ctx, cancel := either(context.WithValue(held, originalKey{}, msg), subscribed)
 	defer cancel()
-	offered := s.convert(msg)
+	offered := fromLog(msg)
+	if s.m.Hooks().Handle != nil { // the context has the trace, so a forwarded message gets a new one
+		delete(offered.Metadata, kfka.TraceProperty)
+	}
 	offered.SetContext(ctx)
 	select {
 	case out <- offered:
@@ -134,20 +135,6 @@ func (s *Subscriber) offer(held, subscribed context.Context, out chan<- *message
 		}
 		return nil
 	}
-}
-
-func (s *Subscriber) convert(msg kfka.Message) *message.Message {
-	uuid, given := msg.Properties[UUIDProperty]
-	if !given {
-		uuid = msg.ID
-	}
-	converted := message.NewMessage(uuid, bytes.Clone(msg.Payload))
-	maps.Copy(converted.Metadata, msg.Properties)
-	delete(converted.Metadata, UUIDProperty)
-	if s.m.Hooks().Handle != nil { // the context has the trace, so a forwarded message gets a new one
-		delete(converted.Metadata, kfka.TraceProperty)
-	}
-	return converted
 }
 
 type originalKey struct{}

@@ -2,6 +2,8 @@ package watermill_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/kfka-go/eventlog/contrib/watermill"
 	"github.com/kfka-go/eventlog/internal/testdb"
 	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/predicate"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -67,4 +70,28 @@ func TestCloseWaitsForTheRunningHandler(t *testing.T) {
 		Equal(t, "the Ack counts", msg.Ack(), true)
 		Check(t, <-closed)
 	}
+}
+
+func TestAnyMetadataArrivesAsItWasSent(t *testing.T) {
+	m := testdb.SQLite(t).Manager(t)
+	many := message.Metadata{}
+	for i := range 200 {
+		many.Set(fmt.Sprint("key", i), "value")
+	}
+	sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{})
+	msgs, err := sub.Subscribe(m.Ctx, "t")
+	Check(t, err)
+	for _, metadata := range []message.Metadata{
+		many, {"reason_poisoned": strings.Repeat("long ", 10_000)}, {"bytes": "\xff\x00", "": "no name", "a\nb": ""}, {watermill.PackedProperty: "3"},
+	} {
+		sent := message.NewMessage("uuid", []byte("payload"))
+		sent.Metadata = metadata
+		sent.Metadata.Set("a", "1")
+		Check(t, watermill.NewPublisher(m.Manager).Publish("t", sent))
+		got := <-msgs
+		Equal(t, "the message is the same", got.Equals(sent), true)
+		got.Ack()
+	}
+	WantSeqs(t, m.History(predicate.All().Property("a", "1")), 1, 2, 3, 4)
+	Check(t, sub.Close())
 }

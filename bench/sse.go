@@ -18,10 +18,9 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/kfkahttp"
 )
 
-const goSSE, goAPI = "go-sse", "Go API"
+const goSSE = "go-sse"
 
 // audience is clients of server-sent events, each of which waits for Want messages.
 type audience struct {
@@ -77,20 +76,6 @@ func (a audience) listen(conn net.Conn, connected chan<- error) error {
 		}
 	}
 	return arrived(int64(got), int64(a.Want))
-}
-
-// served is a contender with the log behind its HTTP API.
-func served(db database, run func(ctx context.Context, k *kfkaLog, address string) (float64, error)) contender {
-	return onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-		api, err := kfkahttp.NewHandler(k.Manager, kfkahttp.AllowAll)
-		if err != nil {
-			return 0, err
-		}
-		server := httptest.NewServer(api)
-		defer server.Close()
-		value, err := run(ctx, k, server.Listener.Addr().String())
-		return value, errors.Join(err, api.Shutdown(ctx))
-	})
 }
 
 // broadcastRate publishes one message after another, each as soon as the last is accepted.
@@ -164,37 +149,10 @@ func reconnectStorm(ctx context.Context, k *kfkaLog, address string) (seconds, c
 	return took[0].Seconds(), float64(opened), nil
 }
 
-// posting publishes over HTTP. It writes its requests by hand, as load generators
-// do, because net/http's client would take a third of the two cores.
-type posting struct {
-	system
-	idle chan *bufio.ReadWriter
-}
-
-func (p posting) publish(_ context.Context, msgs []kfka.Message) error {
-	conn := <-p.idle
-	defer func() { p.idle <- conn }()
-	body := wire.Append(nil, msgs[0])
-	fmt.Fprintf(conn, "POST /v1/messages HTTP/1.1\r\nHost: bench\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
-	if err := conn.Flush(); err != nil {
-		return err
-	}
-	response, err := http.ReadResponse(conn.Reader, nil)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
-	}
-	return nil
-}
-
-func httpWorkloads(e *env, db database) []workload {
+func sseWorkloads(db database) []workload {
 	if db.Kind != "mysql" {
 		return nil
 	}
-	busy := load{Size: small, Publishers: 64, Batch: 1, Time: e.Time}
 	one := func(name, unit string, run func(context.Context, *kfkaLog, string) (float64, error), targets ...target) workload {
 		return workload{name: name, unit: unit, targets: targets, contenders: []contender{served(db, run)}}
 	}
@@ -223,20 +181,5 @@ func httpWorkloads(e *env, db database) []workload {
 			_, connections, err := reconnectStorm(ctx, k, address)
 			return connections, err
 		}, target{12, ""}),
-		{name: "http/publish-64", unit: "msg/s", targets: []target{{0.5, goAPI}}, contenders: []contender{
-			served(db, func(ctx context.Context, k *kfkaLog, address string) (float64, error) {
-				p := posting{k, make(chan *bufio.ReadWriter, busy.Publishers)}
-				for range busy.Publishers {
-					conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-					if err != nil {
-						return 0, err
-					}
-					defer conn.Close()
-					p.idle <- bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))
-				}
-				return busy.rate(ctx, p)
-			}),
-			onKfka(goAPI, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) { return busy.rate(ctx, k) }),
-		}},
 	}
 }
