@@ -42,6 +42,7 @@ type scan struct {
 	forgiven  int64
 	noPayload bool
 	limit     int // of records, for the next page
+	expected  int // how many more the reader will take, or 0 if that is not known
 	pages     int
 	ahead     *pendingPage
 	ready     []Record // read while finding the start: every match up to opened.Head
@@ -78,7 +79,11 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	if len(recs) > 0 {
 		s.forgiven = 0
 	}
-	if s.pages++; s.pages > 1 && s.seq < through {
+	if s.pages++; s.expected > 0 {
+		if s.expected = max(s.expected-len(recs), 0); s.expected > 0 {
+			s.limit = min(s.limit, s.expected)
+		}
+	} else if s.pages > 1 && s.seq < through {
 		s.readAhead(through)
 	}
 	return recs, nil

@@ -108,6 +108,13 @@ func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
 	}
 }
 
+// Expect says that about n more messages will be taken, so that history is read
+// in pages of that size, and no further ahead. More can still be taken.
+func (s *Subscription) Expect(n int) {
+	s.scan.expected = max(n, 1)
+	s.scan.limit = firstLimit(s.scan.opened, int64(s.scan.expected))
+}
+
 // Ready receives a value when [Subscription.Poll] may have something to return,
 // after it has returned an empty batch.
 func (s *Subscription) Ready() <-chan struct{} { return s.wake }

@@ -149,6 +149,7 @@ func (r reader) forwards(ctx context.Context, body []byte) ([]byte, error) {
 		return nil, err
 	}
 	defer sub.Close()
+	sub.Expect(r.limit + 1) // one more shows that there is more
 	end := func(pos kfka.Position, more bool) ([]byte, error) {
 		c, err := r.cursorAt(ctx, sub.LogID(), pos)
 		return fmt.Appendf(body, `],"cursor":"%v","more":%t}`+"\n", c, more), err

@@ -17,7 +17,8 @@ func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 		if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 			return answer.Refuse(http.StatusUpgradeRequired, "this route is a WebSocket")
 		}
-		conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // admit has checked the origin
+		cork := &corking{ResponseWriter: w}
+		conn, err := websocket.Accept(cork, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // admit has checked the origin
 		if err != nil {
 			return nil //nolint:nilerr // Accept has answered
 		}
@@ -29,7 +30,7 @@ func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 		writable, cutOff := context.WithCancel(connected)
 		defer cutOff()
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWrite, cutOff) })()
-		s.run(ctx, &socket{conn: conn, writable: writable, timeout: h.writeTimeout})
+		s.run(ctx, &socket{conn: conn, cork: cork, writable: writable, timeout: h.writeTimeout})
 		_ = conn.Close(websocket.StatusGoingAway, "reconnect with the last cursor as after") // the client has gone
 		return nil
 	})
@@ -40,6 +41,10 @@ type socket struct {
 	conn     *websocket.Conn
 	writable context.Context
 	timeout  time.Duration
+	cork     *corking
+	// The last message waits for flush, and its write then takes the held ones along.
+	last   []byte
+	lastAt cursor
 }
 
 func (s *socket) send(event string, c cursor, data []byte) error {
@@ -68,7 +73,13 @@ func (s *socket) send(event string, c cursor, data []byte) error {
 	return w.Close()
 }
 
-func (s *socket) message(c cursor, json []byte) error { return s.send("message", c, json) }
+func (s *socket) message(c cursor, json []byte) error {
+	s.cork.hold(true)
+	defer s.cork.hold(false)
+	err := s.flush()
+	s.last, s.lastAt = json, c
+	return err
+}
 
 func (s *socket) reset(c cursor, reason string) error {
 	return s.send("reset", c, []byte(`{"reason":"`+reason+`"}`))
@@ -76,4 +87,10 @@ func (s *socket) reset(c cursor, reason string) error {
 
 func (s *socket) heartbeat(c cursor) error { return s.send("heartbeat", c, nil) }
 
-func (s *socket) flush() error { return nil }
+func (s *socket) flush() error {
+	last := s.last
+	if s.last = nil; last == nil {
+		return nil
+	}
+	return s.send("message", s.lastAt, last)
+}

@@ -25,6 +25,7 @@ type Condition struct {
 	name     string
 	values   []string // sorted, without repeats
 	branches []Predicate
+	choice   *choice // of the branches
 }
 
 // Conditions returns the tests that a message must all pass.

@@ -40,12 +40,8 @@ func (p Predicate) AllowsTopic(topic string) bool {
 
 func (c *Condition) match(topic, typ string, property func(string) (string, bool)) bool {
 	switch c.field {
-	case FieldTopic:
-		return c.has(topic)
-	case FieldType:
-		return c.has(typ)
-	case FieldProperty:
-		value, ok := property(c.name)
+	case FieldTopic, FieldType, FieldProperty:
+		value, ok := Key{Field: c.field, Name: c.name}.of(topic, typ, property)
 		return ok && c.has(value)
 	case FieldTopicPrefix:
 		for _, prefix := range c.values {
@@ -54,13 +50,21 @@ func (c *Condition) match(topic, typ string, property func(string) (string, bool
 			}
 		}
 	case FieldAny:
-		for i := range c.branches {
-			if c.branches[i].Match(topic, typ, property) {
-				return true
-			}
-		}
+		return c.choice.match(topic, typ, property)
 	}
 	return false
+}
+
+// of returns what a message has in the key's field.
+func (k Key) of(topic, typ string, property func(string) (string, bool)) (string, bool) {
+	switch k.Field {
+	case FieldProperty:
+		return property(k.Name)
+	case FieldType:
+		return typ, true
+	default:
+		return topic, true
+	}
 }
 
 func (c *Condition) has(value string) bool {

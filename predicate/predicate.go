@@ -116,7 +116,7 @@ func Any(branches ...Predicate) Predicate {
 	if len(flat) == 1 {
 		return flat[0].withinLimits()
 	}
-	p := Predicate{conditions: []Condition{{field: FieldAny, branches: flat}}}
+	p := Predicate{conditions: []Condition{{field: FieldAny, branches: flat, choice: newChoice(flat)}}}
 	for _, b := range flat {
 		p.values += b.values
 		p.depth = max(p.depth, b.depth+1)

@@ -1,9 +1,9 @@
 package transfer
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -88,14 +88,18 @@ func (f *FileSource) Close() error {
 const sampleRows = 1000
 
 type object struct {
-	fields map[string]json.RawMessage
+	fields map[string][]byte // as JSON
 	line   int
 }
 
 func openJSON(r io.Reader) ([]Column, func() (Row, error), error) {
 	objects := wire.NewObjects(r)
 	read := func() (o object, err error) {
-		err = objects.Next(&o.fields)
+		o.fields = map[string][]byte{}
+		err = objects.Next(func(name, value []byte) error {
+			o.fields[string(name)] = bytes.Clone(value)
+			return nil
+		})
 		o.line = objects.Line()
 		return o, err
 	}
@@ -145,7 +149,7 @@ func openJSON(r io.Reader) ([]Column, func() (Row, error), error) {
 	}, nil
 }
 
-func kindOf(raw json.RawMessage) Kind {
+func kindOf(raw []byte) Kind {
 	if _, err := strconv.ParseInt(string(raw), 10, 64); err == nil {
 		return Int
 	}
@@ -158,11 +162,12 @@ func kindOf(raw json.RawMessage) Kind {
 func (o object) row(columns []Column) (Row, error) {
 	row := Row{Values: make([]Value, len(columns)), Number: int64(o.line)}
 	for i, c := range columns {
-		v, err := jsonValue(o.fields[c.Name])
+		var err error
+		v := Value(wire.Content(o.fields[c.Name]))
 		if c.Kind == JSON && v != nil {
 			v = Value(o.fields[c.Name])
 		}
-		if delete(o.fields, c.Name); err == nil && c.Kind == Bool {
+		if delete(o.fields, c.Name); c.Kind == Bool {
 			v, err = fit(v, c)
 		}
 		if row.Values[i] = v; err != nil {

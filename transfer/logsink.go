@@ -5,12 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
 
+	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -151,21 +151,16 @@ func (l *LogSink) fill(msg *kfka.Message, row Row) (err error) {
 }
 
 func (l *LogSink) properties(row Row) (map[string]string, error) {
-	var fields map[string]json.RawMessage
-	if i := l.at.properties; i >= 0 && row.Values[i] != nil && json.Unmarshal(row.Values[i], &fields) != nil {
-		return nil, errors.New(`column "properties" is not a JSON object`)
-	}
-	if len(fields)+len(l.named) == 0 {
-		return nil, nil
-	}
 	properties := map[string]string{}
-	for name, raw := range fields {
-		v, err := jsonValue(raw)
+	if i := l.at.properties; i >= 0 && row.Values[i] != nil && string(row.Values[i]) != "null" {
+		err := wire.Members(row.Values[i], func(name, value []byte) error {
+			if content := wire.Content(value); content != nil {
+				properties[string(name)] = string(content)
+			}
+			return nil
+		})
 		if err != nil {
-			return nil, fmt.Errorf("the property %q %w", name, err)
-		}
-		if v != nil {
-			properties[name] = string(v)
+			return nil, fmt.Errorf(`column "properties": %w`, err)
 		}
 	}
 	for n, i := range l.named {

@@ -3,7 +3,6 @@ package transfer
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -154,27 +153,20 @@ func (l *LogSource) row(msg kfka.Message) (Row, error) {
 		}
 		values = append(values, v)
 	}
-	var fields map[string]json.RawMessage
-	if len(l.Fields) > 0 && json.Unmarshal(msg.Payload, &fields) != nil {
-		return Row{}, errors.New("the payload is not a JSON object")
-	}
-	for _, name := range l.Fields {
-		v, err := jsonValue(fields[name])
+	if len(l.Fields) > 0 {
+		fields := make([]Value, len(l.Fields))
+		err := wire.Members(msg.Payload, func(name, value []byte) error {
+			if i := slices.Index(l.Fields, string(name)); i >= 0 {
+				fields[i] = wire.Content(value)
+			}
+			return nil
+		})
 		if err != nil {
-			return Row{}, fmt.Errorf("the field %q %w", name, err)
+			return Row{}, fmt.Errorf("the payload: %w", err)
 		}
-		values = append(values, v)
+		values = append(values, fields...)
 	}
 	return Row{Values: pick(values, l.keep), Number: msg.Seq}, nil
-}
-
-// jsonValue returns a string's content, other JSON's own text, and NULL for null or nothing.
-func jsonValue(raw json.RawMessage) (Value, error) {
-	if len(raw) == 0 || raw[0] == 'n' {
-		return nil, nil
-	}
-	s, err := wire.String(raw)
-	return Value(s), err
 }
 
 // Close implements [Source].

@@ -73,7 +73,7 @@ type Filter struct {
 
 // Filter draws a filter nested up to depth.
 func (g Gen) Filter(depth int) Filter {
-	switch kind := g.IntN(7 + 5*min(depth, 1)); kind {
+	switch kind := g.IntN(7 + 6*min(depth, 1)); kind {
 	case 0:
 		return Filter{predicate.All(), func(Fields) bool { return true }}
 	case 1, 2:
@@ -86,16 +86,41 @@ func (g Gen) Filter(depth int) Filter {
 		types := g.some(Types)
 		return Filter{predicate.All().Type(types...), func(f Fields) bool { return slices.Contains(types, f.Type) }}
 	case 5, 6:
-		name, wanted := g.Pick(Names), g.some(values)
-		return Filter{predicate.All().Property(name, wanted...), func(f Fields) bool {
-			value, ok := f.Properties[name]
-			return ok && slices.Contains(wanted, value)
-		}}
+		return g.property(g.Pick(Names))
 	case 7, 8:
 		p, q := g.Filter(depth-1), g.Filter(depth-1)
 		return Filter{p.And(q.Predicate), func(f Fields) bool { return p.Wants(f) && q.Wants(f) }}
+	case 9:
+		return g.wide()
 	default:
 		p, q := g.Filter(depth-1), g.Filter(depth-1)
 		return Filter{predicate.Any(p.Predicate, q.Predicate), func(f Fields) bool { return p.Wants(f) || q.Wants(f) }}
 	}
+}
+
+// wide draws an Any with enough branches to be indexed. Often all of them test one property.
+func (g Gen) wide() Filter {
+	name, shared := g.Pick(Names), g.IntN(2) == 0
+	var branches []predicate.Predicate
+	var tests []func(Fields) bool
+	for len(branches) < 8 {
+		p, q := g.Filter(0), g.Filter(0)
+		if shared {
+			q = g.property(name)
+		}
+		if both := p.And(q.Predicate); len(both.Conditions()) == 2 {
+			branches, tests = append(branches, both), append(tests, func(f Fields) bool { return p.Wants(f) && q.Wants(f) })
+		}
+	}
+	return Filter{predicate.Any(branches...), func(f Fields) bool {
+		return slices.ContainsFunc(tests, func(wants func(Fields) bool) bool { return wants(f) })
+	}}
+}
+
+func (g Gen) property(name string) Filter {
+	wanted := g.some(values)
+	return Filter{predicate.All().Property(name, wanted...), func(f Fields) bool {
+		value, ok := f.Properties[name]
+		return ok && slices.Contains(wanted, value)
+	}}
 }

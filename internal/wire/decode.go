@@ -1,84 +1,90 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-type form struct {
-	Seq        json.RawMessage            `json:"seq"` // ignored, so that what was read can be published
-	ID         json.RawMessage            `json:"id"`
-	Topic      json.RawMessage            `json:"topic"`
-	Type       json.RawMessage            `json:"type"`
-	Time       json.RawMessage            `json:"time"`
-	Properties map[string]json.RawMessage `json:"properties"`
-	Payload    json.RawMessage            `json:"payload"`
-	Base64     json.RawMessage            `json:"payload_base64"`
-}
-
 // Message reads the next object as a message. It returns io.EOF at the end.
-func (o *Objects) Message() (kfka.Message, error) {
-	var f form
-	if err := o.Next(&f); err != nil {
-		return kfka.Message{}, err
-	}
-	msg, err := f.message()
-	return msg, o.explain(err)
+func (o *Objects) Message() (msg kfka.Message, err error) {
+	err = o.Next(func(name, value []byte) error { return setField(&msg, name, value) })
+	return msg, err
 }
 
-func (f *form) message() (msg kfka.Message, err error) {
-	scalar := func(field string, raw json.RawMessage) string {
-		s, problem := String(raw)
-		if len(raw) > 0 && (raw[0] == '{' || raw[0] == '[') {
-			problem = errors.New("must be a string, a number or a boolean")
+func setField(msg *kfka.Message, name, value []byte) (err error) {
+	switch string(bytes.ToLower(name)) {
+	case "seq": // ignored, so that what was read can be published
+	case "id":
+		msg.ID, err = scalar(name, value)
+	case "topic":
+		msg.Topic, err = scalar(name, value)
+	case "type":
+		msg.Type, err = scalar(name, value)
+	case "time":
+		var when string
+		if when, err = scalar(name, value); when != "" {
+			msg.Time, err = ParseTime(when)
 		}
-		if err == nil && problem != nil {
-			err = fmt.Errorf("%s %w", field, problem)
+	case "properties":
+		return setProperties(msg, value)
+	case "payload":
+		return setPayload(msg, Content(value))
+	case "payload_base64":
+		payload, err := base64.StdEncoding.AppendDecode(nil, Content(value))
+		if err != nil {
+			return fmt.Errorf("payload_base64: %w", err)
 		}
-		return s
+		return setPayload(msg, payload)
+	default:
+		return fmt.Errorf("unknown field %q", name)
 	}
-	msg.ID, msg.Topic, msg.Type = scalar("id", f.ID), scalar("topic", f.Topic), scalar("type", f.Type)
-	for name, raw := range f.Properties {
-		if strings.ContainsRune(name, utf8.RuneError) {
-			return msg, fmt.Errorf("the property name %q is not valid UTF-8", name)
-		}
-		if msg.Properties == nil {
-			msg.Properties = make(map[string]string, len(f.Properties))
-		}
-		if raw[0] != 'n' { // null is a property that is not there
-			msg.Properties[name] = scalar("property "+name, raw)
-		}
+	return err
+}
+
+func scalar(name, value []byte) (string, error) {
+	if value[0] == '{' || value[0] == '[' {
+		return "", fmt.Errorf("%s must be a string, a number or a boolean", name)
 	}
-	when, encoded := scalar("time", f.Time), scalar("payload_base64", f.Base64)
-	if err != nil {
-		return msg, err
+	return string(Content(value)), nil
+}
+
+func setProperties(msg *kfka.Message, object []byte) error {
+	if object[0] == 'n' {
+		return nil
 	}
-	if when != "" {
-		if msg.Time, err = ParseTime(when); err != nil {
-			return msg, err
+	if object[0] != '{' {
+		return errors.New("properties must be an object")
+	}
+	return Members(object, func(name, value []byte) error {
+		text, err := scalar(name, value)
+		if err != nil {
+			return fmt.Errorf("property %w", err)
 		}
-	}
-	payload, err := String(f.Payload)
-	switch {
-	case err != nil:
-		return msg, fmt.Errorf("payload %w; send bytes as payload_base64", err)
-	case payload != "" && encoded != "":
-		return msg, errors.New("it has both payload and payload_base64")
-	case payload != "":
-		msg.Payload = []byte(payload)
-	case encoded != "":
-		if msg.Payload, err = base64.StdEncoding.DecodeString(encoded); err != nil {
-			return msg, fmt.Errorf("payload_base64: %w", err)
+		if value[0] != 'n' { // null is a property that is not there
+			if msg.Properties == nil {
+				msg.Properties = map[string]string{}
+			}
+			msg.Properties[string(name)] = text
 		}
+		return nil
+	})
+}
+
+func setPayload(msg *kfka.Message, payload []byte) error {
+	if len(payload) == 0 {
+		return nil
 	}
-	return msg, nil
+	if msg.Payload != nil {
+		return errors.New("it has two payloads, as with both payload and payload_base64")
+	}
+	msg.Payload = payload
+	return nil
 }
 
 // ParseTime reads RFC 3339, also with a space for the T and with less at the

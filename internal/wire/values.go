@@ -3,13 +3,11 @@ package wire
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -30,9 +28,8 @@ type Objects struct {
 	inArray    bool
 
 	// The decoder is handed one whole object at a time. Left to find them itself
-	// it knows no line, has no limit, and takes quadratic time over white space.
-	object  bytes.Buffer
-	decoder *json.Decoder
+	// it knows no line, and has no limit.
+	object bytes.Buffer
 }
 
 // NewObjects returns a reader that holds one object at a time.
@@ -44,19 +41,14 @@ func ObjectsIn(text []byte) (*Objects, error) {
 	return newObjects(bufio.NewReaderSize(bytes.NewReader(text), min(len(text), 4096))), err
 }
 
-func newObjects(input *bufio.Reader) *Objects {
-	o := &Objects{input: input, next: 1}
-	o.decoder = json.NewDecoder(&o.object)
-	o.decoder.DisallowUnknownFields()
-	return o
-}
+func newObjects(input *bufio.Reader) *Objects { return &Objects{input: input, next: 1} }
 
 // Line is where the last object began.
 func (o *Objects) Line() int { return o.line }
 
-// Next decodes the next object into what dest points to. It returns io.EOF at
-// the end; other errors name the line.
-func (o *Objects) Next(dest any) error {
+// Next calls field with each member of the next object, as [Members] does. It
+// returns io.EOF at the end; other errors name the line.
+func (o *Objects) Next(field func(name, value []byte) error) error {
 	for {
 		c, err := o.input.ReadByte()
 		switch o.line = o.next; {
@@ -72,7 +64,7 @@ func (o *Objects) Next(dest any) error {
 			if err := o.readObject(); err != nil {
 				return o.explain(err)
 			}
-			return o.explain(o.decoder.Decode(dest))
+			return o.explain(Members(o.object.Bytes(), field))
 		case c != ' ' && c != '\t' && c != '\r' && c != ',':
 			return o.explain(fmt.Errorf("not JSON, or not an object: it begins with %q", c))
 		}
@@ -117,36 +109,10 @@ func (o *Objects) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	if wrongType, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%s may not be a JSON %s", wrongType.Field, wrongType.Value)
-	} else if _, ok := errors.AsType[*json.SyntaxError](err); ok {
-		err = fmt.Errorf("not JSON: %w", err)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		err = fmt.Errorf("not JSON at %q: %w", syntax.JSONPointer, syntax.Err)
 	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the JSON ends too early")
 	}
 	return fmt.Errorf("line %d: %w", o.line, err)
-}
-
-// String returns a JSON string's content, any other value's own text, and "" for
-// null. Unlike encoding/json it refuses text that it could only replace.
-func String(raw json.RawMessage) (string, error) {
-	switch {
-	case !utf8.Valid(raw):
-		return "", errors.New("is not valid UTF-8")
-	case len(raw) == 0 || raw[0] == 'n':
-		return "", nil
-	case raw[0] != '"':
-		return string(raw), nil
-	case bytes.IndexByte(raw, '\\') < 0:
-		return string(raw[1 : len(raw)-1]), nil
-	}
-	var s string
-	if err := json.Unmarshal(raw, &s); err != nil {
-		return "", err
-	}
-	const replacement = string(utf8.RuneError)
-	if n := strings.Count(s, replacement); n > 0 && n > bytes.Count(raw, []byte(replacement))+bytes.Count(bytes.ToLower(raw), []byte(`\ufffd`)) {
-		return "", errors.New("holds half of a UTF-16 surrogate pair")
-	}
-	return s, nil
 }

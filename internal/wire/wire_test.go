@@ -71,7 +71,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		`}`:                       "not JSON",
 		`7`:                       "not an object",
 		`{"properties":{"k":[]}}`: "property k must be a string",
-		"{\"payload\":\"\xff\"}":  "not valid UTF-8",
+		"{\"payload\":\"\xff\"}":  "invalid UTF-8",
 		`{"payload":"\ud800"}`:    "surrogate",
 		`{"payload":"a","payload_base64":"YQ=="}`:                      "both",
 		`{"time":"01/02/2024"}`:                                        "not of the form",

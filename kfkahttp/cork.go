@@ -1,0 +1,58 @@
+package kfkahttp
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+	"sync"
+)
+
+// corking hands the WebSocket library a connection that can hold frames back.
+// The library writes each frame on its own, and that system call is most of what
+// a small message costs.
+type corking struct {
+	http.ResponseWriter
+	conn net.Conn
+
+	mu      sync.Mutex // the library also writes from its reader, to answer pings
+	holding bool
+	held    []byte
+}
+
+func (c *corking) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(c.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	c.conn = conn
+	err = buffers.Flush()
+	buffers.Writer.Reset(writerFunc(c.send))
+	return conn, buffers, err
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// hold says whether what is written next may wait for a later write.
+func (c *corking) hold(holding bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.holding = holding
+}
+
+func (c *corking) send(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.holding && len(c.held)+len(p) < writeChunk {
+		c.held = append(c.held, p...)
+		return len(p), nil
+	}
+	all := net.Buffers{c.held, p}
+	if c.held == nil {
+		all = all[1:]
+	}
+	c.held = nil // an idle connection keeps no buffer
+	_, err := all.WriteTo(c.conn)
+	return len(p), err
+}

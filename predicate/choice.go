@@ -1,0 +1,76 @@
+package predicate
+
+// fewBranches are quicker to try one by one than to look up.
+const fewBranches = 4
+
+// choice is the branches of an Any, filed by their values for one field, so that
+// a message costs the branches that have its value and not all of them.
+type choice struct {
+	by      Key // without a value
+	byValue map[string][]*Predicate
+	rest    []*Predicate // that do not test the field
+}
+
+func newChoice(branches []Predicate) *choice {
+	c := &choice{}
+	if len(branches) > fewBranches {
+		c.by, c.byValue = mostVaried(branches), map[string][]*Predicate{}
+	}
+	for i := range branches {
+		values := branches[i].valuesOf(c.by)
+		if c.byValue == nil || values == nil {
+			c.rest = append(c.rest, &branches[i])
+			continue
+		}
+		for _, value := range values {
+			c.byValue[value] = append(c.byValue[value], &branches[i])
+		}
+	}
+	return c
+}
+
+// mostVaried returns the field for which the branches have the most different values.
+func mostVaried(branches []Predicate) (best Key) {
+	seen, variety := map[Key]bool{}, map[Key]int{}
+	for _, b := range branches {
+		for _, c := range b.conditions {
+			field := Key{Field: c.field, Name: c.name}
+			for _, value := range c.values {
+				if key := (Key{Field: c.field, Name: c.name, Value: value}); c.field != FieldTopicPrefix && !seen[key] {
+					seen[key] = true
+					if variety[field]++; variety[field] > variety[best] {
+						best = field
+					}
+				}
+			}
+		}
+	}
+	return best
+}
+
+// valuesOf returns values of which a match has one in the field, or nil.
+func (p Predicate) valuesOf(field Key) []string {
+	for _, c := range p.conditions {
+		if c.field == field.Field && c.name == field.Name {
+			return c.values
+		}
+	}
+	return nil
+}
+
+func (c *choice) match(topic, typ string, property func(string) (string, bool)) bool {
+	var filed []*Predicate
+	if len(c.byValue) > 0 {
+		if value, ok := c.by.of(topic, typ, property); ok {
+			filed = c.byValue[value]
+		}
+	}
+	for _, branches := range [...][]*Predicate{filed, c.rest} {
+		for _, b := range branches {
+			if b.Match(topic, typ, property) {
+				return true
+			}
+		}
+	}
+	return false
+}
