@@ -16,9 +16,7 @@ const (
 	queueBytes = 64 << 20
 	// A group stops growing at either size. One request is never split.
 	groupRecords = 4000
-	groupBytes   = 4 << 20
-
-	longestGather = 2 * time.Millisecond
+	groupBytes   = 1 << 20
 )
 
 // request is one call of Publish or PublishAll.
@@ -54,20 +52,22 @@ func (r *request) outcomeUnknown(cause error) error {
 // caller could then not leave when its context ends, and cancelling its
 // statement would fail the others.
 type committer struct {
-	write func(ctx context.Context, group []*request) // sets the outcome of each
-	room  *semaphore.Weighted
-	wake  wake.Signal
+	write   func(ctx context.Context, group []*request) // sets the outcome of each
+	room    *semaphore.Weighted
+	wake    wake.Signal
+	backlog wake.Signal // a full group is queued
 	// aborted is set once a request has failed because run's context ended.
 	aborted atomic.Bool
 
 	mu     sync.Mutex
 	queue  []*request
+	bytes  int // of queue
 	wakeAt int // the length of queue from which the committer wants to be woken
 	closed bool
 }
 
 func newCommitter(write func(context.Context, []*request)) *committer {
-	return &committer{write: write, room: semaphore.NewWeighted(queueBytes), wake: wake.New()}
+	return &committer{write: write, room: semaphore.NewWeighted(queueBytes), wake: wake.New(), backlog: wake.New()}
 }
 
 // do queues req and waits for its outcome. The records are made only once there
@@ -112,6 +112,9 @@ func (c *committer) enqueue(req *request) bool {
 	if c.queue = append(c.queue, req); len(c.queue) >= c.wakeAt {
 		c.wake.Raise()
 	}
+	if c.bytes += req.size; c.bytes >= groupBytes {
+		c.backlog.Raise()
+	}
 	return true
 }
 
@@ -126,6 +129,10 @@ func (c *committer) close() {
 // run writes groups until the committer is closed and empty. Once ctx has ended
 // it fails them instead.
 func (c *committer) run(ctx context.Context) {
+	var second sync.WaitGroup
+	defer second.Wait()
+	defer close(c.backlog) // nothing is queued any more
+	second.Go(func() { c.assist(ctx) })
 	var g gatherer
 	for {
 		group, closed := c.take()
@@ -139,64 +146,55 @@ func (c *committer) run(ctx context.Context) {
 		start := time.Now()
 		c.write(ctx, group)
 		expected := c.expect(len(group))
-		var freed int64
-		records := 0
-		for _, req := range group {
-			if req.err != nil && ctx.Err() != nil {
-				c.aborted.Store(true)
-			}
-			freed, records = freed+weight(req), records+len(req.recs)
-			close(req.done)
-		}
-		c.room.Release(freed)
-		if expected > 1 && freed < groupBytes/2 && records < groupRecords/2 {
+		if records, bytes := c.answer(ctx, group); expected > 1 && bytes < groupBytes/2 && records < groupRecords/2 {
 			g.wait(c, min(time.Since(start)/2, longestGather))
 		}
 	}
 }
 
-// gatherer waits briefly after a commit for the callers that it has just
-// answered. Without that, callers in a loop settle into two halves that take
-// turns, and pay for twice the commits. A lone caller is never waited for, and
-// when callers do not come back in time the waits grow rare.
-type gatherer struct{ skip, penalty int }
-
-func (g *gatherer) wait(c *committer, longest time.Duration) {
-	if g.skip > 0 {
-		g.skip--
-		return
-	}
-	timer := time.NewTimer(longest)
-	defer timer.Stop()
-	for !c.gathered() {
-		select {
-		case <-c.wake:
-		case <-timer.C:
-			g.skip, g.penalty = g.penalty/4, min(2*g.penalty+1, 255)
-			return
+// assist writes full groups beside run. Their cost is their bytes, which can travel
+// and be parsed while the group before holds the log's lock. Smaller ones are left
+// to run, since for them it is the number of commits that counts.
+func (c *committer) assist(ctx context.Context) {
+	for range c.backlog {
+		for group := c.takeFull(); len(group) > 0; group = c.takeFull() {
+			c.write(ctx, group)
+			c.answer(ctx, group)
 		}
 	}
-	g.penalty = 0
 }
 
-// expect asks to be woken only when the queue has grown by n, and returns that length.
-func (c *committer) expect(n int) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.wakeAt = len(c.queue) + n
-	return c.wakeAt
-}
-
-func (c *committer) gathered() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.queue) >= c.wakeAt || c.closed
+// answer lets a group's callers go, and returns its size.
+func (c *committer) answer(ctx context.Context, group []*request) (records int, bytes int64) {
+	for _, req := range group {
+		if req.err != nil && ctx.Err() != nil {
+			c.aborted.Store(true)
+		}
+		bytes, records = bytes+weight(req), records+len(req.recs)
+		close(req.done)
+	}
+	c.room.Release(bytes)
+	return records, bytes
 }
 
 func (c *committer) take() (group []*request, closed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wakeAt = 0
+	return c.cut(), c.closed
+}
+
+func (c *committer) takeFull() []*request {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bytes < groupBytes {
+		return nil
+	}
+	return c.cut()
+}
+
+// cut removes a group from the front of the queue. The caller holds mu.
+func (c *committer) cut() (group []*request) {
 	records, bytes := 0, 0
 	for len(c.queue) > 0 {
 		req := c.queue[0]
@@ -204,11 +202,12 @@ func (c *committer) take() (group []*request, closed bool) {
 			break
 		}
 		c.queue[0], c.queue = nil, c.queue[1:]
+		c.bytes -= req.size
 		if !req.claimed.CompareAndSwap(false, true) {
 			c.room.Release(weight(req))
 			continue
 		}
 		group, records, bytes = append(group, req), records+len(req.recs), bytes+req.size
 	}
-	return group, c.closed
+	return group
 }

@@ -83,6 +83,12 @@ func TestWebSocketHasTheSameStream(t *testing.T) {
 	r.PutOn("t")
 	second, next := dial("rewind=5&after=" + cursor)
 	Equal(t, "seq", next().Seq, 8)
+	for i, size := range []int{0, 300, 70_000} { // bursts that share a write, fill several, and are too large for one
+		r.Fill(300, kfka.Message{Topic: "t", Payload: bytes.Repeat([]byte("x"), size)})
+		for n := range 300 {
+			Equal(t, "seq in a burst", int(next().Seq), 9+300*i+n)
+		}
+	}
 	done := make(chan error)
 	go func() { done <- r.api.Shutdown(r.Ctx) }()
 	_, _, err := second.Read(r.Ctx)

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/kfka"
@@ -32,7 +31,7 @@ func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, e
 		})
 		return first, err
 	}
-	stmt, err := e.inserts.get(ctx, e, len(recs))
+	stmt, err := e.inserts.get(ctx, e, len(recs), bulky(recs))
 	if err != nil {
 		return 0, err
 	}
@@ -40,6 +39,16 @@ func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, e
 		return e.insertChunks(ctx, e.Writer, chunks)
 	}
 	return firstSeq(stmt.ExecContext(ctx, e.insertArgs(recs)...))
+}
+
+// bulky reports whether escaping the payloads, and parsing that, would cost more
+// than preparing a statement, which sends them as they are.
+func bulky(recs []kfka.Record) bool {
+	bytes := 0
+	for i := range recs {
+		bytes += len(recs[i].Payload)
+	}
+	return bytes >= max(64<<10, len(recs)*4<<10)
 }
 
 func (e *engine) Insert(ctx context.Context, tx sqlstore.Querier, recs []kfka.Record) (int64, error) {
@@ -113,59 +122,4 @@ func (e *engine) Split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
 		}
 	}
 	return batch.Split(recs, statementRows, min(room, statementBytes), rowSize), nil
-}
-
-// Bounds on what the server keeps prepared for one connection.
-const (
-	cachedStatements = 16
-	cachedRows       = 2 * statementRows
-)
-
-// insertCache keeps prepared the INSERTs whose number of rows recurs.
-type insertCache struct {
-	mu       sync.Mutex
-	prepared map[int]*sql.Stmt
-	order    []int // of preparing
-	rows     int
-	lastMiss int
-}
-
-// get returns nil if the statement is not worth preparing yet.
-func (c *insertCache) get(ctx context.Context, e *engine, n int) (*sql.Stmt, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if stmt := c.prepared[n]; stmt != nil {
-		return stmt, nil
-	}
-	if n != 1 && n != c.lastMiss {
-		c.lastMiss = n
-		return nil, nil
-	}
-	stmt, err := e.Writer.PrepareContext(ctx, e.insertText(n))
-	if err != nil {
-		return nil, err
-	}
-	if c.prepared == nil {
-		c.prepared = map[int]*sql.Stmt{}
-	}
-	c.prepared[n], c.order, c.rows = stmt, append(c.order, n), c.rows+n
-	for len(c.order) > cachedStatements || c.rows > cachedRows {
-		c.dropOldest()
-	}
-	return stmt, nil
-}
-
-func (c *insertCache) dropOldest() {
-	n := c.order[0]
-	_ = c.prepared[n].Close() // fails only if it was closed before
-	delete(c.prepared, n)
-	c.order, c.rows = c.order[1:], c.rows-n
-}
-
-func (c *insertCache) close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.order) > 0 {
-		c.dropOldest()
-	}
 }
