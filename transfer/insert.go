@@ -23,12 +23,13 @@ func (t *TableSink) insertion(values []Value) write {
 		return func(ctx context.Context) error { return t.copy(ctx, text) }
 	}
 	args, width := t.arguments(values), len(t.columns)
+	rows := max(maxArguments/width, 1)
 	if t.Mode == Prepared || t.Mode == Fastest && t.db.dialect == migrations.SQLite {
-		return func(ctx context.Context) error { return t.insertEach(ctx, args) }
+		rows = 1
 	}
 	return func(ctx context.Context) error {
-		for rows := range slices.Chunk(args, max(maxArguments/width, 1)*width) {
-			if _, err := t.conn.ExecContext(ctx, t.insertText(len(rows)/width), rows...); err != nil {
+		for part := range slices.Chunk(args, rows*width) {
+			if err := t.insert(ctx, part); err != nil {
 				return err
 			}
 		}
@@ -36,18 +37,24 @@ func (t *TableSink) insertion(values []Value) write {
 	}
 }
 
-func (t *TableSink) insertEach(ctx context.Context, args []any) error {
-	stmt, err := t.conn.PrepareContext(ctx, t.insertText(1))
-	if err != nil {
-		return err
-	}
-	defer stmt.Close()
-	for row := range slices.Chunk(args, len(t.columns)) {
-		if _, err := stmt.ExecContext(ctx, row...); err != nil {
+// insert keeps the last statement prepared, since most batches have the same number of rows.
+func (t *TableSink) insert(ctx context.Context, args []any) (err error) {
+	if t.preparedFor != len(args) {
+		t.unprepare()
+		if t.prepared, err = t.conn.PrepareContext(ctx, t.insertText(len(args)/len(t.columns))); err != nil {
 			return err
 		}
+		t.preparedFor = len(args)
 	}
-	return nil
+	_, err = t.prepared.ExecContext(ctx, args...)
+	return err
+}
+
+func (t *TableSink) unprepare() {
+	if t.prepared != nil {
+		_ = t.prepared.Close() // its connection may have broken
+	}
+	t.prepared, t.preparedFor = nil, 0
 }
 
 func (t *TableSink) arguments(values []Value) []any {

@@ -44,6 +44,9 @@ type TableSink struct {
 	careful bool
 	key     []int
 	dryRun  bool
+
+	prepared    *sql.Stmt
+	preparedFor int // arguments
 }
 
 func (t *TableSink) String() string { return "table " + t.Table }
@@ -221,6 +224,7 @@ func (t *TableSink) insertOne(ctx context.Context, row []Value) error {
 
 // Close implements [Sink].
 func (t *TableSink) Close() error {
+	t.unprepare()
 	if t.conn != nil {
 		_ = t.conn.Close() // it may have broken
 	}
