@@ -34,8 +34,7 @@ var (
 )
 
 const (
-	// MaxPartitions bounds [WithPartitions].
-	MaxPartitions = 256
+	maxPartitions = 256
 	// A prime, so that no regular pattern of Seqs leaves partitions without work.
 	defaultPartitions = 31
 	defaultLease      = 10 * time.Second
@@ -72,7 +71,7 @@ type Option func(*Consumer)
 func WithPartitioner(p Partitioner) Option { return func(c *Consumer) { c.partitioner = p } }
 
 // WithPartitions sets the number of partitions, which is the most workers that
-// can be busy over all processes. With a partitioner the default is 31.
+// can be busy over all processes: up to 256. With a partitioner the default is 31.
 func WithPartitions(n int) Option { return func(c *Consumer) { c.def.Partitions = n } }
 
 // WithLease sets how long a process that has died or frozen keeps its partitions:
@@ -115,8 +114,8 @@ func (c *Consumer) check() error {
 		}
 	}
 	switch {
-	case c.def.Partitions < 1 || c.def.Partitions > MaxPartitions:
-		return fmt.Errorf("%d partitions are outside 1 to %d", c.def.Partitions, MaxPartitions)
+	case c.def.Partitions < 1 || c.def.Partitions > maxPartitions:
+		return fmt.Errorf("%d partitions are outside 1 to %d", c.def.Partitions, maxPartitions)
 	case c.def.Partitions > 1 && !partitioned:
 		return errors.New("several partitions need WithPartitioner")
 	case c.lease < time.Second:

@@ -12,13 +12,12 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-// MaxFetch bounds [Limits].MaxCount.
-const MaxFetch = 10_000
+const maxFetch = 10_000
 
 // Limits shape one batch. The zero value waits for a message, and returns up to
 // 1,000. However they are set, a batch is ready once it has about 8 MiB.
 type Limits struct {
-	MaxCount int
+	MaxCount int // up to 10,000
 	// MaxBytes limits the payloads together, but a batch always has one message.
 	MaxBytes int
 	// MinCount and MinBytes make the fetch wait until it has at least that much.
@@ -129,8 +128,8 @@ func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int)
 	if limits.MaxCount == 0 {
 		limits.MaxCount = max(1000, limits.MinCount)
 	}
-	if min(limits.MaxCount, limits.MaxBytes, limits.MinCount, limits.MinBytes, int(limits.Wait)) < 0 || limits.MaxCount > MaxFetch {
-		return nil, fmt.Errorf("a limit is below 0, or a count above %d", MaxFetch)
+	if min(limits.MaxCount, limits.MaxBytes, limits.MinCount, limits.MinBytes, int(limits.Wait)) < 0 || limits.MaxCount > maxFetch {
+		return nil, fmt.Errorf("a limit is below 0, or a count above %d", maxFetch)
 	}
 	if err := c.pulling.Acquire(ctx, 1); err != nil {
 		return nil, err

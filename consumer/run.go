@@ -52,8 +52,8 @@ func (o *Options) complete(partitions int) error {
 	switch {
 	case o.Workers < 1 || o.Workers > partitions:
 		return fmt.Errorf("%d workers are outside 1 to %d, the number of partitions; see WithPartitioner and WithPartitions", o.Workers, partitions)
-	case o.BatchSize < 1 || o.BatchSize > MaxFetch:
-		return fmt.Errorf("a BatchSize of %d is outside 1 to %d", o.BatchSize, MaxFetch)
+	case o.BatchSize < 1 || o.BatchSize > maxFetch:
+		return fmt.Errorf("a BatchSize of %d is outside 1 to %d", o.BatchSize, maxFetch)
 	case o.MinBackoff < 0 || o.MaxBackoff < o.MinBackoff:
 		return errors.New("the backoff is below 0, or MaxBackoff is below MinBackoff")
 	case o.MaxTries < 0 || (o.MaxTries > 0) != (o.DeadLetterTopic != ""):

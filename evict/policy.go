@@ -15,8 +15,8 @@ import (
 	"github.com/kfka-go/eventlog/internal/names"
 )
 
-// MaxTopics is the most entries that Policy.TopicMaxAge may have.
-const MaxTopics = 1000
+// maxTopics is the most entries that Policy.TopicMaxAge may have.
+const maxTopics = 1000
 
 const defaultInterval = 10 * time.Second
 
@@ -25,7 +25,7 @@ const defaultInterval = 10 * time.Second
 type Policy struct {
 	// MaxAge counts from the moment of appending, by the database's clock.
 	MaxAge time.Duration
-	// TopicMaxAge replaces MaxAge for these topics, with a shorter or a longer
+	// TopicMaxAge replaces MaxAge for up to 1,000 topics, with a shorter or a longer
 	// age. Zero exempts a topic from MaxAge, but not from MaxCount or MaxBytes.
 	TopicMaxAge map[string]time.Duration
 	// MaxCount keeps the newest messages, over all topics.
@@ -51,8 +51,8 @@ func (p Policy) Validate() error {
 		return negative("MaxBytes")
 	case p.Interval < 0:
 		return negative("Interval")
-	case len(p.TopicMaxAge) > MaxTopics:
-		return fmt.Errorf("retention: TopicMaxAge has %d topics, over the limit of %d", len(p.TopicMaxAge), MaxTopics)
+	case len(p.TopicMaxAge) > maxTopics:
+		return fmt.Errorf("retention: TopicMaxAge has %d topics, over the limit of %d", len(p.TopicMaxAge), maxTopics)
 	}
 	for topic, age := range p.TopicMaxAge {
 		if err := names.Require("topic", topic); err != nil {

@@ -3,6 +3,7 @@ package kfka
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/kfka-go/eventlog/predicate"
@@ -23,6 +24,9 @@ func NewEncoder(opts ...Option) (Encoder, error) {
 
 // Encoder returns the Manager's own.
 func (m *Manager) Encoder() Encoder { return Encoder{&m.config} }
+
+// Logger returns what [WithLogger] has set.
+func (e Encoder) Logger() *slog.Logger { return e.c.logger }
 
 // Prepared is an immutable message that is ready for [Manager.PublishPrepared].
 type Prepared struct{ rec Record }

@@ -13,7 +13,7 @@ import (
 
 // Limits on one call of [Manager.ReadBefore].
 const (
-	MaxReadBefore   = 10_000
+	maxReadBefore   = 10_000
 	readBeforeBytes = 8 << 20
 )
 
@@ -136,7 +136,7 @@ func (m *Manager) IDAt(ctx context.Context, seq int64) (string, error) {
 }
 
 // ReadBefore pages backwards, as for a chat's "load older". It returns the last
-// limit matches whose Seq is below before, oldest first; before 0 means the
+// limit matches, up to 10,000, whose Seq is below before, oldest first; before 0 means the
 // newest. Pass the first Seq of one page to get the next.
 //
 // A page of large messages stops at about 8 MiB, so only an empty page marks
@@ -148,8 +148,8 @@ func (m *Manager) ReadBefore(ctx context.Context, filter predicate.Predicate, be
 			return nil, fmt.Errorf("%w: a start position has no meaning when paging backwards", predicate.ErrInvalid)
 		case before < 0:
 			return nil, fmt.Errorf("before is %d, and may not be below 0", before)
-		case limit < 1 || limit > MaxReadBefore:
-			return nil, fmt.Errorf("limit is %d, outside 1 to %d", limit, MaxReadBefore)
+		case limit < 1 || limit > maxReadBefore:
+			return nil, fmt.Errorf("limit is %d, outside 1 to %d", limit, maxReadBefore)
 		}
 		return m.readBefore(ctx, filter, before, limit)
 	})

@@ -83,7 +83,7 @@ func TestMistakenQueriesAreRefused(t *testing.T) {
 	} {
 		r.get(target).want(t, 400, cause)
 	}
-	r.get("messages?topic="+strings.Repeat("x", kfkahttp.MaxQueryBytes)).want(t, 414, "over the limit")
+	r.get("messages?topic="+strings.Repeat("x", 16<<10)).want(t, 414, "over the limit")
 	r.get("nothing").want(t, 404, "no such route")
 	r.call(http.MethodDelete, "messages", "").want(t, 405, "GET, POST")
 }

@@ -35,7 +35,7 @@ func FuzzQuery(f *testing.F) {
 		}
 		values, _ := url.ParseQuery(raw)
 		narrowed := values.Has("topic") && !values.Has("topic_prefix") || values.Has("type")
-		if err != nil || q.limit < 1 || q.limit > MaxLimit || narrowed && q.filter.MatchesAll() {
+		if err != nil || q.limit < 1 || q.limit > maxLimit || narrowed && q.filter.MatchesAll() {
 			t.Fatalf("%q gave %+v, %v", raw, q, err)
 		}
 	})

@@ -20,14 +20,14 @@ import (
 
 // Limits on a request.
 const (
-	MaxQueryBytes   = 16 << 10
-	MaxFilterValues = 200
-	MaxRewind       = 10_000
-	MaxLimit        = 1000   // messages in a page
-	MaxBatch        = 10_000 // messages in one publish
+	maxQueryBytes   = 16 << 10
+	maxFilterValues = 200
+	maxRewind       = 10_000
+	maxLimit        = 1000   // messages in a page
+	maxBatch        = 10_000 // messages in one publish
 
-	DefaultMaxBody    = 16 << 20
-	DefaultMaxStreams = 20_000
+	defaultMaxBody    = 16 << 20
+	defaultMaxStreams = 20_000
 )
 
 //go:embed openapi.yaml
@@ -45,7 +45,7 @@ type Handler struct {
 	origins      []string
 	maxBody      int64
 	heartbeat    time.Duration
-	writeTimeout time.Duration
+	writeTimeout time.Duration // for each writeChunk
 }
 
 // endpoint answers a request, or returns what to answer instead.
@@ -60,25 +60,21 @@ func WithOrigins(origins ...string) Option {
 	return func(h *Handler) { h.origins = append(h.origins, origins...) }
 }
 
-// WithMaxBody limits the size of a publish. The default is [DefaultMaxBody].
+// WithMaxBody limits the size of a publish. The default is 16 MiB.
 func WithMaxBody(bytes int64) Option { return func(h *Handler) { h.maxBody = bytes } }
 
-// WithMaxStreams limits the open streams. The default is [DefaultMaxStreams].
+// WithMaxStreams limits the open streams. The default is 20,000.
 func WithMaxStreams(n int) Option { return func(h *Handler) { h.streams.limit = n } }
 
 // WithHeartbeat sets how often a quiet stream sends something: every 15 seconds
 // by default. It must be shorter than any proxy's idle timeout.
 func WithHeartbeat(d time.Duration) Option { return func(h *Handler) { h.heartbeat = d } }
 
-// WithWriteTimeout sets how long a client may take for 64 KiB before it is cut
-// off: 30 seconds by default.
-func WithWriteTimeout(d time.Duration) Option { return func(h *Handler) { h.writeTimeout = d } }
-
 // NewHandler returns the API for m. authorize is called for every request; pass
 // [AllowAll] if everyone may do everything.
 func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler, error) {
-	h := &Handler{m: m, authorize: authorize, maxBody: DefaultMaxBody, heartbeat: 15 * time.Second, writeTimeout: 30 * time.Second}
-	h.streams.limit = DefaultMaxStreams
+	h := &Handler{m: m, authorize: authorize, maxBody: defaultMaxBody, heartbeat: 15 * time.Second, writeTimeout: 30 * time.Second}
+	h.streams.limit = defaultMaxStreams
 	for _, opt := range opts {
 		opt(h)
 	}
@@ -87,8 +83,8 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 		return nil, errors.New("kfkahttp: the Manager is nil")
 	case authorize == nil:
 		return nil, errors.New("kfkahttp: authorize is nil; pass AllowAll to let everyone do everything")
-	case h.maxBody < 1 || h.streams.limit < 1 || h.heartbeat <= 0 || h.writeTimeout <= 0:
-		return nil, errors.New("kfkahttp: the body size, the number of streams, the heartbeat and the write timeout must be above 0")
+	case h.maxBody < 1 || h.streams.limit < 1 || h.heartbeat <= 0:
+		return nil, errors.New("kfkahttp: the body size, the number of streams and the heartbeat must be above 0")
 	}
 	if err := checkOrigins(h.origins); err != nil {
 		return nil, fmt.Errorf("kfkahttp: %w", err)

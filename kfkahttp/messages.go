@@ -55,7 +55,7 @@ func (h *Handler) publish(w http.ResponseWriter, r *http.Request) error {
 
 func (h *Handler) readBatch(w http.ResponseWriter, r *http.Request, g Grant) (msgs []kfka.Message, err error) {
 	tooLarge := func() error {
-		return answer.Refuse(http.StatusRequestEntityTooLarge, "a publish may have up to %d bytes and %d messages", h.maxBody, MaxBatch)
+		return answer.Refuse(http.StatusRequestEntityTooLarge, "a publish may have up to %d bytes and %d messages", h.maxBody, maxBatch)
 	}
 	if r.ContentLength > h.maxBody {
 		return nil, tooLarge()
@@ -75,7 +75,7 @@ func (h *Handler) readBatch(w http.ResponseWriter, r *http.Request, g Grant) (ms
 			return msgs, nil
 		case errors.Is(err, io.EOF):
 			return nil, badRequest("the body holds no message")
-		case len(msgs) == MaxBatch:
+		case len(msgs) == maxBatch:
 			return nil, tooLarge()
 		case err != nil:
 			return nil, badRequest("%v", err)

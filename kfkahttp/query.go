@@ -47,8 +47,8 @@ func badRequest(format string, args ...any) error {
 }
 
 func parseQuery(raw string, known []string) (q query, err error) {
-	if len(raw) > MaxQueryBytes {
-		return q, answer.Refuse(http.StatusRequestURITooLong, "the query is over the limit of %d bytes", MaxQueryBytes)
+	if len(raw) > maxQueryBytes {
+		return q, answer.Refuse(http.StatusRequestURITooLong, "the query is over the limit of %d bytes", maxQueryBytes)
 	}
 	values, err := url.ParseQuery(raw)
 	if err != nil {
@@ -84,8 +84,8 @@ func parseQuery(raw string, known []string) (q query, err error) {
 		return q, badRequest("only one of after and before may be given")
 	case len(starts) > 1:
 		return q, badRequest("only one of %s may be given", strings.Join(starts, " and "))
-	case count > MaxFilterValues:
-		return q, badRequest("the filter has %d values, over the limit of %d", count, MaxFilterValues)
+	case count > maxFilterValues:
+		return q, badRequest("the filter has %d values, over the limit of %d", count, maxFilterValues)
 	}
 	return q, q.filter.And(q.start.Predicate).Err()
 }
@@ -101,11 +101,11 @@ func (q *query) set(name, value string) error {
 	}
 	switch all := predicate.All(); name {
 	case "limit":
-		q.limit = int(number(1, MaxLimit))
+		q.limit = int(number(1, maxLimit))
 	case "before":
 		q.backward, q.before = true, number(0, math.MaxInt64)
 	case "rewind":
-		q.start.Predicate = all.Rewind(int(number(0, MaxRewind)))
+		q.start.Predicate = all.Rewind(int(number(0, maxRewind)))
 	case "last_seen_id":
 		q.start.Predicate = all.LastSeenID(value)
 	case "after":

@@ -225,7 +225,7 @@ func (p *Producer) report(entries []entry, reason error) {
 			msg.ID, msg.Seq = e.ID(), 0
 			p.opts.OnDrop(msg, reason)
 		} else {
-			p.opts.Logger.Error("kfka: a producer has dropped a message", "id", e.ID(), "reason", reason)
+			p.encoder.Logger().Error("kfka: a producer has dropped a message", "id", e.ID(), "reason", reason)
 		}
 		e.result.settle(0, reason)
 		e.saved.settle(0, reason)

@@ -3,7 +3,6 @@ package producer
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/kfka-go/eventlog/kfka"
 )
@@ -50,8 +49,6 @@ type Options struct {
 	// Those on disk when a Volatile producer closes are only counted.
 	// It may be called concurrently, also from within Send, and must not wait for the producer.
 	OnDrop func(msg kfka.Message, reason error)
-	// Logger gets outages and trouble with the spill. The default is the Manager's, or [slog.Default].
-	Logger *slog.Logger
 }
 
 func (o *Options) complete() error {

@@ -19,10 +19,9 @@ import (
 )
 
 func connect(ctx context.Context, l testdb.Log, opts producer.Options) (*producer.Producer, error) {
-	opts.Logger = slog.New(slog.DiscardHandler)
 	return producer.Connect(ctx, func(ctx context.Context) (kfka.MessageStore, error) {
 		return dburl.Open(ctx, l.Address, dburl.WithLog(l.Name))
-	}, opts, kfka.WithLogger(opts.Logger))
+	}, opts, kfka.WithLogger(slog.New(slog.DiscardHandler)))
 }
 
 type senderArgs struct {

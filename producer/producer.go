@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 
@@ -45,7 +44,6 @@ func New(ctx context.Context, m *kfka.Manager, opts Options) (*Producer, error) 
 	if m == nil {
 		return nil, errors.New("producer: the Manager is nil")
 	}
-	opts.Logger = cmp.Or(opts.Logger, m.Logger())
 	return start(ctx, m.Encoder(), target{m: m}, opts)
 }
 
@@ -60,7 +58,6 @@ func Connect(ctx context.Context, open func(context.Context) (kfka.MessageStore,
 	if open == nil {
 		return nil, errors.New("producer: open is nil")
 	}
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	return start(ctx, encoder, target{open: open, opts: managerOpts}, opts)
 }
 
@@ -72,7 +69,7 @@ func start(ctx context.Context, encoder kfka.Encoder, to target, opts Options) (
 	p.target.opened = make(chan struct{})
 	p.changed = sync.NewCond(&p.mu)
 	if opts.SpillDir != "" {
-		if p.spill, err = openSpill(ctx, opts); err != nil {
+		if p.spill, err = openSpill(ctx, opts, encoder.Logger()); err != nil {
 			return nil, fmt.Errorf("producer: %w", err)
 		}
 		p.disk = p.spill.found

@@ -292,7 +292,8 @@ func TestHeapStaysFlatWhileAGigabyteSpills(t *testing.T) {
 		count /= 8
 	}
 	p, err := producer.Connect(t.Context(), func(context.Context) (kfka.MessageStore, error) { return nil, errAway },
-		producer.Options{MaxBytes: 16 << 20, SpillDir: t.TempDir(), SpillMode: producer.Volatile, SpillBytes: 2 << 30, Logger: slog.New(slog.DiscardHandler)})
+		producer.Options{MaxBytes: 16 << 20, SpillDir: t.TempDir(), SpillMode: producer.Volatile, SpillBytes: 2 << 30},
+		kfka.WithLogger(slog.New(slog.DiscardHandler)))
 	Check(t, err)
 	defer func() { WantError(t, p.Close(ended()), producer.ErrUnsent) }()
 	before, msg := Heap(), numbered(0, size)

@@ -54,7 +54,7 @@ func (p *Producer) noteAttempt(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.trouble = err; err != nil {
-		p.warner.Warn(p.opts.Logger, "a producer cannot publish", err)
+		p.warner.Warn(p.encoder.Logger(), "a producer cannot publish", err)
 	}
 	p.changed.Broadcast()
 }
@@ -151,7 +151,7 @@ func (p *Producer) send(ctx context.Context) {
 		}
 		if p.interrupt = nil; err != nil && ctx.Err() == nil {
 			p.fatal = err
-			p.opts.Logger.Error("kfka: a producer has stopped", "error", err)
+			p.encoder.Logger().Error("kfka: a producer has stopped", "error", err)
 		}
 		p.changed.Broadcast()
 		p.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,7 +75,7 @@ func (c *consumed) State(ctx context.Context) (evict.State, error) {
 	return st, err
 }
 
-func openSpill(ctx context.Context, opts Options) (*spill, error) {
+func openSpill(ctx context.Context, opts Options, logger *slog.Logger) (*spill, error) {
 	if err := os.MkdirAll(opts.SpillDir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the spill's folder: %w", err)
 	}
@@ -86,13 +87,13 @@ func openSpill(ctx context.Context, opts Options) (*spill, error) {
 	if !locked {
 		return nil, fmt.Errorf("the folder %s is in use by another producer; each needs its own", opts.SpillDir)
 	}
-	if err := s.open(ctx, opts); err != nil {
+	if err := s.open(ctx, logger); err != nil {
 		return nil, errors.Join(s.failed("open it, so none of its messages can be sent", err), s.close(ctx))
 	}
 	return s, nil
 }
 
-func (s *spill) open(ctx context.Context, opts Options) error {
+func (s *spill) open(ctx context.Context, logger *slog.Logger) error {
 	if err := s.wipeIfVolatile(); err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func (s *spill) open(ctx context.Context, opts Options) error {
 	if s.db, err = sqlite.OpenDB(s.path); err != nil {
 		return err
 	}
-	if s.m, err = kfka.New(ctx, s.store, kfka.WithoutSequencing(), kfka.WithLogger(opts.Logger)); err != nil {
+	if s.m, err = kfka.New(ctx, s.store, kfka.WithoutSequencing(), kfka.WithLogger(logger)); err != nil {
 		return err
 	}
 	if s.evictor, err = evict.New(s.store, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
@@ -121,10 +122,10 @@ func (s *spill) open(ctx context.Context, opts Options) error {
 }
 
 func (s *spill) wipeIfVolatile() (err error) {
+	if !s.wipe {
+		return nil
+	}
 	for _, suffix := range []string{"", "-wal", "-shm"} {
-		if !s.wipe {
-			break
-		}
 		if problem := os.Remove(s.path + suffix); !errors.Is(problem, fs.ErrNotExist) {
 			err = errors.Join(err, problem)
 		}

@@ -23,7 +23,7 @@ func (p *Producer) offload(ctx context.Context) {
 			failures = 0
 			continue
 		} else if failures == 0 {
-			p.opts.Logger.Error("kfka: a producer cannot write its spill", "error", err)
+			p.encoder.Logger().Error("kfka: a producer cannot write its spill", "error", err)
 		}
 		failures++
 		_ = retry.Database.Wait(ctx, failures) // the loop sees the end

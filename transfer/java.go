@@ -38,6 +38,8 @@ type JavaImport struct {
 	// Without it those are an [ErrEvicted], since readers would get them twice.
 	Refill   bool
 	Progress func(Report)
+
+	db *database // if it is kept open from one pass to the next
 }
 
 // Run imports every row once.
@@ -48,7 +50,11 @@ func (j JavaImport) Run(ctx context.Context) (Report, error) {
 
 // Follow imports every row, and then new ones until ctx ends. A row that commits
 // behind others is found within 2 seconds, or 10 minutes if it is over a minute behind.
-func (j JavaImport) Follow(ctx context.Context) error {
+func (j JavaImport) Follow(ctx context.Context) (err error) {
+	if j.db, err = openDatabase(j.DB, false); err != nil {
+		return fmt.Errorf("transfer: %w", err)
+	}
+	defer j.db.Close()
 	type mark struct {
 		at       time.Time
 		position string
@@ -163,9 +169,15 @@ func (j JavaImport) refuseEvicted(ctx context.Context, msgs []kfka.Message) (boo
 }
 
 // pass reads the rows after a position, and returns the position after each batch.
-func (j JavaImport) pass(ctx context.Context, from string, inspect inspector) (Report, []string, error) {
+func (j JavaImport) pass(ctx context.Context, from string, inspect inspector) (_ Report, _ []string, err error) {
+	if j.db == nil {
+		if j.db, err = openDatabase(j.DB, false); err != nil {
+			return Report{}, nil, fmt.Errorf("transfer: %w", err)
+		}
+		defer j.db.Close()
+	}
 	sink := &LogSink{Manager: j.Manager, inspect: inspect}
-	source := &javaSource{TableSource: &TableSource{DB: j.DB, Table: cmp.Or(j.Table, "kfka")}, from: from, sink: sink}
+	source := &javaSource{TableSource: &TableSource{DB: j.DB, Table: cmp.Or(j.Table, "kfka"), db: j.db, lent: true}, from: from, sink: sink}
 	report, err := Task{Source: source, Sinks: []Sink{sink}, Progress: j.Progress}.Run(ctx)
 	return report, source.positions, err
 }

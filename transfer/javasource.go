@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -27,12 +26,7 @@ type javaSource struct {
 }
 
 func (s *javaSource) Open(ctx context.Context, _ string) (Schema, error) {
-	db, err := openDatabase(s.DB, false)
-	if err != nil {
-		return Schema{}, err
-	}
-	s.db = db
-	if err := errors.Join(s.describe(ctx), db.Close()); err != nil {
+	if err := s.describe(ctx); err != nil {
 		return Schema{}, err
 	}
 	at, err := s.schema.findAll([]string{"timestamp", "payload", "topic", "type"})

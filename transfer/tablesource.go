@@ -36,6 +36,7 @@ type TableSource struct {
 	Readers int
 
 	db     *database
+	lent   bool // db is the caller's
 	schema Schema
 	from   string
 	split  int // -1 without an order
@@ -59,8 +60,10 @@ func (t *TableSource) Open(ctx context.Context, position string) (_ Schema, err 
 	if (t.Table == "") == (t.Query == "") || t.Readers < 0 || t.Readers > maxReaders {
 		return Schema{}, fmt.Errorf("it needs either a table or a query, and takes up to %d readers", maxReaders)
 	}
-	if t.db, err = openDatabase(t.DB, false); err != nil {
-		return Schema{}, err
+	if !t.lent {
+		if t.db, err = openDatabase(t.DB, false); err != nil {
+			return Schema{}, err
+		}
 	}
 	t.db.SetMaxIdleConns(t.Readers + 2)
 	if err := t.describe(ctx); err != nil {
@@ -278,6 +281,9 @@ func (t *TableSource) Close() error {
 	if t.stop != nil {
 		t.stop()
 		_ = t.work.Wait() // Next has reported what matters
+	}
+	if t.lent {
+		return nil
 	}
 	return t.db.close()
 }

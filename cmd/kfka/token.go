@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	minKeyBytes = 32
-	keyVariable = "KFKA_JWT_KEY"
-	tokenCookie = "kfka_token"
+	minKeyBytes   = 32
+	maxTokenBytes = 16 << 10
+	keyVariable   = "KFKA_JWT_KEY"
+	tokenCookie   = "kfka_token"
 )
 
 // claims are a grant, signed with HS256.
@@ -108,7 +109,7 @@ func tokenOf(r *http.Request) string {
 	} else if cookie, err := r.Cookie(tokenCookie); err == nil && token == "" {
 		token = cookie.Value
 	}
-	if len(token) > kfkahttp.MaxQueryBytes { // claims are parsed before the signature is checked
+	if len(token) > maxTokenBytes { // claims are parsed before the signature is checked
 		return ""
 	}
 	return token

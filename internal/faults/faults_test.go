@@ -82,6 +82,7 @@ func exhaust(t *testing.T, s *testserver.Server) (release func()) {
 	for conn, err := db.Conn(t.Context()); err == nil && len(held) < 500; conn, err = db.Conn(t.Context()) {
 		held = append(held, conn)
 	}
+	Equal(t, "the server has refused a connection", len(held) < 500, true)
 	return func() {
 		for _, conn := range held {
 			Check(t, conn.Close())

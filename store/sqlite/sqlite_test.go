@@ -139,6 +139,16 @@ func TestFileLevelsOffWhileAReplayIsPaused(t *testing.T) {
 	}
 }
 
+func TestFullDiskFailsAPublishAndWritesNothing(t *testing.T) {
+	l := testdb.SQLite(t)
+	m := l.With("_pragma=max_page_count(100)").Manager(t)
+	m.PutOn("t")
+	_, err := m.PublishAll(m.Ctx, []kfka.Message{{Topic: "t"}, {Topic: "t", Payload: make([]byte, 1<<20)}})
+	WantError(t, err, kfka.ErrUnavailable)
+	m.PutOn("t")
+	WantSeqs(t, m.History(predicate.All()), 1, 2)
+}
+
 func Example() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "example")

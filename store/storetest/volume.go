@@ -1,9 +1,13 @@
 package storetest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
@@ -13,6 +17,7 @@ import (
 var volumeTests = []test{
 	{"LongRewindTakesBoundedMemory", longRewind},
 	{"BlockedListenerHoldsUpNobody", blockedListener},
+	{"LargeMessagesFromManyCallersKeepOneOrder", largeMessages},
 }
 
 // inOrder returns a handler that accepts only the Seqs after *last, in order.
@@ -84,5 +89,37 @@ func blockedListener(f fixture) {
 	Check(f, m.Close(m.Ctx))
 	if held -= Heap(); held > 32<<20 {
 		f.Fatalf("the Manager held %d MiB of the 100 published", held>>20)
+	}
+}
+
+// largeMessages has enough bytes under way for groups to be written side by side.
+// Callers go in pairs that publish the same IDs, so that those race too.
+func largeMessages(f fixture) {
+	const pairs, each = 6, 8
+	m := f.manager()
+	live := m.Listen(predicate.All())
+	var seqs [2 * pairs][each]int64
+	var g errgroup.Group
+	for caller := range seqs {
+		g.Go(func() error {
+			for n := range each {
+				payload := bytes.Repeat([]byte{byte(caller / 2), '\'', '\\', 0}, 30_000*(1+n))
+				msg, err := m.Publish(m.Ctx, kfka.Message{ID: fmt.Sprint(caller/2, "/", n), Topic: "t", Payload: payload})
+				if seqs[caller][n] = msg.Seq; err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	Check(f, g.Wait())
+	stored := m.History(predicate.All())
+	WantSeqs(f, stored, Range(1, pairs*each)...)
+	wantMessages(f, live.All(), stored)
+	for caller, own := range seqs {
+		for n, seq := range own {
+			Equal(f, "the message at the acknowledged Seq", stored[seq-1].ID, fmt.Sprint(caller/2, "/", n))
+		}
+		Equal(f, "a caller's messages are in order", slices.IsSorted(own[:]), true)
 	}
 }
