@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/internal/relay"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/ledger"
@@ -92,7 +93,7 @@ func deadLetter(m *kfka.Manager, g ledger.Group, topic string, msg kfka.Message,
 			DeadSeq: strconv.FormatInt(msg.Seq, 10), DeadID: msg.ID, DeadTopic: msg.Topic, DeadType: msg.Type, DeadProperties: props.Encode(msg.Properties),
 		},
 	}
-	if m.Validate(letter) == nil {
+	if m.Validate(kfka.Message{Topic: topic, Properties: letter.Properties}) == nil {
 		return []kfka.Message{letter}
 	}
 	properties := kfka.Message{ID: letter.ID + annex, Topic: topic, Type: deadType + annex, Time: msg.Time, Payload: []byte(letter.Properties[DeadProperties])}
@@ -149,7 +150,7 @@ func redrive(ctx context.Context, m *kfka.Manager, name string) (n int, err erro
 			break
 		}
 		again.ID = derivedID(redriven, ledger.Group{Name: name}, letter)
-		if _, err = m.Publish(ctx, again); err != nil {
+		if _, err = m.Publish(relay.Mark(ctx), again); err != nil {
 			break
 		}
 		n, last = n+1, letter.Seq

@@ -170,9 +170,10 @@ func TestDeadLetterIsDrivenAgainToItsOwnConsumer(t *testing.T) {
 
 func TestMessageWithTheMostPropertiesBecomesADeadLetterAndComesBack(t *testing.T) {
 	var buried atomic.Int64
-	m := New(t, memory.New(), kfka.WithHooks(kfka.Hooks{DeadLetter: func(string) { buried.Add(1) }}))
+	store := memory.New()
+	m := New(t, store, kfka.WithMaxPayload(10), kfka.WithHooks(kfka.Hooks{DeadLetter: func(string) { buried.Add(1) }}))
 	quotes := strings.Repeat(`"`, kfka.MaxPropertyBytes-1)
-	m.Put(kfka.Message{Topic: "t", Properties: map[string]string{"q": quotes}, Payload: make([]byte, kfka.DefaultMaxPayload)})
+	New(t, store).Put(kfka.Message{Topic: "t", Properties: map[string]string{"q": quotes}, Payload: make([]byte, kfka.DefaultMaxPayload)})
 	var got seen
 	c := open(m, predicate.All())
 	run(m, c, consumer.Batches(func(ctx context.Context, msgs []kfka.Message) error {

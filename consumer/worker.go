@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/relay"
 	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/ledger"
@@ -117,7 +118,7 @@ func (w *worker) bury(s *session, cause error) action {
 			return nil // it is one already
 		}
 		letter := deadLetter(s.c.m, s.group.Group, w.DeadLetterTopic, msgs[0], cause)
-		if tx != nil {
+		if ctx = relay.Mark(ctx); tx != nil {
 			return alreadyDead(s.c.m.PublishTx(ctx, tx, letter...))
 		}
 		_, err := s.c.m.PublishAll(ctx, letter)

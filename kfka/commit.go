@@ -2,6 +2,7 @@ package kfka
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,32 +19,6 @@ const (
 	groupRecords = 4000
 	groupBytes   = 1 << 20
 )
-
-// request is one call of Publish or PublishAll.
-type request struct {
-	recs  []Record
-	fresh []bool // per record: its ID was generated for this call
-	size  int
-
-	// Whoever sets claimed first decides: the committer, to write the request,
-	// or the caller, to withdraw it.
-	claimed atomic.Bool
-	// abandoned is set when the caller has left after the committer claimed it.
-	abandoned atomic.Bool
-
-	// The rest belongs to the committer until done is closed.
-	doubtful bool // an attempt may have been committed
-	err      error
-	done     chan struct{}
-}
-
-func (r *request) outcomeUnknown(cause error) error {
-	ids := make([]string, len(r.recs))
-	for i := range r.recs {
-		ids[i] = r.recs[i].ID
-	}
-	return &OutcomeUnknownError{IDs: ids, Err: cause}
-}
 
 // committer is the group commit: one goroutine writes, as one append, whatever
 // queued during the previous one.
@@ -64,6 +39,8 @@ type committer struct {
 	bytes  int // of queue
 	wakeAt int // the length of queue from which the committer wants to be woken
 	closed bool
+	// left are the requests whose callers have gone while they were being written.
+	left []*request
 }
 
 func newCommitter(write func(context.Context, []*request)) *committer {
@@ -95,13 +72,18 @@ func (c *committer) do(ctx context.Context, req *request, records func() ([]Reco
 		if req.claimed.CompareAndSwap(false, true) {
 			return ctx.Err()
 		}
-		req.abandoned.Store(true)
+		c.abandon(req)
 		return req.outcomeUnknown(ctx.Err())
 	}
 }
 
-// weight lets a request larger than the queue through, on its own.
-func weight(req *request) int64 { return int64(min(req.size, queueBytes)) }
+// abandon keeps what its caller publishes next from overtaking req on the other writer.
+func (c *committer) abandon(req *request) {
+	req.abandoned.Store(true)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.left = append(c.left, req)
+}
 
 func (c *committer) enqueue(req *request) bool {
 	c.mu.Lock()
@@ -144,7 +126,7 @@ func (c *committer) run(ctx context.Context) {
 			continue
 		}
 		start := time.Now()
-		c.write(ctx, group)
+		c.writeInTurn(ctx, group)
 		expected := c.expect(len(group))
 		if records, bytes := c.answer(ctx, group); expected > 1 && bytes < groupBytes/2 && records < groupRecords/2 {
 			g.wait(c, min(time.Since(start)/2, longestGather))
@@ -158,10 +140,18 @@ func (c *committer) run(ctx context.Context) {
 func (c *committer) assist(ctx context.Context) {
 	for range c.backlog {
 		for group := c.takeFull(); len(group) > 0; group = c.takeFull() {
-			c.write(ctx, group)
+			c.writeInTurn(ctx, group)
 			c.answer(ctx, group)
 		}
 	}
+}
+
+func (c *committer) writeInTurn(ctx context.Context, group []*request) {
+	for _, earlier := range group[0].after {
+		<-earlier.done
+	}
+	group[0].after = nil
+	c.write(ctx, group)
 }
 
 // answer lets a group's callers go, and returns its size.
@@ -208,6 +198,9 @@ func (c *committer) cut() (group []*request) {
 			continue
 		}
 		group, records, bytes = append(group, req), records+len(req.recs), bytes+req.size
+	}
+	if c.left = slices.DeleteFunc(c.left, (*request).settled); len(group) > 0 {
+		group[0].after = slices.Clone(c.left)
 	}
 	return group
 }

@@ -2,23 +2,28 @@ package kfka
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/names"
 	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/internal/relay"
 )
 
 // checkAll returns the memory that msgs will take as records, or the first
 // limit that one of them, or the batch, breaks.
-func (c *config) checkAll(msgs []Message) (int, error) {
+func (c *config) checkAll(ctx context.Context, msgs []Message) (int, error) {
 	if len(msgs) > MaxBatchMessages {
 		return 0, fmt.Errorf("%w: a batch of %d messages is over the limit of %d", ErrInvalidMessage, len(msgs), MaxBatchMessages)
 	}
 	total := 0
 	for i := range msgs {
 		size, err := msgs[i].check(c.maxPayload)
+		if err != nil && relay.Marked(ctx) {
+			size, err = msgs[i].check(payloadCeiling)
+		}
 		if err != nil && len(msgs) > 1 {
 			err = fmt.Errorf("index %d: %w", i, err)
 		}

@@ -83,7 +83,7 @@ func (m *Manager) stage(ctx context.Context, tx Tx, msgs []Message) error {
 	if err != nil {
 		return err
 	}
-	size, err := m.checkAll(msgs)
+	size, err := m.checkAll(ctx, msgs)
 	if err != nil || len(msgs) == 0 {
 		return err
 	}

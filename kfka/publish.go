@@ -36,7 +36,7 @@ func (m *Manager) publish(ctx context.Context, msgs []Message) error {
 }
 
 func (m *Manager) commit(ctx context.Context, msgs []Message) error {
-	size, err := m.checkAll(msgs)
+	size, err := m.checkAll(ctx, msgs)
 	if err != nil || len(msgs) == 0 {
 		return err
 	}
@@ -61,6 +61,6 @@ func newRequest(msgs []Message, size int) *request {
 
 // Validate returns the [ErrInvalidMessage] that publishing msg would, or nil.
 func (m *Manager) Validate(msg Message) error {
-	_, err := m.checkAll([]Message{msg})
+	_, err := m.checkAll(context.Background(), []Message{msg})
 	return err
 }

@@ -171,6 +171,30 @@ func TestCancelledPublishSaysWhetherItMayHaveBeenWritten(t *testing.T) {
 	})
 }
 
+func TestLargeGroupsOverlapButNeverOvertakeAnAbandonedOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := observe()
+		store.around = func(ctx context.Context, recs []kfka.Record, write func() error) error {
+			if recs[0].Topic == "slow" {
+				return slow(ctx, recs, write)
+			}
+			return write()
+		}
+		m, large := New(t, store), kfka.Message{Topic: "large", Payload: make([]byte, 1<<20)}
+		ctx, giveUp := context.WithCancel(m.Ctx)
+		failed := make(chan error)
+		go func() {
+			_, err := m.Publish(ctx, kfka.Message{Topic: "slow"})
+			failed <- err
+		}()
+		synctest.Wait()
+		WantSeqs(t, m.Put(large), 1)
+		giveUp()
+		WantError(t, <-failed, kfka.ErrOutcomeUnknown)
+		WantSeqs(t, m.Put(large), 3)
+	})
+}
+
 func TestLostAnswerIsRepairedWithoutADuplicate(t *testing.T) {
 	store := observe()
 	store.around = func(_ context.Context, _ []kfka.Record, write func() error) error {

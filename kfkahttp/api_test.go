@@ -128,10 +128,17 @@ func TestAPublisherCanNeitherFindNorTakeTheIDsOfOthers(t *testing.T) {
 	WantSeqs(t, as("ada", random), 6)
 	Equal(t, "a UUID", r.History(predicate.All().After(5))[0].ID, random)
 
-	own := serve(r.Log, func(*http.Request) (kfkahttp.Grant, error) {
-		return kfkahttp.Grant{Publish: new(predicate.All()), IDPrefix: "cy/"}, nil
+	WantSeqs(t, as("eve", strings.ReplaceAll(random, "-", "")), 7)
+	WantSeqs(t, as("ada", strings.ReplaceAll(random, "-", "")), 8)
+
+	// With a subject, neither a shared filter nor one that changes matters.
+	named := serve(r.Log, func(req *http.Request) (kfkahttp.Grant, error) {
+		return kfkahttp.Grant{Publish: new(predicate.Topic("t", req.Header.Get("Room"))), Subject: req.Header.Get("User")}, nil
 	})
-	own.post(`{"id":"taken","topic":"t"}`).want(t, 200, `"id":"cy/taken"`)
+	WantSeqs(t, named.post(`{"id":"23","topic":"t"}`, "User", "1", "Room", "a").Messages, 9)
+	WantSeqs(t, named.post(`{"id":"23","topic":"t"}`, "User", "1", "Room", "b").Messages, 9)
+	WantSeqs(t, named.post(`{"id":"23","topic":"t"}`, "User", "12", "Room", "a").Messages, 10)
+	WantSeqs(t, named.post(`{"id":"3","topic":"t"}`, "User", "12", "Room", "a").Messages, 11)
 }
 
 func TestOtherOriginsMustBeListed(t *testing.T) {

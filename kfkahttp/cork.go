@@ -19,6 +19,27 @@ type corking struct {
 	held    []byte
 }
 
+// writer returns what to upgrade. One that cannot be hijacked goes as it is, for the library to refuse.
+func (c *corking) writer() http.ResponseWriter {
+	for w := c.ResponseWriter; ; {
+		switch layer := w.(type) {
+		case http.Hijacker:
+			return c
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = layer.Unwrap()
+		default:
+			return c.ResponseWriter
+		}
+	}
+}
+
+// WriteHeaderNow is what the library calls for Gin, whose WriteHeader sends nothing.
+func (c *corking) WriteHeaderNow() {
+	if gin, ok := c.ResponseWriter.(interface{ WriteHeaderNow() }); ok {
+		gin.WriteHeaderNow()
+	}
+}
+
 func (c *corking) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(c.ResponseWriter).Hijack()
 	if err != nil {

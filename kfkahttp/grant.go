@@ -1,8 +1,6 @@
 package kfkahttp
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/kfka-go/eventlog/internal/answer"
 	"github.com/kfka-go/eventlog/kfka"
@@ -24,11 +20,10 @@ type Grant struct {
 	Read *predicate.Predicate
 	// Publish is what each message that it publishes must match.
 	Publish *predicate.Predicate
-	// IDPrefix is put before each ID that it gives, unless that is a random UUID or
-	// has the prefix already. IDs are unique over the whole log, so a publisher could
-	// otherwise find out, or take, those of others. The default is derived from
-	// Publish, and is empty only if that allows everything.
-	IDPrefix string
+	// Subject names the publisher, such as a user. Unless Publish allows everything,
+	// the IDs that it gives are stored with a prefix of its own. Without a Subject,
+	// grants with the same Publish count as one publisher.
+	Subject string
 	// Admin lets it see figures of the whole log, and its consumers.
 	Admin bool
 	// Expires, unless zero, is when the grant ends, and with it any stream.
@@ -61,29 +56,6 @@ func (h *Handler) grant(r *http.Request, action string, allowed func(Grant) bool
 		}
 	}
 	return g, nil
-}
-
-// idPrefix needs a grant to publish.
-func (g Grant) idPrefix() string {
-	if g.IDPrefix != "" || g.Publish.MatchesAll() {
-		return g.IDPrefix
-	}
-	sum := sha256.Sum256([]byte(g.Publish.String()))
-	return hex.EncodeToString(sum[:8]) + ":"
-}
-
-// confine returns an ID that it leaves as it is, so that a retry may give either.
-func confine(id, prefix string) string {
-	if strings.HasPrefix(id, prefix) {
-		return id
-	}
-	if id == "" { // the Manager's generator may make IDs that a retry could not give
-		return uuid.Must(uuid.NewV7()).String()
-	}
-	if random, err := uuid.Parse(id); err == nil && (random.Version() == 4 || random.Version() == 7) {
-		return id
-	}
-	return prefix + id
 }
 
 func matches(p predicate.Predicate, msg kfka.Message) bool {

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,6 +96,35 @@ func TestWebSocketHasTheSameStream(t *testing.T) {
 	_, _, err := second.Read(r.Ctx)
 	Equal(t, "close status", websocket.CloseStatus(err), websocket.StatusGoingAway)
 	Check(t, <-done)
+}
+
+// deferring keeps the status back, as Gin's writer does.
+type deferring struct {
+	http.ResponseWriter
+	status int
+}
+
+func (d *deferring) WriteHeader(status int)      { d.status = status }
+func (d *deferring) WriteHeaderNow()             { d.ResponseWriter.WriteHeader(d.status) }
+func (d *deferring) Unwrap() http.ResponseWriter { return d.ResponseWriter }
+
+func TestWebSocketBehindAMiddleware(t *testing.T) {
+	r := newReplica(t)
+	for status, wrap := range map[int]func(http.ResponseWriter) http.ResponseWriter{
+		http.StatusSwitchingProtocols: func(w http.ResponseWriter) http.ResponseWriter { return &deferring{ResponseWriter: w} },
+		http.StatusNotImplemented:     func(w http.ResponseWriter) http.ResponseWriter { return struct{ http.ResponseWriter }{w} },
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { r.api.ServeHTTP(wrap(w), req) }))
+		t.Cleanup(server.Close)
+		conn, response, err := websocket.Dial(r.Ctx, server.URL+"/v1/ws", nil) //nolint:bodyclose // Dial closes it
+		if response == nil {
+			t.Fatal(err)
+		}
+		if Equal(t, "status", response.StatusCode, status); err == nil {
+			_, _, err = conn.Read(r.Ctx)
+			Check(t, errors.Join(err, conn.CloseNow()))
+		}
+	}
 }
 
 func TestLastEventIDOverridesTheURLOnAnyReplica(t *testing.T) {

@@ -18,7 +18,7 @@ func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 			return answer.Refuse(http.StatusUpgradeRequired, "this route is a WebSocket")
 		}
 		cork := &corking{ResponseWriter: w}
-		conn, err := websocket.Accept(cork, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // admit has checked the origin
+		conn, err := websocket.Accept(cork.writer(), r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // admit has checked the origin
 		if err != nil {
 			return nil //nolint:nilerr // Accept has answered
 		}

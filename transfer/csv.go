@@ -121,7 +121,7 @@ func openCSV(file io.Reader) ([]Column, func() (Row, error), error) {
 			return Row{}, err
 		}
 		if len(record) < len(columns) || filled(record[len(columns):]) > 0 {
-			return Row{}, fmt.Errorf("line %d has %d cells, and the header on line %d has %d; if that line is a title, remove it", line, len(record), headerLine, len(columns))
+			return Row{}, fmt.Errorf("line %d has %d cells, and the header on line %d has %d", line, len(record), headerLine, len(columns))
 		}
 		if slices.Equal(record, header) {
 			return Row{}, fmt.Errorf("line %d repeats the header", line)

@@ -1,6 +1,7 @@
 package transfer_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -96,4 +97,18 @@ func TestMistakenSpecIsRefused(t *testing.T) {
 			t.Errorf("got %v, want %q", err, cause)
 		}
 	}
+}
+
+// cutOff is a source whose connection breaks.
+type cutOff struct{ *transfer.FileSource }
+
+func (cutOff) Next(context.Context) (transfer.Batch, error) {
+	return transfer.Batch{}, fmt.Errorf("get the next page: %w", io.EOF)
+}
+
+func TestABrokenSourceIsNotTakenForItsEnd(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rows.csv")
+	Check(t, os.WriteFile(path, []byte("a,b\n1,2\n"), 0o600))
+	_, err := transfer.Task{Source: cutOff{&transfer.FileSource{Path: path}}, Sinks: []transfer.Sink{&transfer.FileSink{Path: path + ".jsonl"}}}.Run(t.Context())
+	WantError(t, err, io.EOF)
 }

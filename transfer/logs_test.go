@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
@@ -91,9 +92,10 @@ func TestJavaTablesOfEveryVersionAreImported(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			l := testdb.MySQL(t)
 			old, db, m := l.OwnTable(t, "java", v.columns+", timestamp BIGINT, payload BLOB, topic VARCHAR(255), type VARCHAR(255), userId INT"), l.DB(t), l.Manager(t)
+			millis := int64(1700000000123)
 			add := func(n int, payload []byte, user string) {
 				keys, _, _ := strings.Cut(fmt.Sprintf(v.keys, n, 100-n), "%!")
-				testdb.Exec(t, db, fmt.Sprintf("INSERT INTO %s VALUES (%s, 1700000000123, X'%x', 'Chat', 'said', %s)", old, keys, payload, user))
+				testdb.Exec(t, db, fmt.Sprintf("INSERT INTO %s VALUES (%s, %d, X'%x', 'Chat', 'said', %s)", old, keys, millis, payload, user))
 			}
 			lookalike := append([]byte{0, 0, 0, 9}, javaPacked(t, []byte("x"))[4:]...)
 			add(1, []byte("plain"), "7")
@@ -120,14 +122,21 @@ func TestJavaTablesOfEveryVersionAreImported(t *testing.T) {
 			stop()
 			WantError(t, <-done, context.Canceled)
 
+			// What the log has evicted comes back only on request, and holds up no newer row.
 			Check(t, m.Clear(m.Ctx))
+			millis = time.Now().Add(time.Minute).UnixMilli()
+			add(14, nil, "NULL")
 			_, err = java.Run(m.Ctx)
 			WantError(t, err, transfer.ErrEvicted)
-			Equal(t, "brought back unasked", m.Figures().Count, 0)
-			java.Refill = true
-			_, err = java.Run(m.Ctx)
+			d, err = java.Verify(m.Ctx)
 			Check(t, err)
-			Equal(t, "refilled", m.Figures().Count, 5)
+			Equal(t, "in the log, and maybe evicted", [2]int64{m.Figures().Count, d.MaybeEvicted}, [2]int64{1, 5})
+			java.Refill = true
+			ctx, stop = context.WithCancel(m.Ctx)
+			go func() { done <- java.Follow(ctx) }()
+			Eventually(t, "it has refilled", func() bool { return m.Figures().Count == 6 })
+			stop()
+			WantError(t, <-done, context.Canceled)
 
 			add(13, javaPacked(t, make([]byte, kfka.DefaultMaxPayload+1)), "NULL")
 			_, err = java.Run(m.Ctx)

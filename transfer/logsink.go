@@ -49,12 +49,12 @@ type LogSink struct {
 	at         struct{ topic, typ, id, time, payload, base64, properties int } // -1 for none
 	named      []int
 	keyed, own bool // the rows have a key; they are messages
-	// finish, if set, completes each message; inspect, if set, sees each batch before the log does.
-	finish  func(Row, *kfka.Message) error
-	inspect inspector
+	// finish, if set, completes each message; take, if set, gets them in place of the log.
+	finish func(Row, *kfka.Message) error
+	take   taker
 }
 
-type inspector func(context.Context, []kfka.Message) (publish bool, err error)
+type taker func(context.Context, []kfka.Message) error
 
 func (l *LogSink) String() string { return "log" }
 
@@ -98,7 +98,9 @@ func (l *LogSink) prepare(rows []Row) (write, error) {
 	msgs, prepared := make([]kfka.Message, len(rows)), make([]kfka.Prepared, len(rows))
 	for i, row := range rows {
 		err := l.fill(&msgs[i], row)
-		if err == nil {
+		if err == nil && l.take != nil {
+			err = l.Manager.Validate(msgs[i])
+		} else if err == nil {
 			prepared[i], err = l.Manager.Encoder().Prepare(msgs[i])
 		}
 		if err != nil {
@@ -106,11 +108,10 @@ func (l *LogSink) prepare(rows []Row) (write, error) {
 		}
 	}
 	return func(ctx context.Context) (err error) {
-		publish := !l.dryRun
-		if l.inspect != nil {
-			publish, err = l.inspect(ctx, msgs)
-		}
-		if publish && err == nil {
+		switch {
+		case l.take != nil:
+			err = l.take(ctx, msgs)
+		case !l.dryRun:
 			_, err = l.Manager.PublishPrepared(ctx, prepared)
 		}
 		return err
@@ -152,14 +153,8 @@ func (l *LogSink) fill(msg *kfka.Message, row Row) (err error) {
 
 func (l *LogSink) properties(row Row) (map[string]string, error) {
 	properties := map[string]string{}
-	if i := l.at.properties; i >= 0 && row.Values[i] != nil && string(row.Values[i]) != "null" {
-		err := wire.Members(row.Values[i], func(name, value []byte) error {
-			if content := wire.Content(value); content != nil {
-				properties[string(name)] = string(content)
-			}
-			return nil
-		})
-		if err != nil {
+	if i := l.at.properties; i >= 0 && len(row.Values[i]) > 0 {
+		if err := wire.Properties(row.Values[i], properties); err != nil {
 			return nil, fmt.Errorf(`column "properties": %w`, err)
 		}
 	}

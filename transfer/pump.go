@@ -67,7 +67,7 @@ func (r *run) pump(ctx context.Context) error {
 func (r *run) read(ctx context.Context, steps chan<- step) error {
 	for {
 		batch, err := r.Source.Next(ctx)
-		if errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		if err == io.EOF { //nolint:errorlint // a wrapped one is a broken connection, not the end
 			return nil
 		}
 		if err != nil {

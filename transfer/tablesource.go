@@ -75,7 +75,10 @@ func (t *TableSource) Open(ctx context.Context, position string) (_ Schema, err 
 	t.ranges, t.rows, t.count = make(chan chan []Row, max(t.Readers-1, 0)), nil, 0
 	t.work.Go(func() error {
 		defer close(t.ranges)
-		return t.plan(ctx, position)
+		if err := t.plan(ctx, position); err != nil {
+			return fmt.Errorf("split the rows: %w", err)
+		}
+		return nil
 	})
 	return t.schema, nil
 }
@@ -199,8 +202,9 @@ func (t *TableSource) start(ctx context.Context, b bounds) {
 		err := t.read(ctx, b, out)
 		if err == nil { // left open after an error, so that no later range is taken for the next
 			close(out)
+			return nil
 		}
-		return err
+		return fmt.Errorf("query: %w", err) // never a bare io.EOF
 	})
 }
 

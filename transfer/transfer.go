@@ -138,7 +138,7 @@ func (g *gather) add(row Row) bool {
 type Source interface {
 	// Open prepares to read after a position, or from the beginning if that is empty.
 	Open(ctx context.Context, position string) (Schema, error)
-	// Next returns io.EOF after the last batch. The caller keeps the rows.
+	// Next returns io.EOF itself, not wrapped, after the last batch. The caller keeps the rows.
 	Next(ctx context.Context) (Batch, error)
 	// Close is called once, also if Open has failed.
 	Close() error

@@ -14,7 +14,7 @@ type importJavaCmd struct {
 	Table      string   `default:"kfka" help:"The old table."`
 	Follow     bool     `xor:"mode" help:"Keep up with Java writers until interrupted."`
 	Verify     bool     `xor:"mode" help:"Only compare both sides."`
-	Refill     bool     `help:"Also publish rows that the log may have had before, and evicted."`
+	Refill     bool     `help:"In the first pass, also publish rows that the log may have had before, and evicted."`
 	Index      []string `placeholder:"PROPERTY" help:"Index these properties."`
 	MaxPayload byteSize `default:"4MiB" help:"The largest payload, once unpacked."`
 }
@@ -37,7 +37,7 @@ func (c *importJavaCmd) Run(a *app) error {
 		case c.Verify:
 			d, err := java.Verify(a.ctx)
 			if done(); err == nil {
-				err = report(a, d, "rows\t%d\nmissing\t%d\ndifferent\t%d\nonly in the log\t%d", d.Rows, d.Missing, d.Different, d.OnlyInLog)
+				err = report(a, d, "rows\t%d\nmissing\t%d\ndifferent\t%d\nonly in the log\t%d\nmissing, but maybe evicted\t%d", d.Rows, d.Missing, d.Different, d.OnlyInLog, d.MaybeEvicted)
 			}
 			if err == nil && len(d.Examples) > 0 {
 				err = fmt.Errorf("the log does not match the table, at the IDs %q", d.Examples)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -82,7 +83,7 @@ func run(ctx context.Context, args []string, in io.Reader, out, info io.Writer) 
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(info, "error:", harmlessLines(err.Error()))
+	fmt.Fprintln(info, "error:", harmlessLines(strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted")))
 	return exitCode(ctx, err)
 }
 

@@ -25,10 +25,9 @@ const (
 // claims are a grant, signed with HS256.
 type claims struct {
 	jwt.RegisteredClaims
-	Read     *predicate.Predicate `json:"read,omitempty"`
-	Publish  *predicate.Predicate `json:"publish,omitempty"`
-	IDPrefix string               `json:"id_prefix,omitempty"`
-	Admin    bool                 `json:"admin,omitempty"`
+	Read    *predicate.Predicate `json:"read,omitempty"`
+	Publish *predicate.Predicate `json:"publish,omitempty"`
+	Admin   bool                 `json:"admin,omitempty"`
 }
 
 // keyFlags has no flag for the key itself, which every user of the host could see.
@@ -53,13 +52,13 @@ func (f keyFlags) key() (key []byte, err error) {
 }
 
 type tokenCmd struct {
-	Key      keyFlags    `embed:""`
-	Read     bool        `help:"May read what the filter matches."`
-	Publish  bool        `help:"May publish what the filter matches."`
-	Admin    bool        `help:"May see figures and consumers."`
-	Filter   filterFlags `embed:""`
-	IDPrefix string      `name:"id-prefix" placeholder:"PREFIX" help:"Put this before the IDs that it gives, to keep them apart from those of other tokens with the same filter."`
-	TTL      duration    `name:"ttl" default:"1h" help:"How long the token lasts, as in 15m or 30d."`
+	Key     keyFlags    `embed:""`
+	Read    bool        `help:"May read what the filter matches."`
+	Publish bool        `help:"May publish what the filter matches."`
+	Admin   bool        `help:"May see figures and consumers."`
+	Filter  filterFlags `embed:""`
+	Subject string      `placeholder:"NAME" help:"Whose token it is, which keeps their IDs apart from other publishers'."`
+	TTL     duration    `name:"ttl" default:"1h" help:"How long the token lasts, as in 15m or 30d."`
 }
 
 func (c *tokenCmd) Run(a *app) error {
@@ -76,7 +75,8 @@ func (c *tokenCmd) Run(a *app) error {
 	if err := filter.Err(); err != nil {
 		return err
 	}
-	grant := claims{Admin: c.Admin, IDPrefix: c.IDPrefix}
+	grant := claims{Admin: c.Admin}
+	grant.Subject = c.Subject
 	grant.ExpiresAt = jwt.NewNumericDate(time.Now().Add(time.Duration(c.TTL)))
 	if c.Read {
 		grant.Read = &filter
@@ -98,7 +98,7 @@ func authorizeByToken(key []byte) kfkahttp.Authorizer {
 		if _, err := parser.ParseWithClaims(tokenOf(r), &c, func(*jwt.Token) (any, error) { return key, nil }); err != nil {
 			return kfkahttp.Grant{}, err
 		}
-		return kfkahttp.Grant{Read: c.Read, Publish: c.Publish, IDPrefix: c.IDPrefix, Admin: c.Admin, Expires: c.ExpiresAt.Time}, nil
+		return kfkahttp.Grant{Read: c.Read, Publish: c.Publish, Subject: c.Subject, Admin: c.Admin, Expires: c.ExpiresAt.Time}, nil
 	}
 }
 

@@ -53,8 +53,8 @@ func fromLog(msg kfka.Message) *message.Message {
 		packed := map[string]string{}
 		if gob.NewDecoder(bytes.NewReader(payload[:n])).Decode(&packed) == nil {
 			delete(metadata, PackedProperty)
-			maps.Copy(metadata, packed)
-			payload = payload[n:]
+			maps.Copy(packed, metadata) // a grant may have vouched for a property, but not for the payload
+			metadata, payload = packed, payload[n:]
 		}
 	}
 	uuid, given := metadata[UUIDProperty]

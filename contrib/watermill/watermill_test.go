@@ -1,7 +1,9 @@
 package watermill_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/kfka-go/eventlog/contrib/watermill"
 	"github.com/kfka-go/eventlog/internal/testdb"
 	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -93,5 +96,19 @@ func TestAnyMetadataArrivesAsItWasSent(t *testing.T) {
 		got.Ack()
 	}
 	WantSeqs(t, m.History(predicate.All().Property("a", "1")), 1, 2, 3, 4)
+	Check(t, sub.Close())
+}
+
+func TestPackedMetadataCannotReplaceAProperty(t *testing.T) {
+	m := testdb.SQLite(t).Manager(t)
+	var front bytes.Buffer
+	Check(t, gob.NewEncoder(&front).Encode(map[string]string{"user": "2"}))
+	m.Put(kfka.Message{Topic: "t", Properties: map[string]string{"user": "1", watermill.PackedProperty: fmt.Sprint(front.Len())}, Payload: front.Bytes()})
+	sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{})
+	msgs, err := sub.Subscribe(m.Ctx, "t")
+	Check(t, err)
+	got := <-msgs
+	Equal(t, "user", got.Metadata["user"], "1")
+	got.Ack()
 	Check(t, sub.Close())
 }

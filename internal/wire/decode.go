@@ -1,10 +1,10 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,12 +13,25 @@ import (
 
 // Message reads the next object as a message. It returns io.EOF at the end.
 func (o *Objects) Message() (msg kfka.Message, err error) {
-	err = o.Next(func(name, value []byte) error { return setField(&msg, name, value) })
+	seen := make([]string, 0, 8)
+	err = o.Next(func(name, value []byte) error {
+		i := slices.IndexFunc(fields, func(field string) bool { return len(name) == len(field) && strings.EqualFold(field, string(name)) })
+		if i < 0 {
+			return fmt.Errorf("unknown field %q", name)
+		}
+		if slices.Contains(seen, fields[i]) {
+			return fmt.Errorf("the field %q is repeated", name)
+		}
+		seen = append(seen, fields[i])
+		return setField(&msg, fields[i], value)
+	})
 	return msg, err
 }
 
-func setField(msg *kfka.Message, name, value []byte) (err error) {
-	switch string(bytes.ToLower(name)) {
+var fields = []string{"topic", "payload", "type", "properties", "id", "time", "payload_base64", "seq"}
+
+func setField(msg *kfka.Message, name string, value []byte) (err error) {
+	switch name {
 	case "seq": // ignored, so that what was read can be published
 	case "id":
 		msg.ID, err = scalar(name, value)
@@ -32,48 +45,55 @@ func setField(msg *kfka.Message, name, value []byte) (err error) {
 			msg.Time, err = ParseTime(when)
 		}
 	case "properties":
-		return setProperties(msg, value)
+		properties := map[string]string{}
+		if err = Properties(value, properties); len(properties) > 0 {
+			msg.Properties = properties
+		}
 	case "payload":
 		return setPayload(msg, Content(value))
 	case "payload_base64":
+		if value[0] != '"' && value[0] != 'n' {
+			return errors.New("payload_base64 must be a string")
+		}
 		payload, err := base64.StdEncoding.AppendDecode(nil, Content(value))
 		if err != nil {
 			return fmt.Errorf("payload_base64: %w", err)
 		}
 		return setPayload(msg, payload)
-	default:
-		return fmt.Errorf("unknown field %q", name)
 	}
 	return err
 }
 
-func scalar(name, value []byte) (string, error) {
+func scalar(name string, value []byte) (string, error) {
 	if value[0] == '{' || value[0] == '[' {
 		return "", fmt.Errorf("%s must be a string, a number or a boolean", name)
 	}
 	return string(Content(value)), nil
 }
 
-func setProperties(msg *kfka.Message, object []byte) error {
-	if object[0] == 'n' {
+// Properties adds the members of a JSON object, or of null, to an empty map.
+func Properties(object []byte, into map[string]string) error {
+	if string(object) == "null" {
 		return nil
 	}
-	if object[0] != '{' {
-		return errors.New("properties must be an object")
-	}
-	return Members(object, func(name, value []byte) error {
+	err := Members(object, func(raw, value []byte) error {
+		name := string(raw)
+		if _, repeated := into[name]; repeated {
+			return fmt.Errorf("the property %q is repeated", name)
+		}
 		text, err := scalar(name, value)
 		if err != nil {
 			return fmt.Errorf("property %w", err)
 		}
 		if value[0] != 'n' { // null is a property that is not there
-			if msg.Properties == nil {
-				msg.Properties = map[string]string{}
-			}
-			msg.Properties[string(name)] = text
+			into[name] = text
 		}
 		return nil
 	})
+	if errors.Is(err, errNoObject) {
+		return errors.New("properties must be a JSON object")
+	}
+	return err
 }
 
 func setPayload(msg *kfka.Message, payload []byte) error {
@@ -81,7 +101,7 @@ func setPayload(msg *kfka.Message, payload []byte) error {
 		return nil
 	}
 	if msg.Payload != nil {
-		return errors.New("it has two payloads, as with both payload and payload_base64")
+		return errors.New("it has both payload and payload_base64")
 	}
 	msg.Payload = payload
 	return nil

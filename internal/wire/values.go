@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
@@ -110,7 +111,7 @@ func (o *Objects) explain(err error) error {
 		return nil
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		err = fmt.Errorf("not JSON at %q: %w", syntax.JSONPointer, syntax.Err)
+		err = fmt.Errorf("%s: %w", strings.TrimSuffix("not JSON in "+string(syntax.JSONPointer), " in "), syntax.Err)
 	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the JSON ends too early")
 	}

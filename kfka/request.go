@@ -1,0 +1,42 @@
+package kfka
+
+import "sync/atomic"
+
+// request is one call of Publish or PublishAll.
+type request struct {
+	recs  []Record
+	fresh []bool // per record: its ID was generated for this call
+	size  int
+
+	// Whoever sets claimed first decides: the committer, to write the request,
+	// or the caller, to withdraw it.
+	claimed atomic.Bool
+	// abandoned is set when the caller has left after the committer claimed it.
+	abandoned atomic.Bool
+
+	// The rest belongs to the committer until done is closed.
+	doubtful bool // an attempt may have been committed
+	err      error
+	after    []*request // of a group's first: those to settle before the group is written
+	done     chan struct{}
+}
+
+func (r *request) outcomeUnknown(cause error) error {
+	ids := make([]string, len(r.recs))
+	for i := range r.recs {
+		ids[i] = r.recs[i].ID
+	}
+	return &OutcomeUnknownError{IDs: ids, Err: cause}
+}
+
+func (r *request) settled() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// weight lets a request larger than the queue through, on its own.
+func weight(req *request) int64 { return int64(min(req.size, queueBytes)) }

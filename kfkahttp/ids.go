@@ -1,0 +1,42 @@
+package kfkahttp
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+// idPrefix returns what keeps the IDs of a grant to publish apart from all others.
+// IDs are unique over the whole log, so a publisher could otherwise find out, or
+// take, those of messages outside its grant. All prefixes have one length, so that
+// no two publishers' IDs can run together.
+func (g Grant) idPrefix() string {
+	if g.Publish.MatchesAll() {
+		return ""
+	}
+	who := "subject " + g.Subject
+	if g.Subject == "" {
+		who = "filter " + g.Publish.String()
+	}
+	sum := sha256.Sum256([]byte(who))
+	return hex.EncodeToString(sum[:8]) + ":"
+}
+
+// confine returns an ID that it leaves as it is, so that a retry may give either.
+func confine(id, prefix string) string {
+	switch {
+	case strings.HasPrefix(id, prefix), isRandomUUID(id):
+		return id
+	case id == "": // the Manager's generator may make IDs that a retry could not give
+		return uuid.Must(uuid.NewV7()).String()
+	}
+	return prefix + id
+}
+
+// isRandomUUID reports whether id is one that nobody can guess.
+func isRandomUUID(id string) bool {
+	parsed, err := uuid.Parse(id)
+	return err == nil && strings.EqualFold(parsed.String(), id) && parsed.Variant() == uuid.RFC4122 && (parsed.Version() == 4 || parsed.Version() == 7)
+}
