@@ -43,11 +43,12 @@ func served(db database, run func(ctx context.Context, k *kfkaLog, address strin
 // load generators do, because net/http's client would take a third of the two cores.
 type posting struct {
 	system
-	requests map[int][]byte // by requestKey
+	requests map[string][]byte // by requestKey
 	idle     chan *bufio.ReadWriter
 }
 
-func requestKey(msg kfka.Message) int { return len(msg.Payload) }
+// requestKey is the start of the payload, which holds a random number.
+func requestKey(msg kfka.Message) string { return string(msg.Payload[:15]) }
 
 func (p posting) publish(_ context.Context, msgs []kfka.Message) error {
 	conn := <-p.idle
@@ -67,7 +68,7 @@ func (p posting) publish(_ context.Context, msgs []kfka.Message) error {
 }
 
 func postingRate(ctx context.Context, k *kfkaLog, address string, l load) (float64, error) {
-	p := posting{k, map[int][]byte{}, make(chan *bufio.ReadWriter, l.Publishers)}
+	p := posting{k, map[string][]byte{}, make(chan *bufio.ReadWriter, l.Publishers)}
 	for _, msg := range newEvents(l.Size) {
 		body := wire.Append(nil, msg)
 		p.requests[requestKey(msg)] = fmt.Appendf(nil, "POST /v1/messages HTTP/1.1\r\nHost: bench\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
