@@ -21,7 +21,7 @@ const (
 )
 
 // committer is the group commit: one goroutine writes, as one append, whatever
-// queued during the previous one.
+// queued during the previous one. A second helps while a full group waits.
 //
 // Letting the first caller write for the group would save a hand-over, but that
 // caller could then not leave when its context ends, and cancelling its

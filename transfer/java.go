@@ -87,15 +87,18 @@ func (j JavaImport) Follow(ctx context.Context) (err error) {
 	var marks []mark // the first is at least backOver old, or the first there was
 	var lastBack, lastAll time.Time
 	for position := ""; ; {
-		from, now := position, time.Now()
+		from, now, back := position, time.Now(), false
 		if now.Sub(lastAll) > allEvery {
 			from, lastAll = "", now
 		} else if now.Sub(lastBack) > backEvery {
-			from, lastBack = marks[0].position, now
+			from, back = marks[0].position, true
 		}
 		// After the first pass, rows beyond the position are known to be new.
 		first, ahead := marks == nil, from == position
 		_, positions, err := j.importFrom(ctx, from, first && j.Refill || !first && ahead)
+		if back { // from its end, so that however long it takes, a pass ahead comes next
+			lastBack = time.Now()
+		}
 		if errors.Is(err, ErrEvicted) {
 			if first {
 				j.Manager.Logger().Warn("kfka: the import goes on without some rows", "reason", err)
