@@ -4,7 +4,7 @@ go 1.26.8
 
 require (
 	github.com/ThreeDotsLabs/watermill v1.5.1
-	github.com/kfka-go/eventlog v0.0.0
+	github.com/kfka-go/eventlog v0.0.0-20270102171638-fd81cc32ada5
 )
 
 require (
