@@ -101,6 +101,19 @@ func (db database) poolWith(name string, interpolate bool) (*sql.DB, error) {
 	return pool, nil
 }
 
+// settle does at once what PostgreSQL does by itself a while after tables have been filled.
+func (db database) settle(ctx context.Context) error {
+	if db.Kind != "postgres" {
+		return nil
+	}
+	pool, err := db.pool("")
+	if err != nil {
+		return err
+	}
+	_, err = pool.ExecContext(ctx, "VACUUM ANALYZE")
+	return errors.Join(err, pool.Close())
+}
+
 // drop removes every table that any contender made under a name.
 func (db database) drop(name string) error {
 	if db.Kind == "memory" {

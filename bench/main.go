@@ -101,6 +101,7 @@ func workloads(e *env, db database) []workload {
 	if db.Kind == "memory" {
 		return slices.Concat(inProcessWorkloads(), shapeWorkloads(e, db), apiWorkloads(e, db))
 	}
-	return slices.Concat(publishWorkloads(e, db), readWorkloads(e, db), shapeWorkloads(e, db), listenerWorkloads(e, db),
-		consumerWorkloads(e, db), sseWorkloads(db), apiWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
+	// Those that count idle queries come before any log that lasts, whose Manager polls too.
+	return slices.Concat(publishWorkloads(e, db), listenerWorkloads(e, db), sseWorkloads(db), readWorkloads(e, db), shapeWorkloads(e, db),
+		consumerWorkloads(e, db), apiWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
 }

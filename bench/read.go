@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,14 +18,14 @@ func filled[S system](e *env, db database, name string, sz size, n int64, open f
 	return lazy(func(ctx context.Context) (S, error) {
 		p := place{DB: db, Name: strings.ToLower(fmt.Sprintf("%s_%s_%d", name, sz.Name, n/1000))}
 		if !e.Keep {
-			e.cleanups = append(e.cleanups, func() error { return db.drop(p.Name) })
+			e.cleanups = slices.Insert(e.cleanups, 0, func() error { return db.drop(p.Name) }) // after all that have it open
 		}
 		s, err := open(ctx, p)
 		if err != nil {
 			return s, err
 		}
 		e.cleanups = append(e.cleanups, s.close)
-		return s, fill(ctx, s, sz, n)
+		return s, errors.Join(fill(ctx, s, sz, n), db.settle(ctx))
 	})
 }
 
@@ -83,6 +84,17 @@ func (e *env) kfkaWith(db database, v volume) kfkaFixture {
 
 func (e *env) indexed(db database, n int64) kfkaFixture {
 	return filled(e, db, "indexed", small, n, func(ctx context.Context, p place) (*kfkaLog, error) { return openKfka(ctx, p, []string{"userId"}) })
+}
+
+// cached reads a log once more before its first use, since a larger one may have been filled meanwhile.
+func cached(log kfkaFixture) kfkaFixture {
+	return lazy(func(ctx context.Context) (*kfkaLog, error) {
+		k, err := log(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return k, k.replay(ctx, 0, func(string, []byte) {})
+	})
 }
 
 // timeReads returns the mean time of reading want messages with each predicate that pick gives.
@@ -148,6 +160,7 @@ func readWorkloads(e *env, db database) []workload {
 	tenth, oneMillion, tenMillion := e.indexed(db, million/10), e.indexed(db, million), e.indexed(db, 10*million)
 	plainMillion := filled(e, db, "plain", small, 1_000_000, openPlain)
 
+	var larger []workload // come last, since filling their log pushes the others out of the server's cache
 	for i, q := range []query{byTopics(1), byTopics(5), byUser()} {
 		name := "rewind-100/" + []string{"topic", "5-topics", "property"}[i]
 		pick := func(context.Context, *kfkaLog) (predicate.Predicate, error) {
@@ -166,13 +179,14 @@ func readWorkloads(e *env, db database) []workload {
 		if db.Kind == "sqlite" { // its logs are not kept, and ten million take minutes to write
 			continue
 		}
-		all = append(all, workload{name: name + "/10M", unit: "ms", targets: []target{{0.67, "in 1M"}}, contenders: []contender{
-			timeReads(e, ours, tenMillion, 100, pick), timeReads(e, "in 1M", oneMillion, 100, pick),
+		larger = append(larger, workload{name: name + "/10M", unit: "ms", targets: []target{{0.67, "in 1M"}}, contenders: []contender{
+			timeReads(e, ours, tenMillion, 100, pick), timeReads(e, "in 1M", cached(oneMillion), 100, pick),
 		}})
 	}
 	if db.Kind == "sqlite" {
 		return all
 	}
+	all = append(all, larger...)
 	for _, by := range []string{"id", "time"} {
 		pick := func(ctx context.Context, k *kfkaLog) (predicate.Predicate, error) { return resumeAnywhere(ctx, k, by) }
 		all = append(all, workload{name: "resume-by-" + by + "/10M", unit: "ms", targets: []target{{0.5, "in 100k"}}, contenders: []contender{
