@@ -21,7 +21,7 @@ func (c *config) checkAll(ctx context.Context, msgs []Message) (int, error) {
 	total := 0
 	for i := range msgs {
 		size, err := msgs[i].check(c.maxPayload)
-		if err != nil && relay.Marked(ctx) {
+		if err != nil && relay.Marked(ctx) { // asked only now, to spare every other publish the look-up
 			size, err = msgs[i].check(payloadCeiling)
 		}
 		if err != nil && len(msgs) > 1 {

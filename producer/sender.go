@@ -23,15 +23,16 @@ type target struct {
 // connect runs apart from the sender, whose attempts may be interrupted again and again.
 func (p *Producer) connect(ctx context.Context) {
 	t := &p.target
+	if t.m != nil {
+		close(t.opened)
+		return
+	}
 	for range retry.Database.Tries(ctx) {
-		if t.m == nil {
-			err := t.start(ctx)
-			if err != nil && ctx.Err() != nil {
-				return
-			}
-			p.noteAttempt(err)
+		err := t.start(ctx)
+		if err != nil && ctx.Err() != nil {
+			return
 		}
-		if t.m != nil {
+		if p.noteAttempt(err); err == nil {
 			close(t.opened)
 			return
 		}
