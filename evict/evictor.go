@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -17,14 +16,10 @@ type Evictor struct {
 	store  Store
 	policy Policy
 
-	expiring *semaphore.Weighted // guards the fields down to last
-	started  atomic.Int64        // rounds of expiry begun; also read without the lock
+	viewer viewer
+
+	expiring *semaphore.Weighted // guards progress
 	progress progress
-	last     struct {
-		round int64
-		state State
-		err   error
-	}
 
 	deleting *semaphore.Weighted // guards swept
 	swept    progress
@@ -42,6 +37,7 @@ func New(store Store, policy Policy) (*Evictor, error) {
 	return &Evictor{
 		store:    store,
 		policy:   policy,
+		viewer:   viewer{turn: semaphore.NewWeighted(1)},
 		expiring: semaphore.NewWeighted(1),
 		deleting: semaphore.NewWeighted(1),
 	}, nil
@@ -77,26 +73,17 @@ func (e *Evictor) Sweep(ctx context.Context) (int64, error) {
 	return e.deleteExpired(ctx, st)
 }
 
-// Expire hides what the policy does not keep, and returns the log's state after
-// that. When nothing is due it costs one query, which concurrent callers share.
-// If it could read the state but not move the horizon, it returns both that state
-// and the error.
+// Expire moves the stored horizon past what the policy does not keep, and returns
+// the log's state after that. When nothing is due it costs one query.
 func (e *Evictor) Expire(ctx context.Context) (State, error) {
-	arrived := e.started.Load()
+	if e.policy.keepsEverything() {
+		return e.store.State(ctx)
+	}
 	if err := e.expiring.Acquire(ctx, 1); err != nil {
 		return State{}, err
 	}
 	defer e.expiring.Release(1)
-	// Only a round that began after this call did is sure to include its caller's writes.
-	if e.last.round > arrived {
-		return e.last.state, e.last.err
-	}
-	round := e.started.Add(1)
-	st, err := e.expire(ctx)
-	if ctx.Err() == nil {
-		e.last.round, e.last.state, e.last.err = round, st, err
-	}
-	return st, err
+	return e.expire(ctx)
 }
 
 // Clear expires and deletes every message appended before the call.

@@ -94,23 +94,43 @@ func (h Horizon) classes() iter.Seq[string] {
 	}
 }
 
-func (h Horizon) floor(topic string) int64 {
-	if t, own := h.Topics[topic]; own {
-		return t.Floor
-	}
-	return h.Floor
-}
+func (h Horizon) floor(topic string) int64 { return h.topicFloor(topic).Floor }
 
 // successor returns a copy to change, with a floor for each of the policy's topics.
 func (h Horizon) successor(p Policy) Horizon {
-	topics := make(map[string]TopicFloor, len(h.Topics))
+	next := h.clone()
 	for topic := range p.TopicMaxAge {
-		topics[topic] = TopicFloor{Floor: h.Floor, Inherited: h.Floor}
+		next.Topics[topic] = h.topicFloor(topic)
 	}
+	next.Version++
+	return next
+}
+
+func (h Horizon) clone() Horizon {
+	topics := make(map[string]TopicFloor, len(h.Topics))
 	maps.Copy(topics, h.Topics)
 	h.Topics = topics
-	h.Version++
 	return h
+}
+
+// topicFloor returns the topic's own floor, or the one that it would get now.
+func (h Horizon) topicFloor(topic string) TopicFloor {
+	if t, own := h.Topics[topic]; own {
+		return t
+	}
+	return TopicFloor{Floor: h.Floor, Inherited: h.Floor}
+}
+
+// Union returns floors that hide what either horizon does. It has no totals.
+func (h Horizon) Union(other Horizon) Horizon {
+	union := Horizon{Floor: max(h.Floor, other.Floor), Topics: map[string]TopicFloor{}}
+	for _, topics := range []map[string]TopicFloor{h.Topics, other.Topics} {
+		for topic := range topics {
+			a, b := h.topicFloor(topic), other.topicFloor(topic)
+			union.Topics[topic] = TopicFloor{Floor: max(a.Floor, b.Floor), Inherited: max(a.Inherited, b.Inherited)}
+		}
+	}
+	return union
 }
 
 func (h *Horizon) raise(topic string, seq int64) {

@@ -3,7 +3,8 @@
 // Eviction has two steps. Expiring moves the log's [Horizon], which hides
 // messages from every reader in one small write. Deleting then removes the
 // hidden rows in short chunks, and can be interrupted or shared between
-// processes without any reader noticing.
+// processes without any reader noticing. Between sweeps, a reader hides what has
+// expired by a horizon of its own, which it does not store.
 //
 // A kfka.Manager runs an [Evictor] for you; most programs need only Policy.
 package evict

@@ -32,6 +32,19 @@ type Consumed interface {
 	LowestPosition(ctx context.Context) (int64, bool, error)
 }
 
+// TopicReader is a Store that answers for many topics in few queries.
+type TopicReader interface {
+	// TopicEntries returns what Entries would for each of the ranges, in any order.
+	TopicEntries(ctx context.Context, ranges []TopicRange, through int64) ([]Entry, error)
+}
+
+// TopicRange asks for the first entries of a topic after a Seq.
+type TopicRange struct {
+	Topic string
+	After int64
+	Limit int
+}
+
 // State is a log at one moment.
 type State struct {
 	// LogID is drawn at random when the log is created.
@@ -42,6 +55,9 @@ type State struct {
 	Replica bool
 	// Staged is set if committed transactions have messages that wait for a Seq.
 	Staged bool
+	// FirstStaged and LastStaged are the lowest and the highest of their keys. If a
+	// store leaves both 0, a read waits until nothing at all is staged.
+	FirstStaged, LastStaged int64
 	// Now is the database's clock.
 	Now time.Time
 }

@@ -15,8 +15,10 @@ const (
 	// retryFor is how long a publish keeps trying after its first failure: enough
 	// for a deadlock, a dropped connection or a quick failover.
 	retryFor = 5 * time.Second
-	// An attempt gets attemptTime, and one more second for each MiB.
-	attemptTime = 30 * time.Second
+	// An attempt gets this long, and one more second for each MiB. The first gets
+	// less, because its connection may have died without a sign while new ones work.
+	firstAttemptTime = 8 * time.Second
+	attemptTime      = 30 * time.Second
 )
 
 // writeGroup settles every request of a group. Only one that the database objects to may fail.
@@ -31,10 +33,10 @@ func (m *Manager) writeGroup(ctx context.Context, group []*request) {
 // duplicate, ours or a caller's, is answered by looking the IDs up.
 func (m *Manager) writeTogether(ctx context.Context, group []*request) (refused []*request) {
 	var giveUp time.Time
-	lookUp := false
+	lookUp, patience := false, firstAttemptTime
 	for failures := 0; len(group) > 0; failures++ {
 		var err error
-		if group, err = m.attempt(ctx, group, lookUp); err == nil {
+		if group, err = m.attempt(ctx, group, lookUp, patience); err == nil {
 			break
 		}
 		duplicate := errors.Is(err, ErrDuplicateID)
@@ -51,6 +53,7 @@ func (m *Manager) writeTogether(ctx context.Context, group []*request) (refused 
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(retryFor)
+			patience = attemptTime
 		}
 		if !passing || time.Now().After(giveUp) || retry.Database.Wait(ctx, failures) != nil {
 			failAll(ctx, group, err)
@@ -74,7 +77,7 @@ func failAll(ctx context.Context, group []*request, err error) {
 
 // attempt appends the group once. With an error it returns the requests that
 // are still open.
-func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([]*request, error) {
+func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool, patience time.Duration) ([]*request, error) {
 	if err := ctx.Err(); err != nil {
 		return group, err
 	}
@@ -82,19 +85,15 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([
 	for _, req := range group {
 		size += req.size
 	}
-	ctx, cancel := context.WithTimeout(ctx, attemptTime+time.Duration(size>>20)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, patience+time.Duration(size>>20)*time.Second)
 	defer cancel()
 
 	p, err := m.plan(ctx, group, lookUp)
 	if err != nil {
 		return group, err
 	}
-	if len(p.recs) == 0 {
-		return nil, nil
-	}
-
 	headBefore := m.tail.seen()
-	first, err := m.store.Append(ctx, p.recs)
+	first, err := m.write(ctx, p)
 	if err != nil {
 		if errors.Is(err, ErrOutcomeUnknown) {
 			for _, req := range p.open {
@@ -105,6 +104,18 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool) ([
 	}
 	m.appended(p, first, headBefore)
 	return nil, nil
+}
+
+// write commits a plan. One that has only found its messages in the log must still
+// make sure that they are durable: the commit that put them there may have been cut short.
+func (m *Manager) write(ctx context.Context, p plan) (first int64, err error) {
+	if len(p.recs) > 0 {
+		return m.store.Append(ctx, p.recs)
+	}
+	if confirmer, ok := m.store.(Confirmer); ok && len(p.open) > 0 {
+		return 0, confirmer.Confirm(ctx)
+	}
+	return 0, nil
 }
 
 // appended gives out the Seqs of a committed plan, and hands it to the listeners.
@@ -126,7 +137,7 @@ func (m *Manager) appended(p plan, first, headBefore int64) {
 
 // plan is what one attempt will write.
 type plan struct {
-	open    []*request // those that depend on the write
+	open    []*request // those that succeed with the write
 	recs    []Record
 	origins []*Record           // for each of recs, the request's own
 	repeats map[*Record]*Record // requests' records that repeat one of origins

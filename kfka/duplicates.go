@@ -2,30 +2,34 @@ package kfka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/kfka-go/eventlog/evict"
 )
 
 // holder is the live message that has a record's ID.
 type holder struct {
 	seq      int64
+	topic    string
 	time     time.Time
 	conflict error // nil if the record repeats it
 }
 
-// planAroundDuplicates settles the requests that conflict or have nothing new,
-// and plans the first occurrence of each new ID.
+// planAroundDuplicates settles the requests that conflict, and plans the first
+// occurrence of each new ID.
 func (m *Manager) planAroundDuplicates(ctx context.Context, group []*request) (plan, error) {
-	stored, expired, err := m.holders(ctx, m.store, group)
+	stored, expired, err := m.holders(ctx, m.store, m.evictor.Expire, group)
+	if err == nil && len(expired) > 0 { // the log no longer holds these, so their IDs are free
+		_, err = m.store.Delete(ctx, expired)
+	}
+	if errors.Is(err, ErrOutcomeUnknown) { // whatever became of the eviction, no message has been written
+		err = fmt.Errorf("%w: free an expired ID: %s", ErrUnavailable, err.Error())
+	}
 	if err != nil {
 		return plan{}, err
-	}
-	if len(expired) > 0 { // the log no longer holds these, so their IDs are free
-		if _, err := m.store.Delete(ctx, expired); err != nil {
-			// Whatever became of the deletion, no message has been written.
-			return plan{}, fmt.Errorf("%w: free an expired ID: %s", ErrUnavailable, err.Error())
-		}
 	}
 	p := plan{repeats: map[*Record]*Record{}}
 	planned := map[string]*Record{}
@@ -33,22 +37,19 @@ func (m *Manager) planAroundDuplicates(ctx context.Context, group []*request) (p
 		if req.err = m.checkIDs(req, stored, planned); req.err != nil {
 			continue
 		}
-		open := false
+		p.open = append(p.open, req)
 		for i := range req.recs {
 			r := &req.recs[i]
 			if h, held := stored[r]; held {
 				r.Seq, r.Time = h.seq, h.time
 				continue
 			}
-			if open = true; planned[r.ID] != nil {
+			if planned[r.ID] != nil {
 				p.repeats[r] = planned[r.ID]
 				continue
 			}
 			planned[r.ID] = r
 			p.add(r)
-		}
-		if open {
-			p.open = append(p.open, req)
 		}
 	}
 	return p, nil
@@ -82,8 +83,10 @@ func (m *Manager) checkIDs(req *request, stored map[*Record]holder, planned map[
 }
 
 // holders compares the group's records with the stored ones that have their IDs,
-// one at a time. It also returns the expired rows that still occupy such an ID.
-func (m *Manager) holders(ctx context.Context, store MessageStore, group []*request) (live map[*Record]holder, expired []int64, err error) {
+// one at a time. It also returns the rows that still occupy such an ID, although
+// they have expired in the state that it asks for.
+func (m *Manager) holders(ctx context.Context, store MessageStore, state func(context.Context) (evict.State, error), group []*request,
+) (live map[*Record]holder, expired []int64, err error) {
 	var ids []string
 	byID := map[string][]*Record{}
 	for _, req := range group {
@@ -94,20 +97,25 @@ func (m *Manager) holders(ctx context.Context, store MessageStore, group []*requ
 			}
 		}
 	}
-	st, err := store.State(ctx)
+	live = map[*Record]holder{}
+	err = store.Lookup(ctx, ids, func(stored Record) {
+		for _, r := range byID[stored.ID] {
+			live[r] = holder{seq: stored.Seq, topic: stored.Topic, time: stored.Time, conflict: m.sameMessage(&stored, r)}
+		}
+	})
+	if err != nil || len(live) == 0 {
+		return nil, nil, err
+	}
+	st, err := state(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	live = map[*Record]holder{}
-	err = store.Lookup(ctx, ids, func(stored Record) {
-		if st.Horizon.Hides(stored.Topic, stored.Seq) {
-			expired = append(expired, stored.Seq)
-			return
+	for r, h := range live {
+		if st.Horizon.Hides(h.topic, h.seq) {
+			expired = append(expired, h.seq)
+			delete(live, r)
 		}
-		for _, r := range byID[stored.ID] {
-			live[r] = holder{seq: stored.Seq, time: stored.Time, conflict: m.sameMessage(&stored, r)}
-		}
-	})
+	}
 	slices.Sort(expired)
-	return live, slices.Compact(expired), err
+	return live, slices.Compact(expired), nil
 }

@@ -19,7 +19,8 @@ type Outbox interface {
 	// Stage adds recs to tx, and takes no lock that another transaction needs.
 	Stage(ctx context.Context, tx Tx, recs []Record) error
 
-	// Beside returns a store for reading that does not wait for tx to end.
+	// Beside returns a store for reading that waits neither for tx nor for any
+	// other caller's transaction to end.
 	Beside(tx Tx) (MessageStore, error)
 
 	// Staged returns the first committed records, in the order of staging, up to
@@ -97,24 +98,17 @@ func (m *Manager) stage(ctx context.Context, tx Tx, msgs []Message) error {
 		if err != nil {
 			return err
 		}
-		if stored, _, err = m.holders(ctx, store, []*request{req}); err != nil {
+		if stored, _, err = m.holders(ctx, store, store.State, []*request{req}); err != nil {
 			return err
 		}
 	}
 	if err := m.checkIDs(req, stored, nil); err != nil {
 		return err
 	}
-	recs := make([]Record, 0, len(req.recs))
-	for i := range req.recs {
-		if _, held := stored[&req.recs[i]]; !held {
-			recs = append(recs, req.recs[i])
-		}
-	}
-	if len(recs) == 0 {
-		return nil
-	}
+	// Repeats are staged too. The caller's commit then has something to make durable,
+	// and with it the messages that it repeats.
 	defer m.tail.expect()
-	return outbox.Stage(ctx, tx, recs)
+	return outbox.Stage(ctx, tx, req.recs)
 }
 
 // RejectedMessage is a message of a committed transaction that could not enter

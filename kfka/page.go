@@ -25,6 +25,11 @@ func (s *scan) query(through int64) Query {
 	return Query{Filter: s.filter, After: s.seq, Through: through, MaxRecords: s.limit, MaxBytes: pageBytes, NoPayload: s.noPayload, WithState: true}
 }
 
+// headerAt asks for one message without its payload.
+func headerAt(seq int64) Query {
+	return Query{After: seq - 1, Through: seq, MaxRecords: 1, MaxBytes: 1, NoPayload: true}
+}
+
 // fetch returns the page after the scan's position.
 func (s *scan) fetch(ctx context.Context, through int64) (Page, error) {
 	if p := s.ahead; p != nil && p.after == s.seq {
@@ -77,7 +82,7 @@ func limited[T any](ctx context.Context, m *Manager, query func(context.Context)
 }
 
 // firstLimit and nextLimit ask for about as many records as fit in a page,
-// because a database sends every row asked for, even after the page is full.
+// because a database looks at every row asked for, even after the page is full.
 func firstLimit(st evict.State, want int64) int {
 	average := st.Bytes()/max(st.Count(), 1) + 1
 	return int(max(1, min(want, pageRecords, pageBytes/average)))

@@ -15,6 +15,8 @@ const (
 	slowestPoll = 100 * time.Millisecond
 	// Without subscriptions there is only what another process has left staged.
 	stagedPoll = time.Second
+	// largestReread is about where fetching a message again costs more than a query without it.
+	largestReread = 16 << 10
 )
 
 func (t *tail) hint() {
@@ -127,19 +129,40 @@ func (t *tail) poll(ctx context.Context, limit *int) (news bool, err error) {
 }
 
 // readOn also reads the last message that it knows, to notice a log that has been
-// restored and has grown past that again.
+// restored and has grown past that again. A small one comes with the page.
 func (t *tail) readOn(ctx context.Context, q Query) (Page, error) {
-	head := q.After
-	known, _, ok := t.recent.matches(predicate.All(), span{head - 1, head})
-	if ok {
-		q.After, q.MaxRecords, q.MaxBytes = head-1, q.MaxRecords+1, q.MaxBytes+known[0].Size()
+	known, _, ok := t.recent.matches(predicate.All(), span{q.After - 1, q.After})
+	if !ok {
+		return t.store.Read(ctx, q)
 	}
+	last := &known[0]
+	if last.Size() > largestReread {
+		page, err := t.store.Read(ctx, headerAt(last.Seq))
+		if err == nil {
+			_, err = withoutKnown(page, last)
+		}
+		if err != nil {
+			return Page{}, err
+		}
+		return t.store.Read(ctx, q)
+	}
+	q.After--
+	q.MaxRecords++
+	q.MaxBytes += last.Size()
 	page, err := t.store.Read(ctx, q)
-	if err != nil || len(page.Records) == 0 || page.Records[0].Seq != head {
-		return page, err
+	if err != nil {
+		return Page{}, err
 	}
-	if page.Records[0].ID != known[0].ID {
-		return page, fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, head)
+	return withoutKnown(page, last)
+}
+
+// withoutKnown fails if the page begins with another message under the known one's Seq.
+func withoutKnown(page Page, known *Record) (Page, error) {
+	if len(page.Records) == 0 || page.Records[0].Seq != known.Seq {
+		return page, nil
+	}
+	if page.Records[0].ID != known.ID {
+		return Page{}, fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, known.Seq)
 	}
 	page.Records = page.Records[1:]
 	return page, nil

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/internal/names"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -96,21 +97,21 @@ func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
 // GetAll returns, by ID, those of the messages that the log holds.
 func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message, error) {
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return names.Require("ID", id) != nil })
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	found, err := until(ctx, m.serving, func(ctx context.Context) (map[string]Message, error) {
-		st, err := m.state(ctx)
+		st, err := m.evictor.View(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return limited(ctx, m, func(ctx context.Context) (map[string]Message, error) {
-			found := map[string]Message{}
-			var unreadable error
-			err := m.store.Lookup(ctx, ids, func(r Record) {
-				if !st.Horizon.Hides(r.Topic, r.Seq) && unreadable == nil {
-					found[r.ID], unreadable = m.decode(&r, false)
-				}
-			})
-			return found, cmp.Or(err, unreadable)
-		})
+		found, err := m.lookUp(ctx, ids, st.Horizon)
+		if err != nil || len(found) == len(ids) || !st.Staged {
+			return found, err
+		}
+		st, err = m.awaitStaged(ctx, st)
+		if err != nil {
+			return nil, err
+		}
+		return m.lookUp(ctx, ids, st.Horizon)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("kfka: get: %w", err)
@@ -118,12 +119,25 @@ func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message,
 	return found, nil
 }
 
+func (m *Manager) lookUp(ctx context.Context, ids []string, horizon evict.Horizon) (map[string]Message, error) {
+	return limited(ctx, m, func(ctx context.Context) (map[string]Message, error) {
+		found := map[string]Message{}
+		var unreadable error
+		err := m.store.Lookup(ctx, ids, func(r Record) {
+			if !horizon.Hides(r.Topic, r.Seq) && unreadable == nil {
+				found[r.ID], unreadable = m.decode(&r, false)
+			}
+		})
+		return found, cmp.Or(err, unreadable)
+	})
+}
+
 // IDAt returns the ID of the message with this Seq, or "" if it has been deleted.
 // Stored with a position, it shows later whether the log is still the same.
 func (m *Manager) IDAt(ctx context.Context, seq int64) (string, error) {
 	recs, _, recent := m.tail.recent.matches(predicate.All(), span{seq - 1, seq})
 	if !recent && seq > 0 {
-		page, err := m.readUntil(ctx, m.serving, Query{After: seq - 1, Through: seq, MaxRecords: 1, MaxBytes: 1, NoPayload: true})
+		page, err := m.readUntil(ctx, m.serving, headerAt(seq))
 		if err != nil {
 			return "", fmt.Errorf("kfka: read message %d: %w", seq, err)
 		}

@@ -3,8 +3,6 @@ package kfka
 import (
 	"context"
 	"fmt"
-
-	"github.com/kfka-go/eventlog/evict"
 )
 
 // Evict runs one retention sweep now, as the ticker does, and returns the number
@@ -38,20 +36,4 @@ func (m *Manager) reportSweep(deleted int64, err error) {
 	} else if deleted > 0 {
 		m.logger.Debug("kfka: evicted messages", "count", deleted)
 	}
-}
-
-// state returns the log's state with retention applied, so that no read shows a
-// message that has expired since the last sweep, and with committed transactions
-// sequenced, so that a read sees them.
-func (m *Manager) state(ctx context.Context) (evict.State, error) {
-	st, err := m.evictor.Expire(ctx)
-	if err == nil && st.Staged && m.sequencer.catchUp(ctx) {
-		st, err = m.evictor.Expire(ctx)
-	}
-	if err != nil && ctx.Err() == nil && st.LogID != "" {
-		// A database that takes no writes can still be read.
-		m.logger.Warn("kfka: could not apply retention before a read", "error", err)
-		return st, nil
-	}
-	return st, err
 }

@@ -2,6 +2,7 @@ package kfka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -61,7 +62,9 @@ func (s *scan) next(ctx context.Context, through int64) ([]Record, error) {
 	if err := sameLog(page.State, s.opened.LogID, page.Rest.Through); err != nil {
 		return nil, err
 	}
-	h := page.State.Horizon
+	// The scan began with what had expired by then hidden, also if no sweep has stored that yet.
+	h := page.State.Horizon.Union(s.opened.Horizon)
+	page.State.Horizon = h
 	if highestFloor(h, s.filter) <= s.forgiven {
 		s.known = h
 	}
@@ -126,6 +129,8 @@ func checkLoss(st evict.State, filter predicate.Predicate, pos Position) error {
 	return &HistoryLostError{After: pos.Seq, Oldest: highestFloor(h, filter) + 1, Resume: Position{Seq: pos.Seq, Excused: -st.Head}}
 }
 
+var errRowsMissing = errors.New("rows are missing that retention has not deleted")
+
 // cutAtHole ends an unfiltered page before rows that are missing although they
 // have not expired, as after a DELETE by hand. If those come first, it fails.
 func cutAtHole(page Page, after int64, h evict.Horizon) (Page, error) {
@@ -142,7 +147,7 @@ func cutAtHole(page Page, after int64, h evict.Horizon) (Page, error) {
 			return Page{Records: page.Records[:i], Rest: page.Rest.Past(after)}, nil
 		default:
 			lost := &HistoryLostError{After: after, Oldest: next, Resume: Position{Seq: next - 1}}
-			return Page{}, fmt.Errorf("rows were deleted outside retention: %w", lost)
+			return Page{}, fmt.Errorf("%w: %w", errRowsMissing, lost)
 		}
 	}
 	return page, nil

@@ -13,9 +13,6 @@ import (
 
 const (
 	moveRecords = 1000
-	// A read waits this long for staged messages. On SQLite it may be the reader's
-	// own open transaction that keeps them from the log.
-	catchUpFor  = time.Second
 	longestRest = 20 * time.Millisecond
 )
 
@@ -27,8 +24,8 @@ type sequencer struct {
 	outbox Outbox // nil if this Manager does not sequence
 	wake   wake.Signal
 
-	started atomic.Int64   // moves begun
-	drained watermark.Mark // the last move that left nothing of what it could see
+	moves   watermark.Mark        // counts the moves that have ended
+	failure atomic.Pointer[error] // why the last move failed, if it did
 }
 
 func (s *sequencer) run(ctx context.Context) {
@@ -40,8 +37,10 @@ func (s *sequencer) run(ctx context.Context) {
 			return
 		case <-s.wake:
 		}
-		round, start := s.started.Add(1), time.Now()
+		start := time.Now()
 		moved, err := s.move(ctx, limit)
+		s.failure.Store(nil)
+		s.moves.Store(s.moves.Load() + 1)
 		switch {
 		case errors.Is(err, ErrUnstaged):
 			s.wake.Raise()
@@ -50,32 +49,18 @@ func (s *sequencer) run(ctx context.Context) {
 			s.wake.Raise()
 		case err != nil && ctx.Err() == nil:
 			pause, _ := trouble.note(s.m.logger, "sequence staged messages", err)
-			s.drained.Store(round)      // readers need not wait for what cannot be done
+			s.failure.Store(&err)
 			_ = retry.Sleep(ctx, pause) // the next poll wakes it again
 		case len(moved) == limit || footprint(moved) >= groupBytes:
 			limit = moveRecords
 			s.wake.Raise()
 		default:
 			trouble, limit = outage{}, moveRecords
-			s.drained.Store(round)
 			if len(moved) > 1 { // under load, fewer and larger moves leave the database to the transactions
 				_ = retry.Sleep(ctx, min(4*time.Since(start), longestRest))
 			}
 		}
 	}
-}
-
-// catchUp waits until what is staged now has been moved, and reports whether it tried.
-func (s *sequencer) catchUp(ctx context.Context) bool {
-	if s.outbox == nil {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, catchUpFor)
-	defer cancel()
-	next := s.started.Load() + 1
-	s.wake.Raise()
-	_ = s.drained.Wait(ctx, next) // the read goes on without them
-	return true
 }
 
 // move returns the records that it took on.

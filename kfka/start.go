@@ -71,13 +71,22 @@ func (s *scan) resume(pos Position) error {
 
 // find returns the row with the ID, which may have expired.
 func (m *Manager) find(ctx context.Context, id string) (*Record, error) {
-	return limited(ctx, m, func(ctx context.Context) (found *Record, err error) {
+	look := func(ctx context.Context) (found *Record, err error) {
 		err = m.store.Lookup(ctx, []string{id}, func(r Record) { found = &r })
-		if err == nil && found == nil {
-			err = m.unknownID(ctx, id)
-		}
 		return found, err
-	})
+	}
+	found, err := limited(ctx, m, look)
+	if err != nil || found != nil {
+		return found, err
+	}
+	if _, err := m.state(ctx); err != nil { // the message may be staged
+		return nil, err
+	}
+	found, err = limited(ctx, m, look)
+	if err == nil && found == nil {
+		err = m.unknownID(ctx, id)
+	}
+	return found, err
 }
 
 // unknownID does not take a read-only server's word for it, since that may be behind.

@@ -21,20 +21,30 @@ type Stats struct {
 
 // Stats returns exact figures. Its cost does not grow with the log.
 func (m *Manager) Stats(ctx context.Context) (Stats, error) {
+	for {
+		stats, err := m.stats(ctx)
+		if errors.Is(err, ErrHistoryLost) && !errors.Is(err, errRowsMissing) {
+			continue // all that it counted expired meanwhile
+		}
+		if err != nil {
+			return Stats{}, fmt.Errorf("kfka: stats: %w", err)
+		}
+		return stats, nil
+	}
+}
+
+func (m *Manager) stats(ctx context.Context) (Stats, error) {
 	s, err := m.startScan(ctx, predicate.All().FromStart())
 	if err != nil {
-		return Stats{}, fmt.Errorf("kfka: stats: %w", err)
+		return Stats{}, err
 	}
 	stats := Stats{Count: s.opened.Count(), Bytes: s.opened.Bytes(), LastSeq: s.opened.Head}
 	s.noPayload, s.limit = true, 1
 	for stats.Count > 0 && stats.FirstSeq == 0 && s.seq < stats.LastSeq {
 		s.forgiven = stats.LastSeq
 		recs, err := s.next(ctx, stats.LastSeq)
-		if errors.Is(err, ErrHistoryLost) {
-			return m.Stats(ctx) // all that it counted expired meanwhile
-		}
 		if err != nil {
-			return Stats{}, fmt.Errorf("kfka: stats: %w", err)
+			return Stats{}, err
 		}
 		if len(recs) > 0 {
 			stats.FirstSeq = recs[0].Seq

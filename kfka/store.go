@@ -31,7 +31,8 @@ type MessageStore interface {
 	Append(ctx context.Context, recs []Record) (first int64, err error)
 
 	// Read returns the first records that match q, in its direction. The caller
-	// owns them. No query stays open after it returns.
+	// owns them. No query stays open after it returns, and however large the
+	// records are, little more than the page is fetched.
 	Read(ctx context.Context, q Query) (Page, error)
 
 	// Lookup calls found with each record that has one of the IDs, in any order
@@ -124,6 +125,14 @@ func (q Query) Last() int64 {
 		return q.After + 1
 	}
 	return q.Through
+}
+
+// Confirmer is a [MessageStore] in which a commit can be seen before it is durable,
+// as when the wait for a replica was cut short.
+type Confirmer interface {
+	// Confirm returns once all that has been committed is as durable as an Append
+	// makes it. It fails as Append does.
+	Confirm(ctx context.Context) error
 }
 
 // Notifier is a [MessageStore] that can tell when another process may have

@@ -162,6 +162,9 @@ func (s *Store) State(ctx context.Context) (evict.State, error) {
 func (s *Store) current() evict.State {
 	st := s.state
 	st.Now, st.Staged = now(), len(s.staged) > 0
+	if st.Staged {
+		st.FirstStaged, st.LastStaged = s.staged[0].Seq, s.lastStaged
+	}
 	return st
 }
 

@@ -3,8 +3,11 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
+
+	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/kfka"
@@ -17,26 +20,52 @@ const (
 	rowOverhead    = 256 // bytes of SQL text around a row's values
 )
 
-// Append is one INSERT, and so one round trip and one commit, unless the batch
-// is too large for a statement.
-func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, err error) {
+// Append tries again at once if it was cut to a limit on packets that has since changed.
+func (e *engine) Append(ctx context.Context, recs []kfka.Record) (int64, error) {
+	limit := e.maxPacket.Load()
+	first, err := e.appendOnce(ctx, recs)
+	if err == nil {
+		return first, nil
+	}
+	tooLarge := errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, driver.ErrPktTooLarge) || hasNumber(err, packetTooLarge)
+	// A server may also answer a packet that is too large by hanging up.
+	if tooLarge || e.Classify(err) == sqlstore.Interrupted {
+		_ = e.askPacketLimit(ctx) // without an answer the limit stays
+	}
+	if tooLarge && e.maxPacket.Load() != limit {
+		return e.appendOnce(ctx, recs)
+	}
+	return 0, err
+}
+
+// appendOnce is one INSERT, and so one commit, unless the batch is too large for a statement.
+func (e *engine) appendOnce(ctx context.Context, recs []kfka.Record) (first int64, err error) {
 	chunks, err := e.Split(recs)
 	if err != nil {
 		return 0, err
 	}
-	if len(chunks) > 1 || e.explicit {
-		err = e.Transact(ctx, func(tx sqlstore.Querier) error {
-			first, err = e.insertChunks(ctx, tx, chunks)
-			return err
-		})
+	insert := func(q sqlstore.Querier) error {
+		first, err = e.insertChunks(ctx, q, chunks)
+		return err
+	}
+	if len(chunks) > 1 {
+		err = e.Transact(ctx, insert)
 		return first, err
 	}
+	if e.Owned { // a prepared statement picks its own connection, which must not need a session's settings
+		first, err = e.insertPrepared(ctx, recs)
+		if !errors.Is(err, errNotRecurring) && !hasNumber(err, tooManyPrepared) {
+			return first, err
+		}
+	}
+	err = e.Write(ctx, insert)
+	return first, err
+}
+
+func (e *engine) insertPrepared(ctx context.Context, recs []kfka.Record) (int64, error) {
 	stmt, err := e.inserts.get(ctx, e, len(recs), bulky(recs))
 	if err != nil {
 		return 0, err
-	}
-	if stmt == nil {
-		return e.insertChunks(ctx, e.Writer, chunks)
 	}
 	return firstSeq(stmt.ExecContext(ctx, e.insertArgs(recs)...))
 }
@@ -61,7 +90,7 @@ func (e *engine) Insert(ctx context.Context, tx sqlstore.Querier, recs []kfka.Re
 
 func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, chunks [][]kfka.Record) (first int64, err error) {
 	for i, chunk := range chunks {
-		seq, err := firstSeq(q.ExecContext(ctx, e.insertText(len(chunk)), e.insertArgs(chunk)...))
+		seq, err := firstSeq(sqlstore.Send(ctx, e.syntax, q.ExecContext, e.insertText(len(chunk)), e.insertArgs(chunk)))
 		if err != nil {
 			return 0, err
 		}
@@ -114,11 +143,12 @@ func rowSize(r *kfka.Record) int { return r.Size() + rowOverhead }
 
 // Split cuts recs into statements that fit a packet even if every byte needs escaping.
 func (e *engine) Split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
-	room := e.maxPacket/2 - 1024
+	limit := int(e.maxPacket.Load())
+	room := limit/2 - 1024
 	for i := range recs {
 		if size := rowSize(&recs[i]); size > room {
 			return nil, fmt.Errorf("%w: it is %d bytes, and the server's max_allowed_packet of %d must be more than twice that",
-				kfka.ErrInvalidMessage, size, e.maxPacket)
+				kfka.ErrInvalidMessage, size, limit)
 		}
 	}
 	return batch.Split(recs, statementRows, min(room, statementBytes), rowSize), nil

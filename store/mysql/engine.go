@@ -3,9 +3,9 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"fmt"
+	"slices"
 	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
@@ -14,136 +14,116 @@ import (
 type engine struct {
 	syntax
 	*sqlstore.Pools
-	tables  sqlstore.Tables
-	inserts insertCache
+	tables   sqlstore.Tables
+	profiles profiles
+	inserts  insertCache
 	// patience is how long all the hosts together may take to answer at first.
 	patience time.Duration
-
-	maxPacket int
-	// explicit is set for sessions in which a lone statement would not commit,
-	// or would read what others have not committed.
-	explicit bool
-	// causal makes a cluster's node catch up before it answers.
-	causal []setting
+	// maxPacket is the server's max_allowed_packet when it was last asked.
+	maxPacket atomic.Int64
 }
 
-// setting is a session variable with its value as SQL.
-type setting struct{ name, value string }
-
-func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) error {
+func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tables, error) {
 	e.tables = cfg.Tables
 	ctx, cancel := context.WithTimeout(ctx, e.patience)
 	defer cancel()
-	variables, err := e.variables(ctx)
+	err := session(ctx, e.Reader, e.unlessOwned(basics), func(conn *sql.Conn) (err error) {
+		if e.Owned {
+			defer sqlstore.Discard(conn) // it was made before the profiles were known
+		}
+		e.profiles, err = inspectProfiles(ctx, conn)
+		return err
+	})
+	if err == nil {
+		err = e.askPacketLimit(ctx)
+	}
 	if err != nil {
-		return sqlstore.ConnectError(e, err)
+		return e.tables, sqlstore.ConnectError(e, err)
 	}
-	e.explicit = variables["autocommit"] != "ON" || strings.Contains(variables["transaction_isolation"]+variables["tx_isolation"], "UNCOMMITTED")
-	if variables["wsrep_on"] == "ON" {
-		e.causal = []setting{{"wsrep_sync_wait", "1"}}
-	} else if variables["group_replication_group_name"] != "" {
-		e.causal = []setting{{"group_replication_consistency", "'BEFORE'"}}
-	}
-	e.maxPacket, err = strconv.Atoi(variables["max_allowed_packet"])
-	return err
+	return e.tables, nil
 }
 
-// variables asks by name, because each make of server has only some of them.
-func (e *engine) variables(ctx context.Context) (map[string]string, error) {
-	rows, err := e.Reader.QueryContext(ctx, "SHOW SESSION VARIABLES WHERE Variable_name IN "+
-		"('max_allowed_packet', 'autocommit', 'transaction_isolation', 'tx_isolation', 'wsrep_on', 'group_replication_group_name')")
-	if err != nil {
-		return nil, err
+// askPacketLimit takes the lower of this session's limit and that of new ones.
+func (e *engine) askPacketLimit(ctx context.Context) error {
+	var limit int64
+	err := e.Writer.QueryRowContext(ctx, "SELECT LEAST(@@session.max_allowed_packet, @@global.max_allowed_packet) LIMIT 1").Scan(&limit)
+	if err == nil {
+		e.maxPacket.Store(limit)
 	}
-	defer rows.Close()
-	variables := map[string]string{}
-	for rows.Next() {
-		var name, value string
-		if err := rows.Scan(&name, &value); err != nil {
-			return nil, err
-		}
-		variables[name] = value
-	}
-	return variables, rows.Err()
+	return err
 }
 
 func (e *engine) Prepare(context.Context) error { return nil }
 
-// Reconnect reads a table, which a Galera node that is cut off refuses.
+// Reconnect reads a table, which a Galera node that is cut off refuses. A borrowed
+// connection on which that read leaves a transaction open goes as well.
 func (e *engine) Reconnect(ctx context.Context) {
-	e.Renew(ctx, "SELECT "+e.ReadOnly()+" FROM "+e.tables.Head)
+	e.Renew(ctx, "SELECT "+e.ReadOnly()+" OR NOT @@autocommit OR @@completion_type = 'CHAIN' FROM "+e.tables.Head+" LIMIT 1")
 }
 
-// session runs fn on a connection with these settings, which goes back to its pool as it came.
-func session(ctx context.Context, db *sql.DB, settings []setting, fn func(*sql.Conn) error) error {
-	return sqlstore.OnConnection(ctx, db, func(conn *sql.Conn) error {
-		if len(settings) == 0 {
-			return fn(conn)
-		}
-		var set, restore []string
-		for _, s := range settings {
-			set = append(set, fmt.Sprintf("@kfka_%[1]s = @@session.%[1]s, SESSION %[1]s = %s", s.name, s.value))
-			restore = append(restore, fmt.Sprintf("SESSION %[1]s = @kfka_%[1]s", s.name))
-		}
-		if _, err := conn.ExecContext(ctx, "SET "+strings.Join(set, ", ")); err != nil {
-			return err
-		}
-		defer func() {
-			if _, err := conn.ExecContext(ctx, "SET "+strings.Join(restore, ", ")); err != nil {
-				sqlstore.Discard(conn)
-			}
-		}()
-		return fn(conn)
-	})
+// unlessOwned returns what is left to set of a profile, which the store's own connections always have.
+func (e *engine) unlessOwned(profile []setting) []setting {
+	if e.Owned {
+		return nil
+	}
+	return profile
+}
+
+// ownSession runs the store's own statements.
+func (e *engine) ownSession(ctx context.Context, db *sql.DB, fn func(sqlstore.Querier) error, more ...setting) error {
+	return session(ctx, db, slices.Concat(e.unlessOwned(e.profiles.own), more), func(conn *sql.Conn) error { return fn(conn) })
 }
 
 func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return session(ctx, e.Reader, e.causal, func(conn *sql.Conn) error {
-		if !e.explicit {
-			return fn(conn)
-		}
-		return e.inTransaction(ctx, conn, func(tx *sql.Tx) error { return fn(tx) })
-	})
+	return e.ownSession(ctx, e.Reader, fn)
 }
 
 func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	if e.explicit {
-		return e.Transact(ctx, fn)
+	return e.ownSession(ctx, e.Writer, fn)
+}
+
+// Alter waits a second for a lock, which is the least that MySQL can be told.
+func (e *engine) Alter(ctx context.Context, statement string) error {
+	return e.ownSession(ctx, e.Writer, func(q sqlstore.Querier) error {
+		_, err := q.ExecContext(ctx, statement)
+		return err
+	}, setting{"lock_wait_timeout", "1"})
+}
+
+func (e *engine) AddIndex(ctx context.Context, ix sqlstore.Index) error {
+	for _, statement := range e.CreateIndex(e.tables, ix) {
+		if err := e.Alter(ctx, statement); err != nil && e.Classify(err) != sqlstore.Exists {
+			return err
+		}
 	}
-	return session(ctx, e.Writer, e.causal, func(conn *sql.Conn) error { return fn(conn) })
+	return nil
 }
 
 func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return e.transact(ctx, e.Writer, sqlstore.FrozenFor, func(tx *sql.Tx) error { return fn(tx) })
+	return e.transact(ctx, e.Writer, e.profiles.own, sqlstore.FrozenFor, func(tx *sql.Tx) error { return fn(tx) })
 }
 
 func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error {
-	return e.transact(ctx, e.Lent, idle, fn)
+	return e.transact(ctx, e.Lent, e.profiles.lent, idle, fn)
 }
 
 // transact runs fn in a transaction that cannot hold its locks for long if this process freezes.
-func (e *engine) transact(ctx context.Context, db *sql.DB, idle time.Duration, fn func(*sql.Tx) error) error {
+func (e *engine) transact(ctx context.Context, db *sql.DB, profile []setting, idle time.Duration, fn func(*sql.Tx) error) error {
 	seconds := strconv.Itoa(int((idle + time.Second - 1) / time.Second))
-	settings := append([]setting{{"wait_timeout", seconds}, {"net_read_timeout", seconds}}, e.causal...)
-	return session(ctx, db, settings, func(conn *sql.Conn) error { return e.inTransaction(ctx, conn, fn) })
-}
-
-func (e *engine) inTransaction(ctx context.Context, conn *sql.Conn, fn func(*sql.Tx) error) error {
-	var opts sql.TxOptions
-	if e.explicit {
-		opts.Isolation = sql.LevelRepeatableRead
-	}
-	tx, err := conn.BeginTx(ctx, &opts)
-	if err != nil {
+	settings := slices.Concat(e.unlessOwned(profile), []setting{{"wait_timeout", seconds}, {"net_read_timeout", seconds}})
+	return session(ctx, db, settings, func(conn *sql.Conn) error {
+		tx, err := conn.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
+		if err := fn(tx); err != nil {
+			return err
+		}
+		// The driver's own Commit watches no context.
+		_, err = tx.ExecContext(ctx, "COMMIT")
 		return err
-	}
-	defer tx.Rollback()
-	if err := fn(tx); err != nil {
-		return err
-	}
-	// The driver's own Commit watches no context.
-	_, err = tx.ExecContext(ctx, "COMMIT")
-	return err
+	})
 }
 
 func (e *engine) Close() error {

@@ -23,7 +23,9 @@ func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) 
 	if err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}
-	store, err := sqlstore.Open(ctx, &engine{Pools: sqlstore.OwnPools(servers), patience: servers.timeout * time.Duration(len(servers.hosts))}, opts)
+	e := &engine{profiles: profiles{own: basics, lent: basics}, patience: servers.timeout * time.Duration(len(servers.hosts))}
+	e.Pools = sqlstore.OwnPools(connector{servers, &e.profiles.own}, connector{servers, &e.profiles.lent})
+	store, err := sqlstore.Open(ctx, e, opts)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: open %s: %w", servers.name, err)
 	}
@@ -31,12 +33,13 @@ func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) 
 }
 
 // OpenDB returns a pool for your own transactions, from an address as [Open] takes it.
+// Whatever the server's defaults, a lone statement commits and a query returns all its rows.
 func OpenDB(dsnOrURL string) (*sql.DB, error) {
 	servers, err := parseAddress(dsnOrURL)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}
-	return sql.OpenDB(servers), nil
+	return sql.OpenDB(connector{servers, &basics}), nil
 }
 
 // New is [Open] on a pool that the caller owns, with any driver settings and of any size.

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"sync"
 )
 
@@ -21,7 +22,8 @@ type insertCache struct {
 	lastMiss int
 }
 
-// get returns nil if the statement is not worth preparing yet.
+var errNotRecurring = errors.New("the statement is not worth preparing yet")
+
 func (c *insertCache) get(ctx context.Context, e *engine, n int, atOnce bool) (*sql.Stmt, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -30,7 +32,7 @@ func (c *insertCache) get(ctx context.Context, e *engine, n int, atOnce bool) (*
 	}
 	if !atOnce && n != 1 && n != c.lastMiss {
 		c.lastMiss = n
-		return nil, nil
+		return nil, errNotRecurring
 	}
 	stmt, err := e.Writer.PrepareContext(ctx, e.insertText(n))
 	if err != nil {

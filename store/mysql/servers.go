@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// servers connects to whichever of several hosts takes writes.
+// servers are the hosts of an address.
 type servers struct {
 	name    string // for errors, without the password
 	hosts   []driver.Connector
@@ -17,21 +17,28 @@ type servers struct {
 	current atomic.Int64 // stays, so that a cluster sees one writer for as long as it can
 }
 
-func (s *servers) Driver() driver.Driver { return s.hosts[0].Driver() }
+// connector connects to whichever of the servers takes writes.
+type connector struct {
+	*servers
+	settings *[]setting // for each new session
+}
+
+func (c connector) Driver() driver.Driver { return c.hosts[0].Driver() }
 
 // Connect settles for a read-only host if no other answers, so that reads go on.
-func (s *servers) Connect(ctx context.Context) (driver.Conn, error) {
-	var failures error
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	var failures []error
 	var readOnly driver.Conn
-	first := int(s.current.Load())
-	for i := range s.hosts {
-		n := (first + i) % len(s.hosts)
-		conn, writable, err := s.try(ctx, s.hosts[n])
+	first := int(c.current.Load())
+	for i := range c.hosts {
+		n := (first + i) % len(c.hosts)
+		conn, writable, err := c.try(ctx, c.hosts[n])
 		switch {
 		case err != nil:
-			failures = errors.Join(failures, err)
+			failures = append(failures, err)
 		case writable:
-			if s.current.Store(int64(n)); readOnly != nil {
+			c.current.Store(int64(n))
+			if readOnly != nil {
 				_ = readOnly.Close()
 			}
 			return conn, nil
@@ -44,7 +51,7 @@ func (s *servers) Connect(ctx context.Context) (driver.Conn, error) {
 	if readOnly != nil {
 		return readOnly, nil
 	}
-	return nil, unreachable{failures}
+	return nil, unreachable{errors.Join(failures...)}
 }
 
 // unreachable marks an error from before any statement was sent.
@@ -52,21 +59,34 @@ type unreachable struct{ error }
 
 func (u unreachable) Unwrap() error { return u.error }
 
-func (s *servers) try(ctx context.Context, host driver.Connector) (conn driver.Conn, writable bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout) // the driver's own covers only the dial
+func (c connector) try(ctx context.Context, host driver.Connector) (conn driver.Conn, writable bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout) // the driver's own covers only the dial
 	defer cancel()
-	if conn, err = host.Connect(ctx); err != nil || len(s.hosts) == 1 {
-		return conn, true, err
+	conn, err = host.Connect(ctx)
+	if err != nil {
+		return nil, false, err
 	}
-	// Galera nodes that are cut off, or are copying data, are not read_only.
-	rows, err := conn.(driver.QueryerContext).QueryContext(ctx, "SHOW GLOBAL STATUS WHERE "+
-		"Variable_name = 'Uptime' AND @@read_only OR Variable_name = 'wsrep_local_state' AND Value <> '4' AND Value <> '2'", nil)
+	writable = true
+	_, err = conn.(driver.ExecerContext).ExecContext(ctx, "SET "+assignments(*c.settings), nil)
+	if err == nil && len(c.hosts) > 1 {
+		writable, err = takesWrites(ctx, conn)
+	}
 	if err != nil {
 		return nil, false, errors.Join(err, conn.Close())
 	}
-	next := rows.Next(make([]driver.Value, 2))
-	if err := rows.Close(); err != nil || next != nil && !errors.Is(next, io.EOF) {
-		return nil, false, errors.Join(next, err, conn.Close())
+	return conn, writable, nil
+}
+
+// takesWrites also asks for Galera's state: nodes that are cut off, or are copying data, are not read_only.
+func takesWrites(ctx context.Context, conn driver.Conn) (bool, error) {
+	objections, err := conn.(driver.QueryerContext).QueryContext(ctx, "SHOW GLOBAL STATUS WHERE Variable_name = 'Uptime' AND "+
+		syntax{}.ReadOnly()+" OR Variable_name = 'wsrep_local_state' AND Value <> '4' AND Value <> '2'", nil)
+	if err != nil {
+		return false, err
 	}
-	return conn, next != nil, nil
+	err = objections.Next(make([]driver.Value, 2))
+	if errors.Is(err, io.EOF) {
+		return true, objections.Close()
+	}
+	return false, errors.Join(err, objections.Close())
 }

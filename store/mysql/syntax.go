@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/kfka-go/eventlog/internal/props"
@@ -36,9 +37,13 @@ func (syntax) IndexKey(ix sqlstore.Index, escaped string) (string, any) {
 }
 
 // CreateIndex adds a virtual column, since MariaDB has no indexes on expressions.
-func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) string {
-	return fmt.Sprintf("ALTER TABLE %[1]s\n  ADD COLUMN %[2]s VARBINARY(%[3]d) AS (LEFT(%[4]s, %[3]d)) VIRTUAL,\n  ADD INDEX %[2]s (%[2]s, seq)",
-		t.Messages, ix.Name, indexedBytes, s.Property(ix.Property))
+// In one statement with the index, it would make MariaDB keep writers out.
+func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) []string {
+	return []string{
+		fmt.Sprintf("ALTER TABLE %[1]s ADD COLUMN %[2]s VARBINARY(%[3]d) AS (LEFT(%[4]s, %[3]d)) VIRTUAL",
+			t.Messages, ix.Name, indexedBytes, s.Property(ix.Property)),
+		fmt.Sprintf("ALTER TABLE %[1]s ADD INDEX %[2]s (%[2]s, seq), LOCK = NONE", t.Messages, ix.Name),
+	}
 }
 
 func (syntax) ListIndexes(t sqlstore.Tables) string {
@@ -55,9 +60,37 @@ func (syntax) UseIndex(name string) string {
 // DeleteByKey joins the keys to the table. Given a list, and even a forced index,
 // MySQL scans a small table, and so waits for the rows of open transactions.
 func (s syntax) DeleteByKey(table, keys string) string {
-	const forMariaDB = "/*M! SET STATEMENT sql_safe_updates = 0 FOR */ " // which takes the join for a DELETE without a key
-	return fmt.Sprintf(forMariaDB+"DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k WHERE seq > 0",
+	return fmt.Sprintf("DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k",
 		table, keys, s.UseIndex(""))
 }
 
-func (syntax) ReadOnly() string { return "@@read_only + 0" }
+// UpdateByKey keeps MySQL from scanning a small table, which sql_safe_updates refuses.
+func (s syntax) UpdateByKey(table string) string { return table + s.UseIndex("") }
+
+// ReadOnly has innodb_read_only for Aurora's readers. The last variable is the
+// session's, and has one name in MariaDB and another in MySQL.
+func (syntax) ReadOnly() string {
+	return "(@@read_only OR @@innodb_read_only /*M! OR @@tx_read_only */ /*!80000 OR @@transaction_read_only */)"
+}
+
+// Inline implements [sqlstore.Inliner], for a borrowed pool whose driver prepares every statement.
+func (syntax) Inline(err error, text string, args []any) (string, bool) {
+	if len(args) == 0 || !hasNumber(err, tooManyPrepared) {
+		return "", false
+	}
+	var inlined []byte
+	for _, arg := range args {
+		before, after, _ := strings.Cut(text, "?")
+		inlined = append(inlined, before...)
+		text = after
+		switch value := arg.(type) {
+		case int64:
+			inlined = strconv.AppendInt(inlined, value, 10)
+		case []byte:
+			inlined = fmt.Appendf(inlined, "X'%x'", value)
+		default:
+			return "", false
+		}
+	}
+	return string(inlined) + text, true
+}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
@@ -29,7 +30,8 @@ func (e *engine) Prepare(context.Context) error {
   FROM tip, unnest($4::bigint[], $5::int[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::text[], $11::text[], $12::bytea[])
     WITH ORDINALITY AS r (running, size, id, topic, type, time_us, encoding, properties, payload, n)
 )
-SELECT seq + 1, CASE WHEN $3 THEN pg_notify('%[1]s', '')::text END FROM tip`, e.tables.Head, e.tables.Messages, e.Now(), sqlstore.Columns)
+SELECT seq + 1, CASE WHEN $3 THEN pg_notify('%[5]s', '')::text END, %[6]s FROM tip`,
+		e.tables.Head, e.tables.Messages, e.Now(), sqlstore.Columns, e.channel, durable)
 	return nil
 }
 
@@ -61,11 +63,17 @@ func (e *engine) Insert(ctx context.Context, q sqlstore.Querier, recs []kfka.Rec
 	}
 	now := time.Now().UnixMilli()
 	notify := now-e.lastAppend.Swap(now) > quietMillis
-	var notified sql.Null[string]
+	var unused sql.Null[string]
 	args := []any{pgx.QueryExecModeCacheStatement, int64(n), total, notify, running, sizes, ids, topics, types, times, encodings, properties, payloads}
-	if !e.direct { // a named statement halves the cost of a small append, but needs the same server connection
+	if !e.direct.Load() { // a named statement halves the cost of a small append, but needs the same server connection
 		args = args[1:]
 	}
-	err = q.QueryRowContext(ctx, e.appendText, args...).Scan(&first, &notified)
+	err = q.QueryRowContext(ctx, e.appendText, args...).Scan(&first, &unused, &unused)
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, sqlstore.ErrNoHead
+	}
+	if hasCode(err, noSuchStatement) || hasCode(err, duplicateStatement) { // a pooler has been put in between
+		e.direct.Store(false)
+	}
 	return first, err
 }

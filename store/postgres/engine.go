@@ -3,65 +3,88 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
-// durable makes this transaction's commit wait for the disk, also where the default is not to.
-const durable = "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
-
 type engine struct {
 	syntax
 	*sqlstore.Pools
-	tables sqlstore.Tables
-	// explicit is set if a lone statement would not be durable, or would fail where it should wait.
-	explicit bool
+	schema  string // quoted
+	tables  sqlstore.Tables
+	channel string // of the notifications
 	// direct is set on the store's own pool if no pooler stands before the server.
-	direct     bool
+	direct     atomic.Bool
 	appendText string
 	lastAppend atomic.Int64 // in Unix milliseconds
 }
 
-func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) error {
-	e.tables = cfg.Tables
+// Inspect ties the log to the current schema. A bare name would also find another
+// log further along the search path, and would follow that path when it changes.
+func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tables, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*sqlstore.ConnectTimeout)
 	defer cancel()
 	var encoding string
-	err := e.Reader.QueryRowContext(ctx, "SELECT current_setting('server_encoding'), "+
-		"current_setting('synchronous_commit') = 'off' OR current_setting('default_transaction_isolation') NOT LIKE 'read%'").Scan(&encoding, &e.explicit)
-	if err == nil && e.Owned {
-		err = sqlstore.OnConnection(ctx, e.Writer, func(conn *sql.Conn) error {
-			return conn.Raw(func(raw any) (err error) {
-				e.direct, err = isDirect(ctx, raw.(*stdlib.Conn).Conn())
-				return err
-			})
+	var schema sql.Null[string]
+	err := sqlstore.OnConnection(ctx, e.Writer, func(conn *sql.Conn) error {
+		err := conn.QueryRowContext(ctx, "SELECT current_setting('server_encoding'), current_schema()").Scan(&encoding, &schema)
+		if err != nil || !e.Owned {
+			return err
+		}
+		return conn.Raw(func(raw any) error {
+			direct, err := isDirect(ctx, raw.(*stdlib.Conn).Conn())
+			e.direct.Store(direct)
+			return err
 		})
+	})
+	switch {
+	case err != nil:
+		return e.tables, sqlstore.ConnectError(e, err)
+	case encoding != "UTF8":
+		return e.tables, fmt.Errorf("the database's encoding is %s, and must be UTF8", encoding)
+	case !schema.Valid:
+		return e.tables, errors.New("no schema of the search_path exists and may be used")
+	case strings.Contains(schema.V, "?"):
+		return e.tables, fmt.Errorf("the schema's name, %q, has a question mark, which would be taken for a placeholder", schema.V)
 	}
-	if err != nil {
-		return sqlstore.ConnectError(e, err)
-	}
-	if encoding != "UTF8" {
-		return fmt.Errorf("the database's encoding is %s, and must be UTF8", encoding)
-	}
-	return nil
+	e.schema = pgx.Identifier{schema.V}.Sanitize()
+	e.tables = cfg.TablesIn(e.schema)
+	e.channel = cfg.Head
+	return e.tables, nil
 }
 
 func (e *engine) Reconnect(ctx context.Context) { e.Renew(ctx, "SELECT "+e.ReadOnly()) }
 
-func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return sqlstore.OnConnection(ctx, e.Reader, func(conn *sql.Conn) error { return fn(conn) })
+// Spare counts only on connections of the store's own to the server itself, because
+// callers' transactions can hold all of a pooler's. Reading inside such a
+// transaction costs nothing here: in PostgreSQL no read blocks a writer.
+func (e *engine) Spare() sqlstore.Spare {
+	if e.direct.Load() {
+		return sqlstore.SpareCertain
+	}
+	return sqlstore.SpareNone
 }
 
+func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
+	return onConnection(ctx, e.Reader, func(conn *sql.Conn) error { return fn(conn) })
+}
+
+// Write needs a transaction only where the default isolation has made a statement
+// fail that should have waited.
 func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	if e.explicit {
+	err := committing(ctx, e.Writer, func(conn *sql.Conn) error { return fn(durably{conn}) })
+	if hasCode(err, serializationFailure) {
 		return e.Transact(ctx, fn)
 	}
-	return fn(e.Writer)
+	return err
 }
 
 func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) error {
@@ -74,16 +97,19 @@ func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) 
 
 // transact sets everything for the transaction alone, which is all that a pooler allows.
 func transact(ctx context.Context, db *sql.DB, level sql.IsolationLevel, idle time.Duration, fn func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if _, err := tx.ExecContext(ctx, fmt.Sprintf("SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s", idle.Milliseconds(), durable)); err != nil {
-		return err
-	}
-	if err := fn(tx); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return committing(ctx, db, func(conn *sql.Conn) error {
+		tx, err := conn.BeginTx(ctx, &sql.TxOptions{Isolation: level})
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
+		settings := fmt.Sprintf("SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s", idle.Milliseconds(), durable)
+		if _, err := tx.ExecContext(ctx, settings); err != nil {
+			return err
+		}
+		if err := fn(tx); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
 }

@@ -31,7 +31,9 @@ func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	store, err := open(ctx, sqlstore.OwnPools(stdlib.GetConnector(*config)), opts)
+	watchCommits(config)
+	connector := stdlib.GetConnector(*config)
+	store, err := open(ctx, sqlstore.OwnPools(connector, connector), opts)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open %s:%d/%s: %w", config.Host, config.Port, config.Database, err)
 	}
@@ -45,6 +47,7 @@ func OpenDB(address string) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	watchCommits(config)
 	return stdlib.OpenDB(*config), nil
 }
 
@@ -70,7 +73,7 @@ func open(ctx context.Context, pools *sqlstore.Pools, opts []Option) (*Store, er
 	if err != nil {
 		return nil, err
 	}
-	return &Store{Store: store, channel: e.tables.Head}, nil
+	return &Store{Store: store, channel: e.channel}, nil
 }
 
 func parseAddress(address string) (*pgx.ConnConfig, error) {

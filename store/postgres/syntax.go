@@ -39,13 +39,18 @@ func (s syntax) IndexKey(ix sqlstore.Index, escaped string) (string, any) {
 	return fmt.Sprintf("left(%s, %d)", s.Property(ix.Property), indexedCharacters), fmt.Sprintf("%.*s", indexedCharacters, escaped)
 }
 
-func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) string {
+func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) []string {
+	return []string{s.createIndex(t, ix, "")}
+}
+
+func (s syntax) createIndex(t sqlstore.Tables, ix sqlstore.Index, manner string) string {
 	key, _ := s.IndexKey(ix, "")
-	return fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s ON %s (%s, seq)", ix.Name, t.Messages, key)
+	return fmt.Sprintf("CREATE INDEX %sIF NOT EXISTS %s ON %s (%s, seq)", manner, ix.Name, t.Messages, key)
 }
 
 func (syntax) ListIndexes(t sqlstore.Tables) string {
-	return "SELECT relname::text FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = '" + t.Messages + "'::regclass"
+	return "SELECT relname::text FROM pg_index JOIN pg_class ON oid = indexrelid " +
+		"WHERE indisvalid AND indrelid = E'" + literal.Replace(t.Messages) + "'::regclass"
 }
 
 // UseIndex is empty because PostgreSQL has no hints.
@@ -54,3 +59,5 @@ func (syntax) UseIndex(string) string { return "" }
 func (syntax) DeleteByKey(table, keys string) string {
 	return "DELETE FROM " + table + " WHERE seq IN (" + keys + ")"
 }
+
+func (syntax) UpdateByKey(table string) string { return table }

@@ -45,8 +45,12 @@ func newEngine() *engine { return &engine{turn: semaphore.NewWeighted(1)} }
 
 func (e *engine) owned() bool { return e.path != "" }
 
-func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) error {
+func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tables, error) {
 	e.tables = cfg.Tables
+	return e.tables, e.checkFile(ctx, cfg)
+}
+
+func (e *engine) checkFile(ctx context.Context, cfg sqlstore.Config) error {
 	if !e.owned() {
 		return e.refuseMemory(ctx)
 	}
@@ -83,7 +87,9 @@ func (e *engine) useWAL(ctx context.Context) error {
 }
 
 func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return whileBusy(ctx, func() error { return fn(e.reader) })
+	return whileBusy(ctx, func() error {
+		return e.session(ctx, e.reader, forReading, func(conn *sql.Conn) error { return fn(conn) })
+	})
 }
 
 func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) error {
@@ -101,7 +107,24 @@ func (e *engine) Lend(ctx context.Context, _ time.Duration, fn func(*sql.Tx) err
 
 func (e *engine) Reconnect(context.Context) {}
 
-func (e *engine) Exhausted() bool { return !e.owned() && sqlstore.Exhausted(e.reader) }
+func (e *engine) Spare() sqlstore.Spare {
+	if e.owned() {
+		return sqlstore.SpareCertain
+	}
+	return sqlstore.SpareIn(e.reader)
+}
+
+// Alter keeps nobody waiting while it waits itself, because SQLite has no queue for its lock.
+func (e *engine) Alter(ctx context.Context, statement string) error {
+	return e.Write(ctx, func(q sqlstore.Querier) error {
+		_, err := q.ExecContext(ctx, statement)
+		return err
+	})
+}
+
+func (e *engine) AddIndex(ctx context.Context, ix sqlstore.Index) error {
+	return e.Alter(ctx, e.CreateIndex(e.tables, ix)[0])
+}
 
 func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
 	if err := e.turn.Acquire(ctx, 1); err != nil {
@@ -109,49 +132,23 @@ func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
 	}
 	defer e.turn.Release(1)
 	err := whileBusy(ctx, func() error {
-		conn, err := e.writer.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		if e.foreign {
-			restore, err := syncInFull(ctx, conn)
+		return e.session(ctx, e.writer, forWriting, func(conn *sql.Conn) error {
+			tx, err := conn.BeginTx(ctx, nil)
 			if err != nil {
 				return err
 			}
-			defer restore()
-		}
-		tx, err := conn.BeginTx(ctx, nil)
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback()
-		if err := fn(tx); err != nil {
-			return err
-		}
-		return tx.Commit()
+			defer tx.Rollback()
+			if err := fn(tx); err != nil {
+				return err
+			}
+			return tx.Commit()
+		})
 	})
 	if err == nil && e.owned() && time.Since(e.walChecked) > walCheckInterval {
 		e.limitWAL(ctx)
 		e.walChecked = time.Now()
 	}
 	return err
-}
-
-// syncInFull makes commits on conn durable until restore is called.
-func syncInFull(ctx context.Context, conn *sql.Conn) (restore func(), err error) {
-	const full = 2
-	var level int
-	if err := conn.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level); err != nil || level >= full {
-		return func() {}, err
-	}
-	restore = func() {
-		if _, err := conn.ExecContext(context.WithoutCancel(ctx), fmt.Sprint("PRAGMA synchronous = ", level)); err != nil {
-			sqlstore.Discard(conn)
-		}
-	}
-	_, err = conn.ExecContext(context.WithoutCancel(ctx), "PRAGMA synchronous = FULL")
-	return restore, err
 }
 
 // limitWAL holds back this process's writes for a moment if the WAL has grown.

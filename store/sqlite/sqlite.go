@@ -43,7 +43,7 @@ func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, 
 		return nil, err
 	}
 	params.Set("_txlock", "immediate")
-	params["_pragma"] = append(params["_pragma"], "synchronous(FULL)", "fullfsync(1)", fmt.Sprintf("journal_size_limit(%d)", walBytes))
+	params["_pragma"] = append(params["_pragma"], "synchronous(EXTRA)", "fullfsync(1)", fmt.Sprintf("journal_size_limit(%d)", walBytes))
 	if e.writer, err = openPool(path, params, 1); err != nil {
 		return nil, errors.Join(err, e.reader.Close())
 	}
@@ -64,13 +64,13 @@ func OpenDB(address string) (*sql.DB, error) {
 		return nil, fmt.Errorf("sqlite: %w", err)
 	}
 	params.Set("_txlock", "immediate")
-	params["_pragma"] = append([]string{"busy_timeout(30000)", "synchronous(FULL)"}, params["_pragma"]...)
+	params["_pragma"] = append([]string{"busy_timeout(30000)", "synchronous(EXTRA)", "fullfsync(1)"}, params["_pragma"]...)
 	return openPool(path, params, 2*readConnections)
 }
 
 // New is [Open] on a pool that the caller owns, with any driver settings. The
 // store's own commits are synced in full whatever those say. The journal mode
-// stays as it is; WAL is much the fastest.
+// stays as it is, unless it could not undo a crash; WAL is much the fastest.
 func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("sqlite: the *sql.DB is nil")

@@ -59,7 +59,7 @@ func TestCommitsAreSyncedAndBorrowedConnectionsGoBackAsTheyCame(t *testing.T) {
 	testdb.Exec(t, db, "CREATE TEMP TRIGGER spy AFTER INSERT ON kfka_messages BEGIN INSERT INTO seen SELECT * FROM pragma_synchronous; END")
 	New(t, store).PutOn("t")
 	Check(t, store.Close())
-	Equal(t, "synchronous during the write", testdb.Number(t, db, "SELECT level FROM seen"), 2)
+	Equal(t, "synchronous during the write", testdb.Number(t, db, "SELECT level FROM seen"), 3)
 	Equal(t, "synchronous afterwards", testdb.Number(t, db, "PRAGMA synchronous"), 0)
 }
 

@@ -30,8 +30,8 @@ func (s syntax) IndexKey(ix sqlstore.Index, escaped string) (string, any) {
 	return s.Property(ix.Property), escaped
 }
 
-func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) string {
-	return fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s ON %s (%s)", ix.Name, t.Messages, s.Property(ix.Property))
+func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) []string {
+	return []string{fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s ON %s (%s)", ix.Name, t.Messages, s.Property(ix.Property))}
 }
 
 func (syntax) ListIndexes(t sqlstore.Tables) string {
@@ -48,5 +48,7 @@ func (syntax) UseIndex(name string) string {
 func (syntax) DeleteByKey(table, keys string) string {
 	return "DELETE FROM " + table + " WHERE seq IN (" + keys + ")"
 }
+
+func (syntax) UpdateByKey(table string) string { return table }
 
 func (syntax) ReadOnly() string { return "0" }

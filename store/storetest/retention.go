@@ -89,8 +89,8 @@ func hiddenBeforeDeleted(f fixture) {
 	WantError(f, err, kfka.ErrUnknownID)
 	_ = wantStartError(f, m, predicate.All().LastSeenID("x"), kfka.ErrHistoryLost)
 
-	advance(-61 * time.Minute)
 	WantSeqs(f, m.Put(kfka.Message{ID: "x", Topic: "the ID is free again"}), 3)
+	advance(-61 * time.Minute)
 	Equal(f, "rows left to delete", m.Sweep(), 1)
 }
 

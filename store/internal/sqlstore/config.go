@@ -49,10 +49,7 @@ func newConfig(opts []Option) (c Config, err error) {
 	if c.prefix, err = migrations.TablePrefix(c.log); err != nil {
 		return c, err
 	}
-	c.Tables = Tables{
-		Messages: c.prefix + "_messages", Head: c.prefix + "_head", Staged: c.prefix + "_staged", Rejected: c.prefix + "_rejected",
-		Consumers: c.prefix + "_consumers", Positions: c.prefix + "_positions", Leases: c.prefix + "_leases",
-	}
+	c.Tables = newTables(c.prefix)
 	c.indexed = slices.Compact(slices.Sorted(slices.Values(c.indexed)))
 	if len(c.indexed) > maxIndexes {
 		return c, fmt.Errorf("%d indexed properties, over the limit of %d", len(c.indexed), maxIndexes)
@@ -64,6 +61,9 @@ func newConfig(opts []Option) (c Config, err error) {
 	}
 	return c, nil
 }
+
+// TablesIn returns the tables' names with a schema's, which must be quoted.
+func (c Config) TablesIn(schema string) Tables { return newTables(schema + "." + c.prefix) }
 
 // Index is the index on one property.
 type Index struct {

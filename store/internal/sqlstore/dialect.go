@@ -33,14 +33,22 @@ type Syntax interface {
 	// IndexKey returns what a property's index is on, and the argument that finds
 	// an escaped value there. The index may also return longer values.
 	IndexKey(ix Index, escaped string) (expression string, arg any)
-	// CreateIndex returns the statement that adds ix.
-	CreateIndex(t Tables, ix Index) string
-	// ListIndexes returns a query for the names of the indexes on the messages table.
+	// CreateIndex returns the statements that add ix.
+	CreateIndex(t Tables, ix Index) []string
+	// ListIndexes returns a query for the names of the finished indexes on the messages table.
 	ListIndexes(t Tables) string
 	// UseIndex follows a table's name to force an index; "" means the primary key.
 	UseIndex(name string) string
 	// DeleteByKey is a DELETE that locks only the rows whose seq is in a list such as "1,2".
 	DeleteByKey(table, keys string) string
+	// UpdateByKey names a table in an UPDATE that must find its rows by their primary key.
+	UpdateByKey(table string) string
+}
+
+// Inliner is a Syntax whose server can refuse to prepare statements.
+type Inliner interface {
+	// Inline returns a statement with literals for its placeholders, if err is such a refusal.
+	Inline(err error, text string, args []any) (inlined string, ok bool)
 }
 
 // Engine is how one database runs statements. A function given to it may be
@@ -57,16 +65,24 @@ type Engine interface {
 	// Lend is Transact for a user's code, which may pause for up to idle between
 	// statements and must not take the connections that appends need.
 	Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error
-	// Reconnect gives up the connections to a server that has stopped being the primary.
+	// Alter runs one statement of a migration. It waits only briefly for a lock,
+	// because everyone who comes later waits behind it.
+	Alter(ctx context.Context, statement string) error
+	// AddIndex tries once to build ix, and waits for locks as Alter does.
+	AddIndex(ctx context.Context, ix Index) error
+	// Reconnect gives up the idle connections that are dead, or lead to a server
+	// that has stopped being the primary.
 	Reconnect(ctx context.Context)
-	// Exhausted reports whether a read would have to wait for a connection.
-	Exhausted() bool
+	// Spare says whether Read can have a connection while callers hold transactions.
+	Spare() Spare
 	// Split cuts records into what one statement can carry.
 	Split(recs []kfka.Record) ([][]kfka.Record, error)
 	// Insert is Append inside a transaction of Transact.
 	Insert(ctx context.Context, tx Querier, recs []kfka.Record) (first int64, err error)
-	// Inspect is called first, to learn the settings that change how statements must be run.
-	Inspect(ctx context.Context, cfg Config) error
+	// Inspect is called first, to learn what kind of server this is. It returns the
+	// tables as statements must name them. A setting can change later, so none is
+	// taken for granted from here.
+	Inspect(ctx context.Context, cfg Config) (Tables, error)
 	// Prepare is called once the tables exist.
 	Prepare(ctx context.Context) error
 	// Append is [kfka.MessageStore.Append], with the driver's errors.
@@ -77,23 +93,15 @@ type Engine interface {
 	Close() error
 }
 
-// Fault is the meaning of a database error.
-type Fault uint8
-
-// The faults. After all but Interrupted, nothing was written.
-const (
-	Refused     Fault = iota // for good
-	BadRow                   // for good, because of what a row holds
-	Duplicate                // of a unique key
-	Passing                  // another attempt may succeed
-	Demoted                  // Passing, on a new connection: this server takes no writes now
-	Interrupted              // the answer was lost, so a write may have been committed
-	NoTable
-	Exists // the column, index or table that DDL wanted to add
-)
-
 // Tables names the tables of one log.
 type Tables struct{ Messages, Head, Staged, Rejected, Consumers, Positions, Leases string }
+
+func newTables(prefix string) Tables {
+	return Tables{
+		Messages: prefix + "_messages", Head: prefix + "_head", Staged: prefix + "_staged", Rejected: prefix + "_rejected",
+		Consumers: prefix + "_consumers", Positions: prefix + "_positions", Leases: prefix + "_leases",
+	}
+}
 
 // Columns are those of the messages table, in the order that a row is inserted:
 // three that depend on the row before, then those of [AppendArgs].

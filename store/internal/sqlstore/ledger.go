@@ -181,7 +181,7 @@ func (s *Store) Claim(ctx context.Context, name, owner string, partitions []int)
 // excused first, because MySQL lets later assignments see earlier ones.
 func (s *Store) saving(p ledger.Progress) statement {
 	parts := slices.Sorted(maps.Keys(p.Positions))
-	b := s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1")
+	b := s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Positions), " SET changes = changes + 1")
 	set := func(column string, value func(kfka.Position) int64) {
 		b.sql(", ", column, " = CASE")
 		for _, part := range parts {

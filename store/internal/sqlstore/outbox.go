@@ -45,12 +45,20 @@ func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error
 
 // Beside implements [kfka.Outbox]. It reads outside the transaction where it
 // can, because at SERIALIZABLE a read inside would lock a part of the ID index.
+// It never waits for a connection that callers' transactions may be holding.
 func (s *Store) Beside(tx kfka.Tx) (kfka.MessageStore, error) {
 	q, err := querier(tx)
-	if err != nil || !s.engine.Exhausted() {
-		return s, err
+	if err != nil {
+		return nil, err
 	}
-	return s.within(q), nil
+	switch s.engine.Spare() {
+	case SpareCertain:
+		return s, nil
+	case SpareLikely:
+		return &Store{shared: s.shared, engine: s.engine, fallback: q}, nil
+	default:
+		return s.within(q), nil
+	}
 }
 
 // Staged implements [kfka.Outbox].

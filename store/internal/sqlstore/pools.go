@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -32,23 +34,50 @@ type Pools struct {
 	reconnected atomic.Int64 // in Unix milliseconds
 }
 
-// OwnPools opens pools that Close closes.
-func OwnPools(connector driver.Connector) *Pools {
-	pool := func(size int) *sql.DB {
+// OwnPools opens pools that Close closes. Users' handlers get connections from lent.
+func OwnPools(own, lent driver.Connector) *Pools {
+	pool := func(connector driver.Connector, size int) *sql.DB {
 		db := sql.OpenDB(connector)
 		db.SetMaxOpenConns(size)
 		db.SetMaxIdleConns(size)
 		db.SetConnMaxIdleTime(connectionIdleTime)
 		return db
 	}
-	return &Pools{Reader: pool(readConnections), Writer: pool(writeConnections), Lent: pool(lentConnections), Owned: true}
+	return &Pools{Reader: pool(own, readConnections), Writer: pool(own, writeConnections), Lent: pool(lent, lentConnections), Owned: true}
 }
 
 // BorrowedPools uses db for everything.
 func BorrowedPools(db *sql.DB) *Pools { return &Pools{Reader: db, Writer: db, Lent: db} }
 
-// Exhausted implements [Engine].
-func (p *Pools) Exhausted() bool { return !p.Owned && Exhausted(p.Reader) }
+// Spare is the chance of a connection for reading, while callers hold transactions.
+type Spare uint8
+
+// The chances.
+const (
+	SpareNone    Spare = iota
+	SpareLikely        // one is free now, but a caller may take it first
+	SpareCertain       // callers cannot take them all
+)
+
+// Spare implements [Engine].
+func (p *Pools) Spare() Spare {
+	if p.Owned {
+		return SpareCertain
+	}
+	return SpareIn(p.Reader)
+}
+
+// SpareIn returns the chance in a pool that callers use too.
+func SpareIn(db *sql.DB) Spare {
+	switch stats := db.Stats(); {
+	case stats.MaxOpenConnections == 0:
+		return SpareCertain
+	case stats.InUse < stats.MaxOpenConnections:
+		return SpareLikely
+	default:
+		return SpareNone
+	}
+}
 
 // Close implements [Engine].
 func (p *Pools) Close() error {
@@ -68,19 +97,30 @@ func (p *Pools) Renew(ctx context.Context, stale string) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
+	// The probes run side by side, so that one without an answer does not use up the
+	// others' time. Each holds its connection until all have one, so no two share it.
+	var probes, connected sync.WaitGroup
+	var idle []*sql.DB
 	for db := range map[*sql.DB]bool{p.Reader: true, p.Writer: true, p.Lent: true} {
-		for range db.Stats().Idle {
+		idle = append(idle, slices.Repeat([]*sql.DB{db}, db.Stats().Idle)...)
+	}
+	connected.Add(len(idle))
+	for _, db := range idle {
+		probes.Go(func() {
 			conn, err := db.Conn(ctx)
+			connected.Done()
 			if err != nil {
 				return
 			}
-			defer conn.Close() // held, so that the next is another
+			defer conn.Close()
 			var isStale bool
 			if err := conn.QueryRowContext(ctx, stale).Scan(&isStale); err != nil || isStale {
 				Discard(conn)
 			}
-		}
+			connected.Wait()
+		})
 	}
+	probes.Wait()
 }
 
 // OnConnection runs fn on one connection of db.
@@ -91,12 +131,6 @@ func OnConnection(ctx context.Context, db *sql.DB, fn func(*sql.Conn) error) err
 	}
 	defer conn.Close()
 	return fn(conn)
-}
-
-// Exhausted reports whether every connection that db may open is in use.
-func Exhausted(db *sql.DB) bool {
-	stats := db.Stats()
-	return stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections
 }
 
 // Discard closes conn instead of letting it go back to its pool.

@@ -2,7 +2,6 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"slices"
 
 	"github.com/kfka-go/eventlog/kfka"
@@ -19,21 +18,32 @@ const (
 	// An index range with at most this many entries is cheaper to sort than the table is to scan.
 	sparseEntries = 10_000
 	listChunk     = 2000
+	shrinkFactor  = 16
 )
 
 // Read implements [kfka.MessageStore].
 func (s *Store) Read(ctx context.Context, q kfka.Query) (page kfka.Page, err error) {
-	err = s.onOneServer(ctx, func(ctx context.Context, on *Store) error {
+	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
 		if err := on.requireHead(ctx, q.Through); err != nil {
 			return err
 		}
-		if page, err = on.page(ctx, q); err != nil || !q.WithState {
+		page, err = on.page(ctx, shrunk(q, on.timeouts))
+		if err != nil || !q.WithState {
 			return err
 		}
 		page.State, err = on.state(ctx)
 		return err
 	})
 	return page, err
+}
+
+// shrunk asks for less after each try that has timed out.
+func shrunk(q kfka.Query, timeouts int) kfka.Query {
+	for range timeouts {
+		q.MaxRecords = max(1, q.MaxRecords/shrinkFactor)
+		q.MaxBytes = max(1, q.MaxBytes/shrinkFactor)
+	}
+	return q
 }
 
 // page chooses the index itself. Left alone, planners answer ORDER BY seq LIMIT n
@@ -57,7 +67,7 @@ func (s *Store) page(ctx context.Context, q kfka.Query) (kfka.Page, error) {
 	}
 	if len(keys) == 1 {
 		w := r.window(indexWindow)
-		return r.fetch(ctx, r.byKey(s.build("SELECT ", r.columns()), keys[0], w, q.MaxRecords), w)
+		return r.fetch(ctx, r.byKey(r.selectRows(), keys[0], w, q.MaxRecords), w)
 	}
 	return r.merge(ctx, keys)
 }
@@ -81,20 +91,11 @@ func needsMoreThanKeys(p predicate.Predicate) bool {
 
 // Lookup implements [kfka.MessageStore].
 func (s *Store) Lookup(ctx context.Context, ids []string, found func(kfka.Record)) error {
-	scanner := newRecordScanner()
 	for chunk := range slices.Chunk(ids, listChunk) {
 		b := s.build("SELECT ", recordColumns(s.engine), ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
-		err := s.query(ctx, b.done(), func(rows *sql.Rows) error {
-			for rows.Next() {
-				rec, err := scanner.scan(rows)
-				if err != nil {
-					return err
-				}
-				found(rec)
-			}
-			return nil
-		})
-		if err != nil {
+		// This may run in a caller's transaction, where only a LIMIT overrides MySQL's sql_select_limit.
+		b.sql(" LIMIT ").number(int64(len(chunk)))
+		if err := s.eachRecord(ctx, b.done(), found); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"strings"
@@ -8,11 +9,26 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-// recordColumns are what a recordScanner reads before the payload. The text
-// comes as one value, because each column costs the driver an allocation. No
-// part of it can hold a line feed.
-func recordColumns(s Syntax) string {
-	return "seq, time_us, " + s.Lines("id", "topic", "type", "encoding", "properties")
+// recordColumns are what a recordScanner reads before the payload.
+func recordColumns(s Syntax) string { return "seq, time_us, " + textColumns(s) }
+
+// textColumns is a row's text as one value, because each column costs the driver an
+// allocation. No part of it can hold a line feed.
+func textColumns(s Syntax) string { return s.Lines("id", "topic", "type", "encoding", "properties") }
+
+// eachRecord runs a statement that selects [recordColumns] and the payload.
+func (s *Store) eachRecord(ctx context.Context, st statement, found func(kfka.Record)) error {
+	scanner := newRecordScanner()
+	return s.query(ctx, st, func(rows result) error {
+		for rows.Next() {
+			rec, err := scanner.scan(rows.Rows)
+			if err != nil {
+				return err
+			}
+			found(rec)
+		}
+		return nil
+	})
 }
 
 // recordScanner reads rows into records.
@@ -30,10 +46,29 @@ func newRecordScanner() *recordScanner {
 }
 
 func (s *recordScanner) scan(rows *sql.Rows) (kfka.Record, error) {
-	r := &s.rec
 	if err := rows.Scan(s.dest...); err != nil {
 		return kfka.Record{}, err
 	}
+	return s.record()
+}
+
+// scanOrSize reads a row of [search.selectRows]. One that was withheld has no text,
+// and its size in the place of its time; its record has only the Seq.
+func (s *recordScanner) scanOrSize(rows *sql.Rows) (rec kfka.Record, size int, err error) {
+	if err := rows.Scan(s.dest...); err != nil {
+		return kfka.Record{}, 0, err
+	}
+	if s.text == "" {
+		return kfka.Record{Seq: s.rec.Seq}, int(s.micros), nil
+	}
+	rec, err = s.record()
+	return rec, rec.Size(), err
+}
+
+func isWithheld(rec kfka.Record) bool { return rec.ID == "" }
+
+func (s *recordScanner) record() (kfka.Record, error) {
+	r := &s.rec
 	r.Time, r.Properties = fromMicros(s.micros), s.text
 	for _, field := range [...]*string{&r.ID, &r.Topic, &r.Type, &r.Encoding} {
 		end := strings.IndexByte(r.Properties, '\n')

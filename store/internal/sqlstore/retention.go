@@ -11,13 +11,15 @@ import (
 	"github.com/kfka-go/eventlog/evict"
 )
 
+var _ evict.TopicReader = (*Store)(nil)
+
 // State implements [evict.Store].
 func (s *Store) State(ctx context.Context) (st evict.State, err error) {
-	err = s.onOneServer(ctx, func(ctx context.Context, on *Store) error {
+	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
 		st, err = on.state(ctx)
 		return err
 	})
-	if st.Replica {
+	if st.Replica && s.via == nil && s.fallback == nil { // a caller's transaction must not wait for this
 		s.engine.Reconnect(ctx)
 	}
 	return st, err
@@ -31,17 +33,19 @@ func (s *Store) state(ctx context.Context) (evict.State, error) {
 		now = "NULL"
 	}
 	b := s.build(`SELECT h.log_id, h.horizon_version, h.floor_seq, h.topic_floors, h.expired_count, h.expired_size, `,
-		TipColumns, `, `, now, `, `, s.engine.ReadOnly(), `, (SELECT MIN(seq) FROM `, s.cfg.Staged, `) FROM `, s.cfg.TipSource())
+		TipColumns, `, `, now, `, `, s.engine.ReadOnly(),
+		`, (SELECT MIN(seq) FROM `, s.cfg.Staged, `), (SELECT MAX(seq) FROM `, s.cfg.Staged, `) FROM `, s.cfg.TipSource(), ` LIMIT 1`)
 	var st evict.State
 	var floors []byte
 	var appended int64
-	var clock, staged sql.Null[int64]
+	var clock, firstStaged, lastStaged sql.Null[int64]
 	h := &st.Horizon
-	err := s.queryRow(ctx, b.done(), &st.LogID, &h.Version, &h.Floor, &floors, &h.Count, &h.Bytes, &st.Head, &appended, &st.Total, &clock, &st.Replica, &staged)
+	err := s.queryHead(ctx, b.done(), &st.LogID, &h.Version, &h.Floor, &floors, &h.Count, &h.Bytes,
+		&st.Head, &appended, &st.Total, &clock, &st.Replica, &firstStaged, &lastStaged)
 	if err != nil {
 		return evict.State{}, err
 	}
-	st.Staged = staged.Valid
+	st.Staged, st.FirstStaged, st.LastStaged = firstStaged.Valid, firstStaged.V, lastStaged.V
 	s.sighted(st.Head)
 	if st.Appended, st.Now = fromMicros(appended), fromMicros(clock.V); !clock.Valid {
 		st.Now = time.Now().UTC()
@@ -87,18 +91,43 @@ func (b *builder) raise(column string, to int64) *builder {
 
 // Entries implements [evict.Store].
 func (s *Store) Entries(ctx context.Context, topic string, after, through int64, limit int) ([]evict.Entry, error) {
+	return queryAll(ctx, s, s.selectEntries(topic, after, through, limit), scanEntry)
+}
+
+// TopicEntries implements [evict.TopicReader].
+func (s *Store) TopicEntries(ctx context.Context, ranges []evict.TopicRange, through int64) (all []evict.Entry, err error) {
+	for chunk := range slices.Chunk(ranges, maxBranches) {
+		b := s.build()
+		for i, r := range chunk {
+			if i > 0 {
+				b.sql(" UNION ALL ")
+			}
+			b.sql("SELECT * FROM (").include(s.selectEntries(r.Topic, r.After, through, r.Limit)).sql(") k")
+		}
+		entries, err := queryAll(ctx, s, b.done(), scanEntry)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, entries...)
+	}
+	return all, nil
+}
+
+func (s *Store) selectEntries(topic string, after, through int64, limit int) statement {
 	b := s.build("SELECT seq, topic, size, appended_us FROM ", s.cfg.Messages)
 	if topic == "" {
 		b.sql(s.engine.UseIndex(""), " WHERE ")
 	} else {
 		b.sql(s.engine.UseIndex(s.topicIndex()), " WHERE topic = ").value(topic).sql(" AND ")
 	}
-	return queryAll(ctx, s, b.between(after, through).ordered(false, limit).done(), func(rows *sql.Rows) (e evict.Entry, err error) {
-		var appended int64
-		err = rows.Scan(&e.Seq, &e.Topic, &e.Size, &appended)
-		e.Appended = fromMicros(appended)
-		return e, err
-	})
+	return b.between(after, through).ordered(false, limit).done()
+}
+
+func scanEntry(rows *sql.Rows) (e evict.Entry, err error) {
+	var appended int64
+	err = rows.Scan(&e.Seq, &e.Topic, &e.Size, &appended)
+	e.Appended = fromMicros(appended)
+	return e, err
 }
 
 // Delete implements [evict.Store].

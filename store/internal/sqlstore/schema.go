@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/migrations"
 )
 
@@ -21,7 +23,7 @@ func Schema(syntax Syntax, opts []Option) (string, error) {
 		return "", err
 	}
 	for _, property := range cfg.indexed {
-		statements = append(statements, syntax.CreateIndex(cfg.Tables, cfg.index(property)))
+		statements = append(statements, syntax.CreateIndex(cfg.Tables, cfg.index(property))...)
 	}
 	return strings.Join(statements, ";\n\n") + ";\n", nil
 }
@@ -41,7 +43,7 @@ func (s *Store) migrate(ctx context.Context) error {
 			migrations.ErrSchemaMissing, s.cfg.Head, version, migrations.Latest)
 	}
 	for _, statement := range statements {
-		if err := s.ddl(ctx, statement); err != nil {
+		if err := s.ddl(ctx, func() error { return s.engine.Alter(ctx, statement) }); err != nil {
 			return fmt.Errorf("migrate from version %d: %w", version, err)
 		}
 	}
@@ -49,9 +51,7 @@ func (s *Store) migrate(ctx context.Context) error {
 }
 
 func (s *Store) schemaVersion(ctx context.Context) (version int, err error) {
-	err = s.engine.Read(ctx, func(q Querier) error {
-		return q.QueryRowContext(ctx, "SELECT schema_version FROM "+s.cfg.Head).Scan(&version)
-	})
+	err = s.queryRow(ctx, s.build("SELECT schema_version FROM ", s.cfg.Head).done(), &version)
 	if err != nil && (errors.Is(err, sql.ErrNoRows) || s.engine.Classify(err) == NoTable) {
 		return 0, nil
 	}
@@ -59,7 +59,7 @@ func (s *Store) schemaVersion(ctx context.Context) (version int, err error) {
 }
 
 func (s *Store) addIndexes(ctx context.Context) error {
-	existing, err := queryAll(ctx, s, statement{text: s.engine.ListIndexes(s.cfg.Tables)}, scanOne[string])
+	existing, err := queryAll(ctx, s, s.build(s.engine.ListIndexes(s.cfg.Tables)).done(), scanOne[string])
 	if err != nil {
 		return fmt.Errorf("list the indexes: %w", err)
 	}
@@ -75,7 +75,7 @@ func (s *Store) addIndexes(ctx context.Context) error {
 		if s.cfg.NoMigrations {
 			return fmt.Errorf("%w: property %q has no index, and migrations are off", migrations.ErrSchemaMissing, property)
 		}
-		if err := s.ddl(ctx, s.engine.CreateIndex(s.cfg.Tables, ix)); err != nil {
+		if err := s.ddl(ctx, func() error { return s.engine.AddIndex(ctx, ix) }); err != nil {
 			return fmt.Errorf("index property %q: %w", property, err)
 		}
 		s.indexes[ix.Name] = true
@@ -83,18 +83,35 @@ func (s *Store) addIndexes(ctx context.Context) error {
 	return nil
 }
 
-// ddl runs a statement that other processes may be running too.
-func (s *Store) ddl(ctx context.Context, text string) error {
-	run := func(q Querier) error {
-		_, err := q.ExecContext(ctx, text)
-		return err
-	}
-	return repeat(ctx, func() error {
-		return s.writing(ctx, func() error {
-			if err := s.engine.Write(ctx, run); err != nil && s.engine.Classify(err) != Exists {
-				return err
-			}
+// lockBackoff leaves a table to its other users between the tries for its lock.
+var lockBackoff = retry.Backoff{Min: 500 * time.Millisecond, Max: 10 * time.Second}
+
+// ddl makes a change that other processes may be making too. While a long
+// transaction holds the table, it tries again until ctx ends.
+func (s *Store) ddl(ctx context.Context, change func() error) (err error) {
+	blocked := false
+	once := func() error {
+		err := change()
+		if err == nil {
+			blocked = false
 			return nil
-		})
-	})
+		}
+		fault := s.engine.Classify(err)
+		blocked = fault == Blocked || blocked && ctx.Err() != nil
+		switch fault {
+		case Exists:
+			return nil
+		case Blocked:
+			return verdict{err}
+		default:
+			return err
+		}
+	}
+	for range lockBackoff.Tries(ctx) {
+		err = repeat(ctx, func() error { return s.writing(ctx, once) })
+		if !blocked {
+			return err
+		}
+	}
+	return unavailable(fmt.Errorf("a long transaction, such as a dump's, holds the table: %w", ctx.Err()))
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/props"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -52,7 +51,7 @@ func (s *Store) topicIndex() string { return s.cfg.Messages + "_topic" }
 // index may know all the rest.
 func (r search) scan(ctx context.Context) (kfka.Page, error) {
 	w := r.window(scanWindow)
-	b := r.from(r.build("SELECT ", r.columns()), "").between(w.After, w.Through).include(r.filter)
+	b := r.from(r.selectRows(), "").between(w.After, w.Through).include(r.filter)
 	page, err := r.fetch(ctx, b.ordered(w.Backward, w.MaxRecords), w)
 	if err != nil || page.Rest.Done() || len(page.Records) > 0 {
 		return page, err
@@ -155,42 +154,6 @@ func (r search) fetchSeqs(ctx context.Context, seqs []int64, w kfka.Query) (kfka
 		seqs = seqs[:n]
 		w.Through = seqs[n-1]
 	}
-	b := r.from(r.build("SELECT ", r.columns()), "").inSeqs(seqs)
+	b := r.from(r.selectRows(), "").inSeqs(seqs)
 	return r.fetch(ctx, b.ordered(w.Backward, w.MaxRecords), w)
-}
-
-// fetch runs a statement that returns, up to the page's limit, every match in w.
-// It tests each row once more, because an index may return too much.
-func (r search) fetch(ctx context.Context, b *builder, w kfka.Query) (page kfka.Page, err error) {
-	if r.engine.Dialect() == migrations.Postgres {
-		// The planner prices the limit that it cannot see at a tenth of the range, and on a
-		// large log would compile each statement to machine code. This one it can see.
-		b = r.build("SELECT * FROM (").include(b.done()).sql(") page LIMIT ").bound(int64(w.MaxRecords))
-	}
-	err = r.query(ctx, b.done(), func(rows *sql.Rows) error {
-		page = kfka.Page{Records: make([]kfka.Record, 0, min(int64(w.MaxRecords), w.Through-w.After)), Rest: r.q.Past(w.Last())}
-		scanner := newRecordScanner()
-		for n, size := 1, 0; rows.Next(); n++ {
-			rec, err := scanner.scan(rows)
-			if err != nil {
-				return err
-			}
-			if r.q.Filter.MatchesAll() || rec.Matches(r.q.Filter) {
-				page.Records, size = append(page.Records, rec), size+rec.Size()
-			}
-			if n == w.MaxRecords || size >= w.MaxBytes {
-				page.Rest = r.q.Past(rec.Seq)
-				break
-			}
-		}
-		return nil
-	})
-	return page, err
-}
-
-func (r search) columns() string {
-	if r.q.NoPayload {
-		return recordColumns(r.engine) + ", NULL"
-	}
-	return recordColumns(r.engine) + ", payload"
 }

@@ -25,14 +25,6 @@ type sighting struct {
 // sightingLasts is short because a proxy can move a connection to another server.
 const sightingLasts = 10 * time.Millisecond
 
-// onOneServer calls fn with a store whose queries all go to the same server.
-func (s *Store) onOneServer(ctx context.Context, fn func(context.Context, *Store) error) error {
-	if s.via != nil || s.engine.Dialect() == migrations.SQLite {
-		return fn(ctx, s)
-	}
-	return s.reading(ctx, func(ctx context.Context, conn Querier) error { return fn(ctx, s.within(conn)) })
-}
-
 // connection returns what identifies the connection that s is confined to, or nil.
 func (s *Store) connection() (id any) {
 	if conn, ok := s.via.(*sql.Conn); ok {
@@ -58,7 +50,7 @@ func (s *Store) requireHead(ctx context.Context, seq int64) error {
 	}
 	var head int64
 	tip := s.build("SELECT GREATEST(seq, COALESCE((SELECT MAX(seq) FROM ", s.cfg.Messages, "), 0)) FROM ", s.cfg.Head)
-	if err := s.queryRow(ctx, tip.done(), &head); err != nil {
+	if err := s.queryHead(ctx, tip.done(), &head); err != nil {
 		return err
 	}
 	if head < seq {

@@ -13,21 +13,37 @@ import (
 // statement is SQL text with ? placeholders. Users' text is only ever in args,
 // except for property names, which the dialect quotes.
 type statement struct {
-	text     string
-	args     []any
-	numbered bool // the database wants $1, $2
+	text   string
+	args   []any
+	syntax Syntax
 }
 
 func (st statement) sql() string {
-	if st.numbered {
+	if st.syntax.Dialect() == migrations.Postgres {
 		return sqlx.Rebind(sqlx.DOLLAR, st.text)
 	}
 	return st.text
 }
 
+// Send runs a statement through a Querier's ExecContext or QueryContext, and once
+// more without placeholders if the server will not prepare it.
+func Send[R any](ctx context.Context, syntax Syntax,
+	run func(context.Context, string, ...any) (R, error), text string, args []any,
+) (R, error) {
+	answer, err := run(ctx, text, args...)
+	inliner, canInline := syntax.(Inliner)
+	if err == nil || !canInline {
+		return answer, err
+	}
+	if inlined, ok := inliner.Inline(err, text, args); ok {
+		return run(ctx, inlined)
+	}
+	return answer, err
+}
+
 // exec returns the number of rows changed.
 func (st statement) exec(ctx context.Context, q Querier) (int64, error) {
-	result, err := q.ExecContext(ctx, st.sql(), st.args...)
+	result, err := Send(ctx, st.syntax, q.ExecContext, st.sql(), st.args)
 	if err != nil {
 		return 0, err
 	}
@@ -46,7 +62,7 @@ func (s *Store) build(parts ...string) *builder {
 }
 
 func (b *builder) done() statement {
-	return statement{text: b.text.String(), args: b.args, numbered: b.syntax.Dialect() == migrations.Postgres}
+	return statement{text: b.text.String(), args: b.args, syntax: b.syntax}
 }
 
 func (b *builder) sql(parts ...string) *builder {

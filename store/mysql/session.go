@@ -1,0 +1,106 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strings"
+
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+// A session takes its variables from the server's at the moment of connecting, so no
+// two connections need agree. The store therefore sets all that it depends on: on its
+// own connections as they are made, and on a borrowed one for each use.
+
+// setting is a session variable with its value as SQL.
+type setting struct{ name, value string }
+
+// basics are what any user of database/sql relies on.
+var basics = []setting{
+	// Switching autocommit on ends a transaction that has been left open, whose
+	// snapshot would be old and whose writes would wait for somebody's COMMIT.
+	{"autocommit", "0"},
+	{"autocommit", "1"},
+	{"completion_type", "'NO_CHAIN'"},
+	{"sql_select_limit", "18446744073709551615"},
+}
+
+// causal makes a cluster's node catch up before it answers, and does nothing on
+// any other server. It keeps what more the operator has asked for.
+var causal = []setting{
+	{"wsrep_sync_wait", "@@session.wsrep_sync_wait | 1"},
+	{"group_replication_consistency", "IF(@@session.group_replication_consistency LIKE '%AFTER', 'BEFORE_AND_AFTER', 'BEFORE')"},
+}
+
+// forOwnStatements are not imposed on the transactions that users' handlers get.
+var forOwnStatements = []setting{
+	{"transaction_isolation", "'REPEATABLE-READ'"}, // the weakest that suits every binlog_format
+	{"tx_isolation", "'REPEATABLE-READ'"},
+	{"sql_mode", "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"},
+	{"sql_safe_updates", "0"},
+	{"sql_big_selects", "1"},
+	{"unique_checks", "1"},
+}
+
+// profiles are the settings for each use of a connection.
+type profiles struct{ own, lent []setting }
+
+// inspectProfiles leaves out the variables that this make of server does not have.
+func inspectProfiles(ctx context.Context, conn *sql.Conn) (profiles, error) {
+	var names []string
+	for _, s := range slices.Concat(causal, forOwnStatements) {
+		names = append(names, s.name)
+	}
+	rows, err := conn.QueryContext(ctx, "SHOW SESSION VARIABLES WHERE Variable_name IN ('"+strings.Join(names, "', '")+"')")
+	if err != nil {
+		return profiles{}, err
+	}
+	defer rows.Close()
+	exists := map[string]bool{}
+	for rows.Next() {
+		var name, value string
+		if err := rows.Scan(&name, &value); err != nil {
+			return profiles{}, err
+		}
+		exists[name] = true
+	}
+	existing := func(settings []setting) []setting {
+		return slices.DeleteFunc(slices.Clone(settings), func(s setting) bool { return !exists[s.name] })
+	}
+	lent := slices.Concat(basics, existing(causal))
+	return profiles{lent: lent, own: slices.Concat(lent, existing(forOwnStatements))}, rows.Err()
+}
+
+// assignments returns the settings as the list of a SET statement.
+func assignments(settings []setting) string {
+	return joinSettings(settings, func(s setting) string { return "SESSION " + s.name + " = " + s.value })
+}
+
+func joinSettings(settings []setting, format func(setting) string) string {
+	parts := make([]string, len(settings))
+	for i, s := range settings {
+		parts[i] = format(s)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// session runs fn on a connection with these settings, which goes back to its pool as it came.
+func session(ctx context.Context, db *sql.DB, settings []setting, fn func(*sql.Conn) error) error {
+	return sqlstore.OnConnection(ctx, db, func(conn *sql.Conn) error {
+		if len(settings) == 0 {
+			return fn(conn)
+		}
+		save := joinSettings(settings, func(s setting) string { return "@kfka_" + s.name + " = @@session." + s.name })
+		if _, err := conn.ExecContext(ctx, "SET "+save+", "+assignments(settings)); err != nil {
+			return unreachable{err}
+		}
+		defer func() {
+			restore := joinSettings(settings, func(s setting) string { return "SESSION " + s.name + " = @kfka_" + s.name })
+			if _, err := conn.ExecContext(ctx, "SET "+restore); err != nil {
+				sqlstore.Discard(conn)
+			}
+		}()
+		return fn(conn)
+	})
+}

@@ -1,0 +1,64 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kfka-go/eventlog/store/internal/sqlstore"
+)
+
+// Alter sets the search path, because the migrations name no schema.
+func (e *engine) Alter(ctx context.Context, statement string) error {
+	return e.Transact(ctx, func(tx sqlstore.Querier) error {
+		const settings = "SELECT set_config('lock_timeout', '250ms', true), set_config('search_path', $1, true)"
+		if _, err := tx.ExecContext(ctx, settings, e.schema); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, statement)
+		return err
+	})
+}
+
+var errBuilding = errors.New("an index on the table is being built")
+
+// AddIndex builds an index beside the writers. That waits for every older snapshot
+// in the database, so a table that takes only a moment is locked instead.
+//
+// Two such builds on one table would deadlock, and one that is interrupted leaves
+// an index that no query can use.
+func (e *engine) AddIndex(ctx context.Context, ix sqlstore.Index) error {
+	const inspect = `SELECT pg_relation_size(t) < 1024 * 1024,
+  EXISTS (SELECT FROM pg_index WHERE indrelid = t AND indexrelid = to_regclass($2) AND NOT indisvalid),
+  EXISTS (SELECT FROM pg_index WHERE indrelid = t AND NOT indisvalid) AND EXISTS (SELECT FROM pg_locks
+    WHERE relation = t AND mode = 'ShareUpdateExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+FROM to_regclass($1) t`
+	name := e.schema + "." + ix.Name
+	var small, abandoned, building bool
+	if err := e.Writer.QueryRowContext(ctx, inspect, e.tables.Messages, name).Scan(&small, &abandoned, &building); err != nil {
+		return err
+	}
+	if building {
+		return errBuilding
+	}
+	if abandoned {
+		if _, err := e.Writer.ExecContext(ctx, "DROP INDEX CONCURRENTLY IF EXISTS "+name); err != nil {
+			return err
+		}
+	}
+	var err error
+	if small {
+		err = e.Alter(ctx, e.createIndex(e.tables, ix, ""))
+	} else {
+		_, err = e.Writer.ExecContext(ctx, e.createIndex(e.tables, ix, "CONCURRENTLY "))
+	}
+	if err != nil && e.Classify(err) != sqlstore.Exists {
+		return err
+	}
+	// The name may have been taken by a build of another process, which has yet to end.
+	var finished bool
+	err = e.Writer.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indisvalid)", name).Scan(&finished)
+	if err == nil && !finished {
+		return errBuilding
+	}
+	return err
+}
