@@ -164,3 +164,20 @@ func TestHooksMayReturnNoFunction(t *testing.T) {
 	l.PutOn("t")
 	WantSeqs(t, in.All(), 1)
 }
+
+func TestReadFailsIfCommittedMessagesCannotEnterTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memory.New()
+		m := New(t, store, kfka.WithoutSequencing())
+		m.Put(kfka.Message{ID: "in the log", Topic: "t"})
+		tx := store.Begin()
+		Check(t, errors.Join(m.PublishTx(m.Ctx, tx, kfka.Message{Topic: "t"}), tx.Commit()))
+		_, err := Collect(m.Read(m.Ctx, predicate.All()))
+		WantError(t, err, kfka.ErrUnavailable)
+		_, err = m.Get(m.Ctx, "in the log")
+		Check(t, err)
+
+		New(t, store) // one that may write
+		WantSeqs(t, m.History(predicate.All()), 1, 2)
+	})
+}

@@ -7,15 +7,19 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jmoiron/sqlx"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/internal/testdb"
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/internal/testproc"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -154,7 +158,6 @@ func TestRacingManagersSequenceEachMessageOnceAndInOrder(t *testing.T) {
 		}
 		wg.Wait()
 		const each = 39 + 1200
-		Eventually(t, "all are sequenced", func() bool { return managers[0].Figures().Count >= writers*each })
 		var counts [writers]int
 		for _, msg := range managers[0].History(predicate.All()) {
 			w := msg.Topic[0] - '0'
@@ -162,5 +165,91 @@ func TestRacingManagersSequenceEachMessageOnceAndInOrder(t *testing.T) {
 			Equal(t, "the writer's next message", msg.Type, fmt.Sprint(counts[w]))
 		}
 		Equal(t, "fewest", slices.Min(counts[:]), each)
+	})
+}
+
+func TestCaughtUpMeansEveryCommittedTransaction(t *testing.T) {
+	count := int64(60_000) // far more than is moved in a second
+	if testing.Short() {
+		count = 5000
+	}
+	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
+		m := New(t, s.Open())
+		var heard atomic.Int64
+		listener := m.Add(predicate.All(), func(context.Context, kfka.Message) error {
+			heard.Add(1)
+			return nil
+		})
+		c, err := consumer.Open(m.Ctx, m.Manager, "c", predicate.All())
+		Check(t, err)
+		var consumed atomic.Int64
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		defer c.Close(m.Ctx)
+		wg.Go(func() {
+			_ = c.Run(m.Ctx, consumer.Batches(func(_ context.Context, msgs []kfka.Message) error {
+				consumed.Add(int64(len(msgs)))
+				return nil
+			}), consumer.Options{})
+		})
+		tx := stage(m, s.Begin(), slices.Repeat([]kfka.Message{{Topic: "t"}}, int(count-1))...)
+		Check(t, stage(m, tx, withIDs("last")...).Commit())
+
+		want := func(what string, got int64, err error) {
+			if err != nil || got != count {
+				t.Errorf("%s: got %d and %v, want %d", what, got, err, count)
+			}
+		}
+		var waits sync.WaitGroup
+		waits.Go(func() { err := listener.WaitCaughtUp(m.Ctx); want("listener", heard.Load(), err) })
+		waits.Go(func() { err := c.WaitCaughtUp(m.Ctx); want("consumer", consumed.Load(), err) })
+		waits.Go(func() { msgs, err := Collect(m.Read(m.Ctx, predicate.All())); want("read", int64(len(msgs)), err) })
+		waits.Go(func() { msg, err := m.Get(m.Ctx, "last"); want("get", msg.Seq, err) })
+		waits.Go(func() {
+			msgs, err := Collect(m.Read(m.Ctx, predicate.All().LastSeenID("last")))
+			want("resume", count+int64(len(msgs)), err)
+		})
+		waits.Wait()
+	})
+}
+
+func TestTransactionNeverWaitsForASecondConnection(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		const callers, each = 16, 20
+		if l.Dialect == migrations.SQLite {
+			l = l.With("_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=journal_mode(WAL)")
+		}
+		counter, db := l.OwnTable(t, "counter", "id INT PRIMARY KEY, n INT"), l.DB(t)
+		testdb.Exec(t, db, "INSERT INTO "+counter+" VALUES (1, 0)")
+		db.SetMaxOpenConns(10)
+		m := New(t, l.Borrow(t, db))
+		order := func(id string) error {
+			tx, err := db.BeginTx(m.Ctx, nil)
+			if err != nil {
+				return err
+			}
+			defer tx.Rollback()
+			if _, err := tx.ExecContext(m.Ctx, "UPDATE "+counter+" SET n = n + 1 WHERE id = 1"); err != nil {
+				return err
+			}
+			// The others hold every connection until this returns, so a wait would outlast any limit.
+			ctx, cancel := context.WithTimeout(m.Ctx, 20*time.Second)
+			defer cancel()
+			if err := m.PublishTx(ctx, tx, withIDs(id)...); err != nil {
+				return err
+			}
+			return tx.Commit()
+		}
+		var g errgroup.Group
+		for caller := range callers {
+			g.Go(func() (err error) {
+				for n := 0; n < each && err == nil; n++ {
+					err = order(fmt.Sprint(caller, "/", n))
+				}
+				return err
+			})
+		}
+		Check(t, g.Wait())
+		Equal(t, "messages", m.Figures().Count, callers*each)
 	})
 }

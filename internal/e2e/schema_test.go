@@ -1,8 +1,14 @@
 package e2e
 
 import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kfka-go/eventlog/internal/dburl"
 	"github.com/kfka-go/eventlog/internal/testdb"
@@ -110,5 +116,71 @@ func TestRestoredLogThatHasGrownAgainEndsItsListeners(t *testing.T) {
 		l.Manager(t).PutOn("t")
 		<-in.Done()
 		WantError(t, in.Err(), kfka.ErrBeyondHead)
+	})
+}
+
+func TestIndexWaitsForADumpWithoutHoldingUpOthers(t *testing.T) {
+	testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
+		m, db := l.Manager(t), l.DB(t)
+		user := kfka.Message{Topic: "t", Properties: map[string]string{"userId": "1"}}
+		m.Fill(10_000, user)
+		// A dump holds a snapshot and the table's definition. An open write holds up even more.
+		dump, err := db.BeginTx(m.Ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+		Check(t, err)
+		defer dump.Rollback()
+		_, err = dump.ExecContext(m.Ctx, "UPDATE "+l.Table("messages")+" SET size = size WHERE seq = 1")
+		Check(t, err)
+
+		ctx, giveUp := context.WithCancel(m.Ctx)
+		defer giveUp()
+		opened := make(chan error, 1)
+		go func() {
+			_, err := dburl.Open(ctx, l.Address, dburl.WithLog(l.Name), dburl.WithIndexedProperties("userId"))
+			opened <- err
+		}()
+		waiting := map[migrations.Dialect]string{
+			migrations.MySQL:    "SELECT COUNT(*) FROM information_schema.processlist WHERE info LIKE 'ALTER TABLE %s %%'",
+			migrations.Postgres: "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'CREATE INDEX %%%s%%'",
+		}[l.Dialect]
+		Eventually(t, "the index waits", func() bool { return testdb.Number(t, db, fmt.Sprintf(waiting, l.Table("messages"))) > 0 })
+		WantSeqs(t, m.Put(user), 10_001)
+		WantSeqs(t, m.History(predicate.All().Rewind(1)), 10_001)
+		giveUp()
+		WantError(t, <-opened, context.Canceled)
+
+		// What the interrupted build has left is neither used nor in the way.
+		Check(t, dump.Rollback())
+		WantError(t, openError(t, l, dburl.WithoutMigrations(), dburl.WithIndexedProperties("userId")), migrations.ErrSchemaMissing)
+		var racing errgroup.Group
+		for _, property := range []string{"userId", "userId", "other"} {
+			racing.Go(func() error {
+				store, err := dburl.Open(m.Ctx, l.Address, dburl.WithLog(l.Name), dburl.WithIndexedProperties(property))
+				if err != nil {
+					return err
+				}
+				return store.Close()
+			})
+		}
+		Check(t, racing.Wait())
+		indexed := New(t, l.Open(t, dburl.WithoutMigrations(), dburl.WithIndexedProperties("userId", "other")))
+		WantSeqs(t, indexed.History(predicate.All().Property("userId", "1").Rewind(2)), 10_000, 10_001)
+	})
+}
+
+func TestDamagedLogIsNoOutage(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		m, db := l.Manager(t, kfka.WithoutSequencing()), l.DB(t)
+		m.PutOn("t")
+		wantCause := func(cause string) {
+			t.Helper()
+			_, err := Collect(m.Read(m.Ctx, predicate.All()))
+			if err == nil || errors.Is(err, kfka.ErrUnavailable) || !strings.Contains(err.Error(), cause) {
+				t.Errorf("got %v, want a lasting error with %q", err, cause)
+			}
+		}
+		testdb.Exec(t, db, "UPDATE "+l.Table("head")+" SET topic_floors = 'no JSON'")
+		wantCause("topic_floors")
+		testdb.Exec(t, db, "DELETE FROM "+l.Table("head"))
+		wantCause("head table has lost its row")
 	})
 }

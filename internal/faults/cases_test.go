@@ -7,13 +7,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -33,7 +30,7 @@ import (
 )
 
 func TestCases(t *testing.T) {
-	eachServer(t, func(t *testing.T, s *testserver.Server) {
+	testserver.Each(t, func(t *testing.T, s *testserver.Server) {
 		for i, c := range []struct {
 			name string
 			run  func(*testing.T, *testserver.Server, testdb.Log)
@@ -41,6 +38,8 @@ func TestCases(t *testing.T) {
 			{"LostCommitReplyWritesOneRow", lostCommitReply},
 			{"NoCallOutlivesItsContext", noCallOutlivesItsContext},
 			{"FrozenWriterHoldsUpOthersBriefly", frozenWriter},
+			{"ListenersGoOnWhenTheirConnectionsFallSilent", silentConnections},
+			{"LargeMessagesAfterSmallOnesTravelOnce", largeAfterSmall},
 			{"ListenersSurviveARestartButNotARestore", restartAndRestore},
 			{"PublishingFollowsAFailover", failover},
 		} {
@@ -192,26 +191,6 @@ func restartAndRestore(t *testing.T, s *testserver.Server, l testdb.Log) {
 	WantError(t, in.Err(), kfka.ErrBeyondHead)
 }
 
-// switchboard sends new connections to the current host, and leaves old ones alone.
-func switchboard(t *testing.T, current *atomic.Pointer[string]) string {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	Check(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	relay := func(to, from net.Conn) {
-		defer to.Close()
-		_, _ = io.Copy(to, from)
-	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			if server, err := new(net.Dialer).DialContext(t.Context(), "tcp", *current.Load()); err == nil {
-				go relay(client, server)
-				go relay(server, client)
-			}
-		}
-	}()
-	return listener.Addr().String()
-}
-
 func failover(t *testing.T, s *testserver.Server, l testdb.Log) {
 	l.Manager(t).PutOn("t")
 	s.Kill()
@@ -220,15 +199,14 @@ func failover(t *testing.T, s *testserver.Server, l testdb.Log) {
 	successor.Restart()
 	defer successor.Kill()
 
-	var current atomic.Pointer[string]
-	current.Store(new(hostOf(s)))
-	behindOneName, withBothHosts := at(l, s.AsUser(switchboard(t, &current))), at(l, s.AsUser(hostOf(s)+","+hostOf(successor)))
+	name := newLink(t, hostOf(s))
+	behindOneName, withBothHosts := at(l, s.AsUser(name.host)), at(l, s.AsUser(hostOf(s)+","+hostOf(successor)))
 	managers := []Log{behindOneName.Manager(t), withBothHosts.Manager(t)}
 	inboxes := []*kfkatest.Collector{behindOneName.Manager(t).Listen(predicate.All()), withBothHosts.Manager(t).Listen(predicate.All())}
 	for _, m := range managers {
 		m.Put(m.History(predicate.All())...) // opens a connection for writing, and writes nothing
 	}
-	current.Store(new(hostOf(successor)))
+	name.leadTo(hostOf(successor))
 	s.SetReadOnly(true)
 	defer s.SetReadOnly(false)
 	WantSeqs(t, slices.Concat(managers[0].PutOn("t"), managers[1].PutOn("t")), 2, 3)

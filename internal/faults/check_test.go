@@ -78,7 +78,7 @@ func parseRows(journal []byte) (rows []row) {
 func (h *history) readLog(m Log) {
 	for msg, err := range m.Read(m.Ctx, kept) {
 		Check(m.T, err)
-		h.log = append(h.log, row{msg.Seq, string(msg.Payload)})
+		h.log = append(h.log, row{msg.Seq, nameIn(msg.Payload)})
 	}
 	h.head = m.Figures().LastSeq
 }

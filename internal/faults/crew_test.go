@@ -51,6 +51,7 @@ func newCrew(t *testing.T, direct testdb.Log, addresses ...string) *crew {
 	if *messageCount > 100_000 {
 		pace = roleArgs{MaxBatch: 500, Pause: 300 * time.Millisecond}
 	}
+	pace.MixSwitch = filepath.Join(dir, "mix")
 	roles := map[string]testproc.Role[roleArgs]{"publisher": publisher, "listener": listener, "projector": projector, "evictor": evictor}
 	for i, kind := range []string{"publisher", "publisher", "publisher", "listener", "listener", "projector", "projector", "evictor", "evictor"} {
 		args := pace
@@ -103,6 +104,15 @@ func (c *crew) awaitProgress(since int64) {
 			return answeredSince(recent, since)
 		})
 	}
+}
+
+// mixPayloads makes the publishers send large payloads among the tiny ones.
+func (c *crew) mixPayloads(meanwhile func()) {
+	file := c.members[0].args.MixSwitch
+	Check(c.t, os.WriteFile(file, nil, 0o600))
+	c.awaitProgress(clock())
+	meanwhile()
+	Check(c.t, os.Remove(file))
 }
 
 // finish lets the readers catch up, checks everything, and returns the number of acknowledged messages.

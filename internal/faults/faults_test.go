@@ -27,20 +27,21 @@ type fault struct {
 	inject func(meanwhile func())
 }
 
-func eachServer(t *testing.T, test func(*testing.T, *testserver.Server)) {
-	for _, kind := range []testserver.Kind{testserver.MySQL, testserver.MariaDB, testserver.Postgres} {
-		t.Run(kind.Name, func(t *testing.T) { test(t, testserver.Start(t, kind)) })
-	}
-}
-
 func TestFaults(t *testing.T) {
-	eachServer(t, func(t *testing.T, s *testserver.Server) {
+	testserver.Each(t, func(t *testing.T, s *testserver.Server) {
 		network := newNetwork(t, s)
 		c := newCrew(t, s.Log("faults"), s.AsUser(network.Listen))
 		c.endure(
+			fault{"change the settings across a restart", 1, func(func()) { s.Kill(); toggleFlags(s); s.Restart() }},
 			fault{"kill the database", 1, func(func()) { s.Kill(); s.Restart() }},
 			fault{"cut the connections", 2, func(meanwhile func()) { network.Stop(); meanwhile(); Check(t, network.Start()) }},
 			fault{"delay", 1, func(meanwhile func()) { network.delay(); meanwhile(); network.heal() }},
+			fault{"slow link", 1, func(meanwhile func()) { network.throttle(40); c.mixPayloads(meanwhile); network.heal() }},
+			fault{"silence the connections", 1, func(func()) {
+				hangUp := network.silence()
+				c.awaitProgress(clock()) // the publishers must find their own way out
+				hangUp()
+			}},
 			fault{"lose replies", 3, func(meanwhile func()) { network.loseReplies(); meanwhile(); network.heal() }},
 			fault{"read-only", 2, func(meanwhile func()) { s.SetReadOnly(true); meanwhile(); s.SetReadOnly(false) }},
 			fault{"exhaust the connections", 1, func(meanwhile func()) {
@@ -74,6 +75,18 @@ func TestFaults(t *testing.T) {
 	})
 }
 
+// toggleFlags switches between the server's defaults and settings under which a careless client loses commits.
+func toggleFlags(s *testserver.Server) {
+	switch {
+	case s.Flags != nil:
+		s.Flags = nil
+	case s.Dialect == migrations.Postgres:
+		s.Flags = []string{"--synchronous_commit=off", "--wal_writer_delay=10s", "--default_transaction_isolation=repeatable read"}
+	default:
+		s.Flags = []string{"--autocommit=0", "--completion-type=CHAIN", "--transaction-isolation=READ-UNCOMMITTED", "--max-prepared-stmt-count=0"}
+	}
+}
+
 // exhaust takes every connection that the server will give.
 func exhaust(t *testing.T, s *testserver.Server) (release func()) {
 	db, err := s.Log("").Connect()
@@ -95,6 +108,7 @@ func exhaust(t *testing.T, s *testserver.Server) (release func()) {
 func (c *crew) endure(faults ...fault) {
 	t, g := c.t, testgen.New(*seed)
 	faults = append(faults,
+		fault{"mix tiny and large payloads", 1, c.mixPayloads},
 		fault{"kill a process", 4, func(func()) {
 			m := c.members[g.IntN(len(c.members))]
 			m.process.Kill()

@@ -18,14 +18,16 @@ import (
 // network is a proxy in front of a server.
 type network struct {
 	*toxiproxy.Proxy
-	t *testing.T
+	*link // between the proxy and the server
+	t     *testing.T
 }
 
 func hostOf(s *testserver.Server) string { return fmt.Sprint("127.0.0.1:", s.Port) }
 
 func newNetwork(t *testing.T, s *testserver.Server) network {
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	n := network{toxiproxy.NewProxy(api, "db", fmt.Sprint("127.0.0.1:", testserver.FreePort(t)), hostOf(s)), t}
+	link := newLink(t, hostOf(s))
+	n := network{toxiproxy.NewProxy(api, "db", fmt.Sprint("127.0.0.1:", testserver.FreePort(t)), link.host), link, t}
 	Check(t, n.Start())
 	t.Cleanup(n.Stop)
 	return n
@@ -37,6 +39,13 @@ func (n network) add(toxic string) {
 }
 
 func (n network) delay() { n.add(`{"type":"latency","attributes":{"latency":60,"jitter":50}}`) }
+
+// throttle limits each connection, in both directions.
+func (n network) throttle(megabitsPerSecond int) {
+	for _, stream := range []string{"upstream", "downstream"} {
+		n.add(fmt.Sprintf(`{"type":"bandwidth","stream":%q,"attributes":{"rate":%d}}`, stream, megabitsPerSecond*1000/8))
+	}
+}
 
 // loseReplies lets statements reach the server, and no answer come back.
 func (n network) loseReplies() {

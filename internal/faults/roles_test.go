@@ -3,10 +3,12 @@
 package faults
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -37,13 +39,36 @@ func clock() int64 {
 	return now.Nano()
 }
 
+// mixed begins the name of a batch that has large payloads among its tiny ones.
+const mixed = "mixed-"
+
+// payloadOf returns the message's name, and for some a filling of up to 1 MiB.
+func payloadOf(name string) []byte {
+	payload := []byte(name)
+	batch, place, _ := strings.Cut(name, "/")
+	if !strings.HasPrefix(batch, mixed) || place != "0" && place != "7" {
+		return payload
+	}
+	size := crc32.ChecksumIEEE(payload) % (1 << 20)
+	return append(payload, bytes.Repeat([]byte(" "+name), 1+int(size)/(1+len(name)))...)
+}
+
+// nameIn returns a name that no message has if the payload is damaged.
+func nameIn(payload []byte) string {
+	name, _, _ := bytes.Cut(payload, []byte(" "))
+	if !bytes.Equal(payload, payloadOf(string(name))) {
+		return "damaged"
+	}
+	return string(name)
+}
+
 // publishBatch publishes until it has an answer, always under the same IDs, and
 // records the call before it and the answer after it.
 func publishBatch(ctx context.Context, m *kfka.Manager, journal io.Writer, name string, size int) error {
 	msgs := make([]kfka.Message, size)
 	for i := range msgs {
 		id := fmt.Sprintf("%s/%d", name, i)
-		msgs[i] = kfka.Message{ID: id, Topic: "kept", Payload: []byte(id)}
+		msgs[i] = kfka.Message{ID: id, Topic: "kept", Payload: payloadOf(id)}
 	}
 	if _, err := fmt.Fprintln(journal, "call", name, size, clock()); err != nil {
 		return err
@@ -84,7 +109,7 @@ func listen(ctx context.Context, m *kfka.Manager, journal io.Writer, after int64
 			if err != nil {
 				return err
 			}
-			lines = fmt.Appendln(lines, msg.Seq, string(msg.Payload))
+			lines = fmt.Appendln(lines, msg.Seq, nameIn(msg.Payload))
 		}
 		if _, err := journal.Write(lines); err != nil {
 			return err
@@ -99,6 +124,8 @@ type roleArgs struct {
 	After    int64
 	MaxBatch int
 	Pause    time.Duration
+	// MixSwitch is a file. While it exists, batches are mixed.
+	MixSwitch string
 }
 
 func newRole(name string, run func(context.Context, *kfka.Manager, io.Writer, roleArgs) error, opts ...kfka.Option) testproc.Role[roleArgs] {
@@ -120,7 +147,11 @@ var publisher = newRole("publisher", func(ctx context.Context, m *kfka.Manager, 
 	for w := range 3 {
 		g.Go(func() (err error) {
 			for n := 0; err == nil; n++ {
-				if err = publishBatch(ctx, m, journal, fmt.Sprintf("%s.%d.%d", a.Name, w, n), 1+rand.IntN(2)*rand.IntN(a.MaxBatch)); err == nil {
+				name := fmt.Sprintf("%s.%d.%d", a.Name, w, n)
+				if _, absent := os.Stat(a.MixSwitch); absent == nil {
+					name = mixed + name
+				}
+				if err = publishBatch(ctx, m, journal, name, 1+rand.IntN(2)*rand.IntN(a.MaxBatch)); err == nil {
 					err = retry.Sleep(ctx, rand.N(a.Pause))
 				}
 			}

@@ -19,6 +19,9 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/memory"
+	"github.com/kfka-go/eventlog/store/mysql"
+	"github.com/kfka-go/eventlog/store/postgres"
+	"github.com/kfka-go/eventlog/store/sqlite"
 )
 
 // Main runs a package's tests, stops the servers that they started, and fails
@@ -108,6 +111,25 @@ func drop(t testing.TB, db *sql.DB, table string) {
 func (l Log) Open(t testing.TB, opts ...dburl.Option) dburl.Store {
 	t.Helper()
 	store, err := dburl.Open(testlog.Context(t), l.Address, append(opts, dburl.WithLog(l.Name))...)
+	testlog.Check(t, err)
+	t.Cleanup(func() { testlog.Check(t, store.Close()) })
+	return store
+}
+
+// Borrow is [Log.Open] on a pool of the test's own.
+func (l Log) Borrow(t testing.TB, db *sql.DB, opts ...dburl.Option) (store dburl.Store) {
+	t.Helper()
+	ctx := testlog.Context(t)
+	opts = append(opts, dburl.WithLog(l.Name))
+	var err error
+	switch l.Dialect {
+	case migrations.MySQL:
+		store, err = mysql.New(ctx, db, opts...)
+	case migrations.Postgres:
+		store, err = postgres.New(ctx, db, opts...)
+	default:
+		store, err = sqlite.New(ctx, db, opts...)
+	}
 	testlog.Check(t, err)
 	t.Cleanup(func() { testlog.Check(t, store.Close()) })
 	return store

@@ -58,6 +58,14 @@ func Start(t testing.TB, kind Kind) *Server {
 	return s
 }
 
+// Each runs test once for each kind, on a running server.
+func Each(t *testing.T, test func(*testing.T, *Server)) {
+	t.Helper()
+	for _, kind := range []Kind{MySQL, MariaDB, Postgres} {
+		t.Run(kind.Name, func(t *testing.T) { test(t, Start(t, kind)) })
+	}
+}
+
 // New returns a server that has its data, but is not running.
 func New(t testing.TB, kind Kind) *Server {
 	t.Helper()
@@ -169,6 +177,14 @@ func (s *Server) Kill() {
 		<-s.exited
 		s.cmd, s.exited = nil, nil
 	}
+}
+
+// Stop ends a MySQL or MariaDB server in good order, so that its data needs no recovery.
+func (s *Server) Stop() {
+	s.t.Helper()
+	testlog.Check(s.t, s.cmd.Process.Signal(syscall.SIGTERM))
+	<-s.exited
+	s.Kill()
 }
 
 // Exec runs statements on a connection of their own.

@@ -42,8 +42,9 @@ func clientFault(err error) sqlstore.Fault {
 
 // The errors that the engine acts on itself.
 const (
-	packetTooLarge  = 1153 // over max_allowed_packet
-	tooManyPrepared = 1461 // over max_prepared_stmt_count
+	packetTooLarge   = 1153 // over max_allowed_packet
+	tooManyPrepared  = 1461 // over max_prepared_stmt_count
+	notInTransaction = 1766 // a variable cannot be set while a transaction is open
 )
 
 func hasNumber(err error, number uint16) bool {

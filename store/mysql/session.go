@@ -3,8 +3,11 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"slices"
 	"strings"
+
+	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
@@ -85,22 +88,50 @@ func joinSettings(settings []setting, format func(setting) string) string {
 	return strings.Join(parts, ", ")
 }
 
+// connectionTries lets a session pass over connections that the server is just
+// closing, as it does after each of a user's commits under completion_type=RELEASE.
+const connectionTries = 3
+
 // session runs fn on a connection with these settings, which goes back to its pool as it came.
-func session(ctx context.Context, db *sql.DB, settings []setting, fn func(*sql.Conn) error) error {
-	return sqlstore.OnConnection(ctx, db, func(conn *sql.Conn) error {
-		if len(settings) == 0 {
-			return fn(conn)
-		}
-		save := joinSettings(settings, func(s setting) string { return "@kfka_" + s.name + " = @@session." + s.name })
-		if _, err := conn.ExecContext(ctx, "SET "+save+", "+assignments(settings)); err != nil {
-			return unreachable{err}
-		}
-		defer func() {
-			restore := joinSettings(settings, func(s setting) string { return "SESSION " + s.name + " = @kfka_" + s.name })
-			if _, err := conn.ExecContext(ctx, "SET "+restore); err != nil {
-				sqlstore.Discard(conn)
+func session(ctx context.Context, db *sql.DB, settings []setting, fn func(*sql.Conn) error) (err error) {
+	if len(settings) == 0 {
+		return sqlstore.OnConnection(ctx, db, fn)
+	}
+	for range connectionTries {
+		closed := false
+		err = sqlstore.OnConnection(ctx, db, func(conn *sql.Conn) error {
+			if err := impose(ctx, conn, settings); err != nil {
+				closed = errors.Is(err, driver.ErrInvalidConn)
+				return unreachable{err}
 			}
-		}()
-		return fn(conn)
-	})
+			defer restore(ctx, conn, settings)
+			return fn(conn)
+		})
+		if !closed {
+			break
+		}
+	}
+	return err
+}
+
+// impose keeps the values that it replaces in variables of the session.
+func impose(ctx context.Context, conn *sql.Conn, settings []setting) error {
+	save := joinSettings(settings, func(s setting) string { return "@kfka_" + s.name + " = @@session." + s.name })
+	statement := "SET " + save + ", " + assignments(settings)
+	_, err := conn.ExecContext(ctx, statement)
+	if !hasNumber(err, notInTransaction) {
+		return err
+	}
+	if _, err := conn.ExecContext(ctx, "COMMIT AND NO CHAIN NO RELEASE"); err != nil {
+		return err
+	}
+	_, err = conn.ExecContext(ctx, statement)
+	return err
+}
+
+func restore(ctx context.Context, conn *sql.Conn, settings []setting) {
+	saved := joinSettings(settings, func(s setting) string { return "SESSION " + s.name + " = @kfka_" + s.name })
+	if _, err := conn.ExecContext(ctx, "SET "+saved); err != nil {
+		sqlstore.Discard(conn)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"net"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -40,6 +41,33 @@ func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestLogBelongsToTheCurrentSchema(t *testing.T) {
+	public := testdb.Postgres(t)
+	public.Manager(t).PutOn("public's")
+	db, schema := public.DB(t), `"Tenant's `+public.Name+`"`
+	testdb.Exec(t, db, "CREATE SCHEMA "+schema)
+	t.Cleanup(func() {
+		_, err := db.ExecContext(context.Background(), "DROP SCHEMA "+schema+" CASCADE")
+		Check(t, err)
+	})
+	tenant := New(t, public.With("search_path="+url.PathEscape(schema+",public")).Open(t, indexes))
+	WantSeqs(t, tenant.PutOn("the tenant's"), 1)
+
+	tx := testdb.Begin(t, db) // whose own search path leads to public
+	Check(t, tenant.PublishTx(tenant.Ctx, tx, kfka.Message{Topic: "the tenant's"}))
+	Check(t, tx.Commit())
+	Equal(t, "the tenant's messages", tenant.Figures().Count, 2)
+	Equal(t, "public's messages", public.Manager(t).Figures().Count, 1)
+}
+
+func TestBorrowedPoolThatRecodesTextIsRefused(t *testing.T) {
+	l := testdb.Postgres(t)
+	_, err := postgres.New(Context(t), l.With("client_encoding=LATIN1").DB(t), postgres.WithLog(l.Name))
+	if err == nil || !strings.Contains(err.Error(), "client_encoding") {
+		t.Fatalf("got %v, want an error that names client_encoding", err)
 	}
 }
 

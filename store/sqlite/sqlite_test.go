@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -33,7 +34,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
-	for _, params := range []string{"_txlock=deferred", "_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)&_texttotime=1"} {
+	for _, params := range []string{"_txlock=deferred", "_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)&_texttotime=1&_pragma=reverse_unordered_selects(1)"} {
 		t.Run(params, func(t *testing.T) {
 			storetest.RunQuick(t, func(t *testing.T) func() kfka.MessageStore {
 				l := testdb.SQLite(t).With(params)
@@ -52,15 +53,22 @@ func borrow(t *testing.T, db *sql.DB) *sqlite.Store {
 }
 
 func TestCommitsAreSyncedAndBorrowedConnectionsGoBackAsTheyCame(t *testing.T) {
-	db := testdb.SQLite(t).With("_pragma=synchronous(OFF)").DB(t)
-	db.SetMaxOpenConns(1)
-	store := borrow(t, db)
-	testdb.Exec(t, db, "CREATE TABLE seen (level INTEGER)")
-	testdb.Exec(t, db, "CREATE TEMP TRIGGER spy AFTER INSERT ON kfka_messages BEGIN INSERT INTO seen SELECT * FROM pragma_synchronous; END")
-	New(t, store).PutOn("t")
-	Check(t, store.Close())
-	Equal(t, "synchronous during the write", testdb.Number(t, db, "SELECT level FROM seen"), 3)
-	Equal(t, "synchronous afterwards", testdb.Number(t, db, "PRAGMA synchronous"), 0)
+	const pragmas = "SELECT concat_ws(' ', synchronous, fullfsync, journal_mode) FROM pragma_synchronous, pragma_fullfsync, pragma_journal_mode"
+	for before, during := range map[string]string{"0 0 off": "3 1 delete", "2 0 delete": "3 1 delete", "1 0 wal": "3 1 wal"} {
+		values := strings.Fields(before)
+		db := testdb.SQLite(t).With(fmt.Sprintf("_pragma=synchronous(%s)&_pragma=journal_mode(%s)", values[0], values[2])).DB(t)
+		db.SetMaxOpenConns(1)
+		store := borrow(t, db)
+		testdb.Exec(t, db, "CREATE TABLE seen (pragmas TEXT)")
+		testdb.Exec(t, db, "CREATE TEMP TRIGGER spy AFTER INSERT ON kfka_messages BEGIN INSERT INTO seen "+pragmas+"; END")
+		New(t, store).PutOn("t")
+		Check(t, store.Close())
+		for query, want := range map[string]string{"SELECT pragmas FROM seen": during, pragmas: before} {
+			var got string
+			Check(t, db.QueryRowContext(t.Context(), query).Scan(&got))
+			Equal(t, query, got, want)
+		}
+	}
 }
 
 func TestAddressesNameTheSameFile(t *testing.T) {

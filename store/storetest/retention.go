@@ -168,6 +168,11 @@ func missingRowIsALoss(f fixture) {
 	got, err := Collect(m.Read(m.Ctx, predicate.All()))
 	WantSeqs(f, got, 1)
 	WantError(f, err, kfka.ErrHistoryLost)
+
+	_, err = store.Delete(m.Ctx, []int64{1})
+	Check(f, err)
+	_, err = m.Stats(m.Ctx)
+	WantError(f, err, kfka.ErrHistoryLost)
 }
 
 func tickerDeletes(f fixture) {

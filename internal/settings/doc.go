@@ -1,0 +1,2 @@
+// Package settings tests the stores on servers with unusual but legal settings. It has only tests.
+package settings
