@@ -11,15 +11,19 @@ import (
 	"github.com/kfka-go/eventlog/internal/retry"
 )
 
-const (
-	// retryFor is how long a publish keeps trying after its first failure: enough
-	// for a deadlock, a dropped connection or a quick failover.
-	retryFor = 5 * time.Second
-	// An attempt gets this long, and one more second for each MiB. The first gets
-	// less, because its connection may have died without a sign while new ones work.
-	firstAttemptTime = 8 * time.Second
-	attemptTime      = 30 * time.Second
-)
+// retryFor is how long a publish keeps trying after its first failure: enough
+// for a deadlock, a dropped connection or a quick failover.
+const retryFor = 5 * time.Second
+
+// attemptTime is how long a write may take. The first attempt gets less, because
+// its connection may have died without a sign while new ones work.
+func attemptTime(bytes int, first bool) time.Duration {
+	forBytes := time.Duration(bytes>>20) * time.Second
+	if first {
+		return 8*time.Second + forBytes
+	}
+	return 30*time.Second + forBytes
+}
 
 // writeGroup settles every request of a group. Only one that the database objects to may fail.
 func (m *Manager) writeGroup(ctx context.Context, group []*request) {
@@ -33,10 +37,10 @@ func (m *Manager) writeGroup(ctx context.Context, group []*request) {
 // duplicate, ours or a caller's, is answered by looking the IDs up.
 func (m *Manager) writeTogether(ctx context.Context, group []*request) (refused []*request) {
 	var giveUp time.Time
-	lookUp, patience := false, firstAttemptTime
+	lookUp := false
 	for failures := 0; len(group) > 0; failures++ {
 		var err error
-		if group, err = m.attempt(ctx, group, lookUp, patience); err == nil {
+		if group, err = m.attempt(ctx, group, lookUp, giveUp.IsZero()); err == nil {
 			break
 		}
 		duplicate := errors.Is(err, ErrDuplicateID)
@@ -53,7 +57,6 @@ func (m *Manager) writeTogether(ctx context.Context, group []*request) (refused 
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(retryFor)
-			patience = attemptTime
 		}
 		if !passing || time.Now().After(giveUp) || retry.Database.Wait(ctx, failures) != nil {
 			failAll(ctx, group, err)
@@ -77,7 +80,7 @@ func failAll(ctx context.Context, group []*request, err error) {
 
 // attempt appends the group once. With an error it returns the requests that
 // are still open.
-func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool, patience time.Duration) ([]*request, error) {
+func (m *Manager) attempt(ctx context.Context, group []*request, lookUp, isFirst bool) ([]*request, error) {
 	if err := ctx.Err(); err != nil {
 		return group, err
 	}
@@ -85,7 +88,7 @@ func (m *Manager) attempt(ctx context.Context, group []*request, lookUp bool, pa
 	for _, req := range group {
 		size += req.size
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience+time.Duration(size>>20)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, attemptTime(size, isFirst))
 	defer cancel()
 
 	p, err := m.plan(ctx, group, lookUp)

@@ -100,6 +100,8 @@ func (s *sequencer) commit(ctx context.Context, keys []int64, group []*request, 
 			move.Reject = append(move.Reject, Rejection{Record: req.recs[0], Reason: req.err.Error()})
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, attemptTime(footprint(p.recs), s.failure.Load() == nil))
+	defer cancel()
 	headBefore := s.m.tail.seen()
 	first, err := s.outbox.Sequence(ctx, move)
 	if err != nil {

@@ -49,19 +49,32 @@ func (d *database) close() error {
 	return d.Close()
 }
 
-// session returns a connection on which values are spelled the same everywhere, and never cut.
+// sessionSetUp makes values be spelled the same everywhere and never cut, keys be
+// checked, uncommitted rows stay unseen, and commits be durable.
+var sessionSetUp = map[migrations.Dialect][]string{
+	migrations.MySQL: {
+		"SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 86400, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', " +
+			"unique_checks = 1, sql_big_selects = 1",
+		"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+	},
+	migrations.Postgres: {
+		"SELECT set_config('TimeZone', 'UTC', false), set_config('DateStyle', 'ISO', false), set_config('extra_float_digits', '3', false), " +
+			"set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)",
+	},
+}
+
+// session returns a connection that is set up for a task.
 func (d *database) session(ctx context.Context) (*sql.Conn, error) {
 	conn, err := d.Conn(ctx)
-	setUp := map[migrations.Dialect]string{
-		migrations.MySQL:    "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 86400, sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'",
-		migrations.Postgres: "SELECT set_config('TimeZone', 'UTC', false), set_config('DateStyle', 'ISO', false), set_config('extra_float_digits', '3', false)",
-	}[d.dialect]
-	if err == nil && setUp != "" {
-		if _, err = conn.ExecContext(ctx, setUp); err != nil {
-			err = errors.Join(err, conn.Close())
+	if err != nil {
+		return nil, err
+	}
+	for _, statement := range sessionSetUp[d.dialect] {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return nil, errors.Join(err, conn.Close())
 		}
 	}
-	return conn, err
+	return conn, nil
 }
 
 func (d *database) quote(name string) string {

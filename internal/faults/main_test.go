@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/rs/zerolog"
 	"go.uber.org/goleak"
 
 	"github.com/kfka-go/eventlog/internal/dburl"
@@ -27,6 +28,7 @@ var (
 
 func TestMain(m *testing.M) {
 	testproc.Serve()
+	zerolog.SetGlobalLevel(zerolog.Disabled) // some of toxiproxy logs past the logger that it is given
 	// Toxiproxy abandons a link's goroutines if its connection dies with data under way.
 	const proxy = "github.com/Shopify/toxiproxy/v2"
 	testdb.Main(m, goleak.IgnoreAnyFunction(proxy+"/toxics.(*ToxicStub).Run"),

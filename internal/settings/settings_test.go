@@ -23,6 +23,7 @@ import (
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/storetest"
+	"github.com/kfka-go/eventlog/transfer"
 )
 
 func TestMain(m *testing.M) {
@@ -75,6 +76,7 @@ func TestUnusualSettingsChangeNothing(t *testing.T) {
 	eachServer(t, func(t *testing.T, s *server) {
 		all := unusual[s.Name]
 		t.Run("together", func(t *testing.T) { s.eachWay(t, all, conformance, roundTrip) })
+		t.Run("transfer", func(t *testing.T) { transferIsWhole(t, s, all) })
 		for _, one := range all {
 			tests := []test{roundTrip}
 			if *suiteForEach {
@@ -147,7 +149,7 @@ func roundTrip(t *testing.T, newLog func() openLog) {
 	l := newLog()
 	store, db := l.open(t)
 	if l.Dialect == migrations.Postgres {
-		refuseAsynchronousCommits(t, l.Log)
+		refuseAsynchronousCommits(t, l.Log, "head", "messages", "consumers", "positions")
 	}
 	m := New(t, store)
 	both := predicate.Topic("a", "b")
@@ -188,6 +190,32 @@ func roundTrip(t *testing.T, newLog func() openLog) {
 	Check(t, errors.Join(consumer.Delete(m.Ctx, m.Manager, "c"), m.Close(m.Ctx)))
 }
 
+// transferIsWhole copies a table while a row that is never committed lies in it.
+func transferIsWhole(t *testing.T, s *server, settings []setting) {
+	from, to := s.newLog(), s.newLog()
+	db := from.DB(t)
+	for _, l := range []testdb.Log{from, to} {
+		testdb.Exec(t, db, "CREATE TABLE "+l.Table("rows")+" (id INT PRIMARY KEY)")
+	}
+	testdb.Exec(t, db, "INSERT INTO "+from.Table("rows")+" VALUES (1), (2), (3)")
+	if s.Dialect == migrations.Postgres {
+		refuseAsynchronousCommits(t, to, "rows")
+	}
+	open := testdb.Begin(t, db)
+	defer open.Rollback()
+	_, err := open.ExecContext(t.Context(), "INSERT INTO "+from.Table("rows")+" VALUES (4)")
+	Check(t, err)
+
+	s.apply(t, settings)
+	defer s.reset(t, settings)
+	_, err = transfer.Task{
+		Source: &transfer.TableSource{DB: from.Address, Query: "SELECT id FROM " + from.Table("rows")},
+		Sinks:  []transfer.Sink{&transfer.TableSink{DB: to.Address, Table: to.Table("rows")}},
+	}.Run(Context(t))
+	Check(t, err)
+	Equal(t, "rows committed", committed(t, to, "COUNT(*)", "rows"), 3)
+}
+
 // committed returns a figure of a table as a new connection sees it, which reads nothing uncommitted.
 func committed(t *testing.T, l testdb.Log, figure, table string) (n int64) {
 	t.Helper()
@@ -203,14 +231,14 @@ func committed(t *testing.T, l testdb.Log, figure, table string) (n int64) {
 	return n
 }
 
-// refuseAsynchronousCommits looks at the setting as each transaction of the store commits.
-func refuseAsynchronousCommits(t *testing.T, l testdb.Log) {
+// refuseAsynchronousCommits looks at the setting as each transaction on these tables commits.
+func refuseAsynchronousCommits(t *testing.T, l testdb.Log, tables ...string) {
 	db := l.DB(t)
 	defer db.Close()
 	testdb.Exec(t, db, `CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 		IF current_setting('synchronous_commit') = 'off' THEN RAISE 'a commit on % would not be durable', TG_TABLE_NAME; END IF;
 		RETURN NULL; END $$`)
-	for _, table := range []string{"head", "messages", "consumers", "positions"} {
+	for _, table := range tables {
 		testdb.Exec(t, db, fmt.Sprintf("CREATE CONSTRAINT TRIGGER durable AFTER INSERT OR UPDATE OR DELETE ON %s "+
 			"INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()", l.Table(table)))
 	}

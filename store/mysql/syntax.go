@@ -24,6 +24,8 @@ func (syntax) Lines(columns ...string) string {
 	return "CONCAT_WS(X'0A', " + strings.Join(columns, ", ") + ")"
 }
 
+func (syntax) ByteLength(text string) string { return "LENGTH(" + text + ")" }
+
 // Now does not depend on the session's time zone, as UNIX_TIMESTAMP(NOW()) would.
 func (syntax) Now() string { return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))" }
 

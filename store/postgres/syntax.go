@@ -22,6 +22,8 @@ func (syntax) Lines(columns ...string) string {
 	return `concat_ws(E'\n', ` + strings.Join(columns, ", ") + ")"
 }
 
+func (syntax) ByteLength(text string) string { return "octet_length(" + text + ")" }
+
 func (syntax) Now() string { return "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::bigint" }
 
 func (syntax) ReadOnly() string { return "current_setting('transaction_read_only') = 'on'" }

@@ -17,6 +17,8 @@ func (syntax) Text(s string) any { return s }
 
 func (syntax) Lines(columns ...string) string { return strings.Join(columns, " || '\n' || ") }
 
+func (syntax) ByteLength(text string) string { return "length(CAST(" + text + " AS BLOB))" }
+
 // Now is empty because SQLite's clock is this host's, rounded to milliseconds.
 func (syntax) Now() string { return "" }
 

@@ -18,6 +18,7 @@ var readTests = []test{
 	{"TopicAndPropertyMustBothMatch", topicAndPropertyMustBothMatch},
 	{"SinceIgnoresMessageTime", sinceIgnoresMessageTime},
 	{"PagesBackwards", pagesBackwards},
+	{"PagesAreWholeAndBounded", pagesAreWholeAndBounded},
 	{"LargestFiltersWork", largestFiltersWork},
 }
 

@@ -24,6 +24,8 @@ type Syntax interface {
 	Text(s string) any
 	// Lines joins text columns with line feeds.
 	Lines(columns ...string) string
+	// ByteLength is an expression for the bytes in a text.
+	ByteLength(text string) string
 	// Now is the database's clock in Unix microseconds, or "" if it is this host's.
 	Now() string
 	// ReadOnly is an expression for whether the server refuses writes.

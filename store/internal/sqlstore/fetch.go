@@ -25,7 +25,7 @@ const shareFactor = 2
 func (r search) selectRows() *builder {
 	size := "size"
 	if r.q.NoPayload {
-		size = "LENGTH(properties)"
+		size = r.engine.ByteLength(textColumns(r.engine))
 	}
 	largest := int64(math.MaxInt32)
 	if r.q.MaxRecords > 1 {
