@@ -70,6 +70,9 @@ func TestMistakenQueriesAreRefused(t *testing.T) {
 	for target, cause := range map[string]string{
 		"messages?topik=a":                           "unknown parameter",
 		"messages?topic=":                            "topic is empty",
+		"messages?topic_prefix=":                     "topic prefix needs",
+		"stream?topic=a&topic_prefix":                "topic prefix needs",
+		"messages?Topic=a":                           "unknown parameter",
 		"messages?topic=a;type=b":                    "malformed",
 		"messages?property.=1":                       "property name is empty",
 		"messages?limit=1001":                        "from 1 to 1000",

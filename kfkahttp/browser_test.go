@@ -74,6 +74,10 @@ func TestConsole(t *testing.T) {
 	page.Do(chromedp.Click("#messages tr"))
 	page.Screenshot("console")
 
+	page.Do(chromedp.SendKeys("#filter [name=topic]", "*"), chromedp.Click("#filter button"))
+	page.Await(rows, "50")
+	page.Eval(`document.querySelector('#filter').reset()`)
+
 	const markup = `<img src=x onerror=alert(1)>`
 	page.Do(chromedp.SendKeys("#filter [name=topic]", "<img*"), chromedp.Click("#filter button"))
 	page.Await(rows, "0")

@@ -3,9 +3,14 @@ package predicate
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // form is a filter as JSON. Every field that is present must hold.
@@ -31,26 +36,49 @@ func (p Predicate) MarshalJSON() ([]byte, error) {
 }
 
 // UnmarshalJSON reads what MarshalJSON writes. An object may have several keys,
-// which must all hold. An unknown key or a null is an error, so that a mistake
-// never widens a filter.
+// which must all hold.
+//
+// So that a mistake never widens a filter, these are errors: a key that is unknown,
+// repeated or in another letter case, a null, an empty list, and an empty object
+// other than the whole filter. After an error p matches nothing.
 func (p *Predicate) UnmarshalJSON(text []byte) error {
-	for tokens := json.NewDecoder(bytes.NewReader(text)); ; {
-		token, err := tokens.Token()
-		if err != nil {
-			break
-		}
-		if token == nil {
-			return fmt.Errorf("%w: it holds a null", ErrInvalid)
-		}
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
 	var f form
-	if err := decoder.Decode(&f); err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	err := refuseEmptyValues(text)
+	if err == nil {
+		// Unlike encoding/json, this refuses repeated keys and tells letter cases apart.
+		err = jsonv2.Unmarshal(text, &f, jsonv2.RejectUnknownMembers(true))
+	}
+	if err != nil {
+		*p = All().fail(err)
+		return p.err
 	}
 	*p = f.predicate()
 	return p.err
+}
+
+// refuseEmptyValues finds what programs write for a value that they do not have.
+// JavaScript, for one, turns {property: {user: undefined}} into {"property":{}}.
+func refuseEmptyValues(text []byte) error {
+	decoder := jsontext.NewDecoder(bytes.NewReader(text))
+	var previous jsontext.Kind
+	for {
+		token, err := decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		switch kind := token.Kind(); {
+		case kind == 'n':
+			return fmt.Errorf("it holds a null at %q", decoder.StackPointer())
+		case previous == '[' && kind == ']':
+			return fmt.Errorf("it holds an empty list at %q", decoder.StackPointer())
+		case previous == '{' && kind == '}' && decoder.StackDepth() > 0:
+			return fmt.Errorf("it holds an empty object at %q", decoder.StackPointer())
+		}
+		previous = token.Kind()
+	}
 }
 
 func (p Predicate) form() (all form) {

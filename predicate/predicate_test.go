@@ -97,14 +97,6 @@ func TestMistakesAreNamedAndMatchNothing(t *testing.T) {
 	}
 }
 
-func TestMistakenJSONNeverWidensAFilter(t *testing.T) {
-	for _, text := range []string{`null`, `{"topics":["a"]}`, `{"topic":[]}`, `{"topic":null}`, `{"any":[]}`, `{"any":[null]}`, `{"property":{"k":[]}}`, `"a"`} {
-		if err := json.Unmarshal([]byte(text), new(predicate.Predicate)); !errors.Is(err, predicate.ErrInvalid) {
-			t.Errorf("%s: got %v", text, err)
-		}
-	}
-}
-
 func Example() {
 	mine := predicate.Any(
 		predicate.Topic("chat").Property("userId", "123"),

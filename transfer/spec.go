@@ -10,9 +10,12 @@ import (
 	"reflect"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/internal/selection"
 	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
@@ -79,10 +82,35 @@ func ReadSpec(r io.Reader) (s Spec, err error) {
 	if err == nil {
 		err = yaml.UnmarshalStrict(text, &s)
 	}
+	if err == nil {
+		err = checkFilter(text, s.From.Filter)
+	}
 	if err != nil {
 		return s, fmt.Errorf("transfer: %w", err)
 	}
 	return s, nil
+}
+
+// checkFilter looks at the text again for what the filter's own parser never sees:
+// a filter that is null, and a second one under a key in another letter case.
+func checkFilter(text []byte, filter *predicate.Predicate) error {
+	asJSON, err := yaml.YAMLToJSON(text)
+	if err != nil {
+		return err
+	}
+	var given struct {
+		From struct{ Filter jsontext.Value }
+	}
+	if err := jsonv2.Unmarshal(asJSON, &given, jsonv2.MatchCaseInsensitiveNames(true)); err != nil {
+		return err
+	}
+	if filter != nil {
+		return selection.RefuseEmptyPrefix(*filter)
+	}
+	if given.From.Filter != nil {
+		return fmt.Errorf("%w: the filter is null; leave it out to take every message", predicate.ErrInvalid)
+	}
+	return nil
 }
 
 // Validate reports a setting that would have no effect, or a source or sink that is missing.

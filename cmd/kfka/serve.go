@@ -17,6 +17,7 @@ import (
 type serveCmd struct {
 	Listen       string         `env:"KFKA_LISTEN" default:"127.0.0.1:8080" placeholder:"ADDR" help:"Where to listen; beyond loopback only with a JWT key. Default: 127.0.0.1:8080."`
 	Key          keyFlags       `embed:""`
+	JWTAudience  string         `name:"jwt-audience" default:"kfka" placeholder:"NAME" help:"The name that a token's aud must hold, if it has one. Default: kfka."`
 	TLSCert      string         `name:"tls-cert" and:"tls" placeholder:"FILE" help:"Serve HTTPS with this certificate."`
 	TLSKey       string         `name:"tls-key" and:"tls" placeholder:"FILE" help:"The certificate's key."`
 	Origin       []string       `placeholder:"URL" help:"Let pages from this origin use the API. Can be repeated."`
@@ -56,7 +57,7 @@ func (c *serveCmd) Run(a *app) error {
 	return a.withManager(how, func(m *kfka.Manager) error {
 		authorize, guard := kfkahttp.Authorizer(kfkahttp.AllowAll), serve.LoopbackOnly
 		if key != nil {
-			authorize, guard = authorizeByToken(key), func(h http.Handler) http.Handler { return h }
+			authorize, guard = authorizeByToken(key, c.JWTAudience), func(h http.Handler) http.Handler { return h }
 		}
 		api, err := kfkahttp.NewHandler(m, authorize,
 			kfkahttp.WithOrigins(c.Origin...), kfkahttp.WithHeartbeat(time.Duration(c.Heartbeat)), kfkahttp.WithMaxStreams(c.MaxStreams))

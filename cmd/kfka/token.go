@@ -12,7 +12,6 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/kfka-go/eventlog/kfkahttp"
-	"github.com/kfka-go/eventlog/predicate"
 )
 
 const (
@@ -21,14 +20,6 @@ const (
 	keyVariable   = "KFKA_JWT_KEY"
 	tokenCookie   = "kfka_token"
 )
-
-// claims are a grant, signed with HS256.
-type claims struct {
-	jwt.RegisteredClaims
-	Read    *predicate.Predicate `json:"read,omitempty"`
-	Publish *predicate.Predicate `json:"publish,omitempty"`
-	Admin   bool                 `json:"admin,omitempty"`
-}
 
 // keyFlags has no flag for the key itself, which every user of the host could see.
 type keyFlags struct {
@@ -91,14 +82,14 @@ func (c *tokenCmd) Run(a *app) error {
 	return report(a, map[string]string{"token": token}, "%s", token)
 }
 
-func authorizeByToken(key []byte) kfkahttp.Authorizer {
+func authorizeByToken(key []byte, audience string) kfkahttp.Authorizer {
 	parser := jwt.NewParser(jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
 	return func(r *http.Request) (kfkahttp.Grant, error) {
 		var c claims
 		if _, err := parser.ParseWithClaims(tokenOf(r), &c, func(*jwt.Token) (any, error) { return key, nil }); err != nil {
 			return kfkahttp.Grant{}, err
 		}
-		return kfkahttp.Grant{Read: c.Read, Publish: c.Publish, Subject: c.Subject, Admin: c.Admin, Expires: c.ExpiresAt.Time}, nil
+		return c.grant(audience)
 	}
 }
 

@@ -22,8 +22,11 @@ type Filter struct {
 	Properties              map[string][]string
 }
 
-// Predicate returns the filter.
+// Predicate returns the filter, which is invalid if a topic or a prefix is "".
 func (f Filter) Predicate() predicate.Predicate {
+	if slices.Contains(f.Prefixes, "") {
+		return predicate.TopicPrefix() // fails for want of a value, where "" would match every topic
+	}
 	var topics []predicate.Predicate
 	if len(f.Topics) > 0 {
 		topics = append(topics, predicate.Topic(f.Topics...))
@@ -42,6 +45,22 @@ func (f Filter) Predicate() predicate.Predicate {
 		p = p.Property(name, f.Properties[name]...)
 	}
 	return p
+}
+
+// RefuseEmptyPrefix is the rule of [Filter.Predicate] for a filter that came as JSON.
+// The JSON parser cannot apply it, because stored definitions may hold such a prefix.
+func RefuseEmptyPrefix(p predicate.Predicate) error {
+	for _, condition := range p.Conditions() {
+		if condition.Field() == predicate.FieldTopicPrefix && slices.Contains(condition.Values(), "") {
+			return fmt.Errorf("%w: an empty topic prefix would match every topic", predicate.ErrInvalid)
+		}
+		for _, branch := range condition.Branches() {
+			if err := RefuseEmptyPrefix(branch); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // ParseDuration reads Go's durations, and also days and weeks, as in 3d.

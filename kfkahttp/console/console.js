@@ -52,8 +52,10 @@ function messageRow(msg) {
 
 function follow() {
   const form = new FormData($('filter'));
+  const topics = list(form.get('topic'));
   filter = new URLSearchParams([
-    ...list(form.get('topic')).map(t => t.endsWith('*') ? ['topic_prefix', t.slice(0, -1)] : ['topic', t]),
+    // A lone * stands for every topic, and the server refuses an empty prefix.
+    ...(topics.includes('*') ? [] : topics).map(t => t.endsWith('*') ? ['topic_prefix', t.slice(0, -1)] : ['topic', t]),
     ...list(form.get('type')).map(t => ['type', t]),
     ...pairs(form.get('properties')).map(([name, value]) => ['property.' + name, value]),
   ]);
