@@ -89,8 +89,8 @@ func hiddenBeforeDeleted(f fixture) {
 	WantError(f, err, kfka.ErrUnknownID)
 	_ = wantStartError(f, m, predicate.All().LastSeenID("x"), kfka.ErrHistoryLost)
 
-	advance(-61 * time.Minute)
 	WantSeqs(f, m.Put(kfka.Message{ID: "x", Topic: "the ID is free again"}), 3)
+	advance(-61 * time.Minute)
 	Equal(f, "rows left to delete", m.Sweep(), 1)
 }
 
@@ -167,6 +167,11 @@ func missingRowIsALoss(f fixture) {
 	Check(f, err)
 	got, err := Collect(m.Read(m.Ctx, predicate.All()))
 	WantSeqs(f, got, 1)
+	WantError(f, err, kfka.ErrHistoryLost)
+
+	_, err = store.Delete(m.Ctx, []int64{1})
+	Check(f, err)
+	_, err = m.Stats(m.Ctx)
 	WantError(f, err, kfka.ErrHistoryLost)
 }
 
