@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"net/http"
 	"regexp"
 	"testing"
 
@@ -26,6 +27,14 @@ func TestChatSurvivesAReload(t *testing.T) {
 	for lines := bufio.NewScanner(out); url == "" && lines.Scan(); {
 		url = regexp.MustCompile(`http://\S+`).FindString(lines.Text())
 	}
+
+	proxied, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	Check(t, err)
+	proxied.Header.Set("Via", "1.1 proxy")
+	response, err := http.DefaultClient.Do(proxied)
+	Check(t, err)
+	Check(t, response.Body.Close())
+	Equal(t, "the status behind a proxy", response.StatusCode, http.StatusForbidden)
 
 	page := testweb.Open(t, url)
 	page.Await(`document.getElementById('status').textContent`, "live")

@@ -37,9 +37,12 @@ type commands struct {
 	Token      tokenCmd      `cmd:"" help:"Print a token for kfka serve."`
 }
 
+// defaultDB is a variable so that the Dockerfile can have the linker empty it.
+var defaultDB = "kfka.db"
+
 // app is what every command gets.
 type app struct {
-	DB   string `env:"KFKA_DB" default:"kfka.db" placeholder:"URL" help:"The database: ${forms}. Default: kfka.db."`
+	DB   string `env:"KFKA_DB" default:"${db}" placeholder:"URL" help:"The database: ${forms}. Default: '${db}'."`
 	Log  string `env:"KFKA_LOG" placeholder:"NAME" help:"A named log in that database."`
 	JSON bool   `help:"Print JSON Lines."`
 
@@ -66,7 +69,8 @@ func run(ctx context.Context, args []string, in io.Reader, out, info io.Writer) 
 	}
 	cli.App = app{ctx: ctx, in: in, out: out, info: info}
 	exited := false
-	parser := kong.Must(&cli, kong.Name("kfka"), kong.Description(description), kong.Vars{"forms": dburl.Forms, "version": version()},
+	variables := kong.Vars{"db": defaultDB, "forms": dburl.Forms, "version": version()}
+	parser := kong.Must(&cli, kong.Name("kfka"), kong.Description(description), variables,
 		kong.Writers(out, info), kong.Exit(func(int) { exited = true }), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	if len(args) == 0 {
 		args = []string{"--help"}

@@ -23,6 +23,9 @@ var (
 )
 
 func (a *app) withManager(how access, use func(*kfka.Manager) error, opts ...kfka.Option) error {
+	if a.DB == "" {
+		return usage{errors.New("say where the log is stored: set KFKA_DB or --db to a database's URL, or to a file on a disk that lasts")}
+	}
 	if _, err := dburl.Dialect(a.DB); err != nil {
 		return usage{err}
 	}

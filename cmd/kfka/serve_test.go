@@ -70,6 +70,7 @@ func TestWithoutAKeyOnlyLoopbackNamesAreServed(t *testing.T) {
 	s.want("POST", "v1/messages", `{"topic":"t"}`, nil, 200, `"seq":1`)
 	s.want("GET", "metrics", "", nil, 200, `kfka_commit_size_sum{kfka_log="`)
 	s.want("GET", "v1/messages", "", func(r *http.Request) { r.Host = "rebound.example.com" }, 403, "Host header")
+	s.want("GET", "v1/stats", "", func(r *http.Request) { r.Header.Set("X-Forwarded-For", "192.0.2.1") }, 403, "proxy")
 }
 
 const testKey = "0123456789abcdef0123456789abcdef"

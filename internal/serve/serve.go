@@ -7,12 +7,8 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"net/netip"
 	"path"
-	"strings"
 	"time"
-
-	"github.com/kfka-go/eventlog/internal/answer"
 )
 
 const shutdownTime = 15 * time.Second
@@ -28,28 +24,6 @@ func Page(files fs.FS, folder string) http.Handler {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'self'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		http.ServeFileFS(w, r, files, folder+"/"+name)
-	})
-}
-
-// IsLoopback reports whether a host, with or without a port, is this machine by name or address.
-func IsLoopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		host = strings.Trim(address, "[]")
-	}
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
-}
-
-// LoopbackOnly refuses other Host headers. A web page could otherwise point its
-// own name at 127.0.0.1, and so pass for the same origin.
-func LoopbackOnly(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !IsLoopback(r.Host) {
-			answer.Refuse(http.StatusForbidden, "without a key, the Host header must be localhost or a loopback address").Send(w)
-			return
-		}
-		next.ServeHTTP(w, r)
 	})
 }
 
