@@ -106,7 +106,7 @@ func byEvents(ctx context.Context, address, query string, want int64) (got int64
 	err = get(ctx, "http://"+address+"/v1/stream?"+query, func(body io.Reader) error {
 		lines := bufio.NewScanner(body)
 		for lines.Buffer(make([]byte, 64<<10), wire.MaxValueBytes); got < want && lines.Scan(); {
-			if bytes.HasPrefix(lines.Bytes(), []byte("data: {")) {
+			if bytes.HasPrefix(lines.Bytes(), []byte(`data: {"seq"`)) {
 				got++
 			}
 		}

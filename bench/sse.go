@@ -71,7 +71,7 @@ func (a audience) listen(conn net.Conn, connected chan<- error) error {
 	}
 	got := 0
 	for lines := bufio.NewScanner(response.Body); got < a.Want && lines.Scan(); {
-		if bytes.HasPrefix(lines.Bytes(), []byte("data: {")) {
+		if bytes.HasPrefix(lines.Bytes(), []byte(`data: {"seq"`)) {
 			got++
 		}
 	}

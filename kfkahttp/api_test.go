@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -88,7 +90,26 @@ func TestMistakenQueriesAreRefused(t *testing.T) {
 	}
 	r.get("messages?topic="+strings.Repeat("x", 16<<10)).want(t, 414, "over the limit")
 	r.get("nothing").want(t, 404, "no such route")
-	r.call(http.MethodDelete, "messages", "").want(t, 405, "GET, POST")
+	r.call(http.MethodDelete, "messages", "").want(t, 405, "GET, HEAD, POST")
+}
+
+func TestHeadIsGetWithoutABody(t *testing.T) {
+	r := newReplica(t, kfkahttp.WithMaxStreams(1))
+	r.PutOn("t")
+	for route, want := range map[string]string{
+		"messages": "200 application/json", "stats": "200 application/json", "openapi.yaml": "200 application/yaml",
+		"stream": "200 text/event-stream", "stream?topik=a": "400 application/problem+json",
+	} {
+		head := r.call(http.MethodHead, route, "", "Sec-Fetch-Site", "none")
+		Equal(t, "HEAD "+route, fmt.Sprint(head.Status, " ", head.header.Get("Content-Type"), head.text), want)
+	}
+	r.stream("after=0").wantSeqs(1) // no HEAD has kept the only place
+}
+
+func TestAPlainRequestForTheWebSocketIsToldHowToUpgrade(t *testing.T) {
+	refusal := newReplica(t).get("ws")
+	refusal.want(t, http.StatusUpgradeRequired, "WebSocket")
+	Equal(t, "Upgrade and Connection", refusal.header.Get("Upgrade")+" "+refusal.header.Get("Connection"), "websocket Upgrade")
 }
 
 func TestNothingShowsAMessageOutsideTheGrant(t *testing.T) {
@@ -172,7 +193,9 @@ func TestDescriptionMatchesTheHandler(t *testing.T) {
 	Check(t, spec.Validate(r.Ctx))
 	for path, item := range spec.Paths.Map() {
 		route := strings.TrimPrefix(path, "/v1/")
-		Equal(t, path+" methods", strings.Count(r.call(http.MethodOptions, route, "").header.Get("Allow"), ",")+1, len(item.Operations()))
+		described := append(slices.Collect(maps.Keys(item.Operations())), http.MethodHead)
+		slices.Sort(described)
+		Equal(t, path+" methods", r.call(http.MethodOptions, route, "").header.Get("Allow"), strings.Join(described, ", "))
 		for method, operation := range item.Operations() {
 			var names []string
 			for _, p := range operation.Parameters {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,31 +20,82 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// balancer serves the console, and the API of whichever replica is current.
-func balancer(t *testing.T, first replica) (url string, current *atomic.Pointer[kfkahttp.Handler]) {
-	current = new(atomic.Pointer[kfkahttp.Handler])
-	current.Store(first.api)
-	mux := http.NewServeMux()
-	mux.Handle("/admin/", kfkahttp.Console())
-	mux.HandleFunc("/admin/v1/", func(w http.ResponseWriter, r *http.Request) { current.Load().ServeHTTP(w, r) })
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-	return server.URL + "/admin/", current
+// balancer passes each request to the replica that is current.
+type balancer struct {
+	current  atomic.Pointer[kfkahttp.Handler]
+	requests atomic.Int64
 }
 
-func TestBrowserReconnectsToAnotherReplicaWithoutGapOrRepeat(t *testing.T) {
-	l := testdb.SQLite(t)
-	a, b := serve(l.Manager(t), byUser), serve(l.Manager(t), byUser)
-	a.Fill(30, kfka.Message{Topic: "t", Type: "error"})
-	url, current := balancer(t, a)
-	page := testweb.Open(t, url)
-	page.Eval(`(window.seqs = [], new EventSource('v1/stream?rewind=20').onmessage = e => seqs.push(JSON.parse(e.data).seq))`)
-	page.Await(`seqs.length`, "20")
-	current.Store(b.api)
-	Check(t, a.api.Shutdown(a.Ctx))
-	a.Fill(25, kfka.Message{Topic: "t"})
-	page.Await(`seqs.at(-1)`, "55")
-	Equal(t, "seqs", page.Eval(`'[' + seqs.join(' ') + ']'`), fmt.Sprint(Range(11, 55)))
+func (b *balancer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	replica := b.current.Load()
+	b.requests.Add(1)
+	replica.ServeHTTP(w, r)
+}
+
+// replace ends the streams of the current replica, and puts a new one on the same log in its place.
+func (b *balancer) replace(m Log, meanwhile func()) {
+	Check(m.T, b.current.Load().Shutdown(m.Ctx))
+	meanwhile()
+	b.current.Store(serve(m, byUser).api)
+}
+
+func TestBrowsersMissNothingAcrossReconnections(t *testing.T) {
+	testweb.EachBrowser(t, func(t *testing.T, browser testweb.Browser) {
+		m := testdb.SQLite(t).Manager(t)
+		m.PutOn("t", "t")
+		replicas := new(balancer)
+		replicas.current.Store(serve(m, byUser).api)
+		script := browser.Run(t, replicas, `
+			const source = new EventSource('v1/stream');
+			source.addEventListener('open', () => report('open'), {once: true});
+			source.onmessage = event => report(JSON.parse(event.data).seq);
+			source.addEventListener('reset', event => report(event.data));`)
+		script.Want("open")
+
+		// The stream is cut before its first message, so only a heartbeat has carried a cursor.
+		replicas.replace(m, func() { m.Put(kfka.Message{Topic: "t", Type: "error"}) })
+		script.Want("3")
+
+		// The browser first meets a replica that is shutting down, whose answer has no cursor.
+		replicas.replace(m, func() {
+			m.PutOn("t")
+			before := replicas.requests.Load()
+			Eventually(t, "the browser reconnects", func() bool { return replicas.requests.Load() > before })
+		})
+		script.Want("4")
+
+		replicas.replace(m, func() {
+			m.PutOn("t")
+			Check(t, m.Clear(m.Ctx))
+			m.PutOn("t")
+		})
+		script.Want(`{"reason":"history_lost"}`, "6")
+	})
+}
+
+func TestBrowsersGetEveryPayloadOverBothTransports(t *testing.T) {
+	testweb.EachBrowser(t, func(t *testing.T, browser testweb.Browser) {
+		r := newReplica(t)
+		putAwkward(r.Log)
+		script := browser.Run(t, r.api, `
+			function show(msg) {
+			  report(msg.payload_base64 ? atob(msg.payload_base64).length : new Blob([msg.payload]).size);
+			}
+			new EventSource('v1/stream?after=0').onmessage = event => {
+			  const msg = JSON.parse(event.data);
+			  show(msg);
+			  if (msg.seq === `+fmt.Sprint(len(awkward))+`) openSocket();
+			};
+			function openSocket() {
+			  new WebSocket('ws://' + location.host + '/v1/ws?after=0').onmessage = event => {
+			    const frame = JSON.parse(event.data);
+			    if (frame.event === 'message') show(frame.data);
+			  };
+			}`)
+		for _, payload := range slices.Concat(awkward, awkward) {
+			script.Want(fmt.Sprint(len(payload)))
+		}
+	})
 }
 
 func TestConsole(t *testing.T) {
@@ -59,8 +111,12 @@ func TestConsole(t *testing.T) {
 	for n := range 60 {
 		order(n)
 	}
-	url, _ := balancer(t, r)
-	page := testweb.Open(t, url)
+	mux := http.NewServeMux()
+	mux.Handle("/admin/", kfkahttp.Console())
+	mux.Handle("/admin/v1/", r.api)
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	page := testweb.Open(t, server.URL+"/admin/")
 	const rows = `document.querySelectorAll('#messages tr').length`
 	page.Await(rows, "50")
 	page.Eval(`older.click()`)

@@ -87,8 +87,9 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	_, host, _ := strings.Cut(origin, "://")
+	onlyReads := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch site := r.Header.Get("Sec-Fetch-Site"); {
-	case site == "same-origin", origin == "" && r.Method == http.MethodGet:
+	case site == "same-origin", origin == "" && onlyReads:
 		return nil
 	case site == "" && (origin == "" || strings.EqualFold(host, r.Host)):
 		return nil

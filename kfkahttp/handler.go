@@ -97,6 +97,9 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 		"/v1/consumers":    {http.MethodGet: h.forAdmins(h.consumers)},
 		"/v1/openapi.yaml": {http.MethodGet: describe},
 	}
+	for _, methods := range h.routes {
+		methods[http.MethodHead] = methods[http.MethodGet] // net/http leaves the body out
+	}
 	return h, nil
 }
 

@@ -100,7 +100,7 @@ func (r replica) call(method, target, body string, headers ...string) answer {
 	text, err := io.ReadAll(response.Body)
 	Check(r.T, err)
 	a := answer{Status: response.StatusCode, text: string(text), header: response.Header}
-	if strings.Contains(response.Header.Get("Content-Type"), "json") {
+	if method != http.MethodHead && strings.Contains(response.Header.Get("Content-Type"), "json") {
 		Check(r.T, json.Unmarshal(text, &a))
 	}
 	for _, msg := range a.Seqs {
@@ -161,22 +161,26 @@ func (r replica) stream(query string, headers ...string) *events {
 	return &events{t: r.T, body: response.Body, lines: bufio.NewReader(response.Body)}
 }
 
-// block reads up to an empty line. A block without data is named "heartbeat".
-func (s *events) block() (e event, err error) {
-	e.Name = "heartbeat"
+// block reads the next event. Like Firefox, it ignores a block without data, and the id in it.
+func (s *events) block() (event, error) {
+	e := event{Name: "message"}
+	var id, data string
 	for {
 		line, err := s.lines.ReadString('\n')
-		if err != nil || line == "\n" {
+		if err != nil {
 			return e, err
+		}
+		if line == "\n" && data != "" {
+			s.cursor = id
+			return e, json.Unmarshal([]byte(data), &e)
 		}
 		switch field, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": "); field {
 		case "id":
-			s.cursor = value
+			id = value
 		case "event":
 			e.Name = value
 		case "data":
-			Check(s.t, json.Unmarshal([]byte(value), &e))
-			e.Name = strings.Replace(e.Name, "heartbeat", "message", 1)
+			data = value
 		}
 	}
 }

@@ -2,7 +2,7 @@ openapi: 3.0.3
 info:
   title: kfka
   version: "1"
-  description: An event log over HTTP. An unknown query parameter is a 400; access_token is left to the server's authorization.
+  description: An event log over HTTP. An unknown query parameter is a 400; access_token is left to the server's authorization. Every GET can also be a HEAD.
 security: [{bearer: []}, {cookie: []}, {}]
 paths:
   /v1/messages:
@@ -94,8 +94,8 @@ paths:
       responses:
         "200":
           description: >-
-            Unnamed events whose data is a Message, and reset events whose data has a reason, history_lost or
-            unknown_position. Each id is a cursor. During passing trouble the stream ends at once.
+            Unnamed events whose data is a Message, heartbeat events whose data is {}, and reset events whose data has
+            a reason, history_lost or unknown_position. Each id is a cursor. During passing trouble the stream ends at once.
           content:
             text/event-stream:
               schema: {type: string}

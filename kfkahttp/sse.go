@@ -22,7 +22,7 @@ func (h *Handler) serveSSE(w http.ResponseWriter, r *http.Request) error {
 	err := h.withStream(r, func(ctx context.Context, s *stream) error {
 		if err := out.begin(""); errors.Is(err, http.ErrNotSupported) {
 			h.m.Logger().Error("kfka: a middleware's ResponseWriter needs an Unwrap method for streams to work")
-		} else if err == nil {
+		} else if err == nil && r.Method != http.MethodHead {
 			defer out.hurryAfter(ctx)()
 			s.run(ctx, out)
 		}
@@ -134,9 +134,10 @@ func (s *sse) reset(c cursor, reason string) error {
 	return s.flush()
 }
 
-// heartbeat has no data, so a browser takes the id and dispatches nothing.
+// heartbeat has data, because Firefox ignores the id of an event without any. It has
+// a name, so that onmessage does not get it.
 func (s *sse) heartbeat(c cursor) error {
-	s.add(c, "\n\n")
+	s.add(c, "\nevent: heartbeat\ndata: {}\n\n")
 	return s.flush()
 }
 

@@ -270,7 +270,7 @@ func TestIdleStreamSurvivesNginx(t *testing.T) {
 		return conn, err
 	}
 	s := r.stream("")
-	for range 6 { // the opening blocks, and twice nginx's timeout
+	for range 5 { // the opening heartbeat, and twice nginx's timeout
 		_, err := s.block()
 		Check(t, err)
 	}

@@ -15,6 +15,8 @@ import (
 func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 	return h.withStream(r, func(ctx context.Context, s *stream) error {
 		if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+			w.Header().Set("Connection", "Upgrade")
+			w.Header().Set("Upgrade", "websocket")
 			return answer.Refuse(http.StatusUpgradeRequired, "this route is a WebSocket")
 		}
 		cork := &corking{ResponseWriter: w}

@@ -1,4 +1,4 @@
-// Package testweb drives pages in headless Chromium.
+// Package testweb drives pages in headless Chromium, and runs scripts there and in Firefox.
 package testweb
 
 import (
@@ -20,18 +20,23 @@ type Page struct {
 	ctx context.Context
 }
 
-// Open starts a browser that is closed with the test.
-func Open(t *testing.T, url string) Page {
+// findBrowser returns the program that a variable names, or else the first of the names on the PATH.
+func findBrowser(t *testing.T, variable string, names ...string) string {
 	t.Helper()
-	var program string
-	for _, name := range []string{os.Getenv("KFKA_TEST_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil && program == "" {
-			program = path
+	for _, name := range append([]string{os.Getenv(variable)}, names...) {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
 		}
 	}
-	if program == "" {
-		testdb.Missing(t, "no browser: install Chromium, or set KFKA_TEST_CHROMIUM to it")
-	}
+	testdb.Missing(t, "no browser: install %s, or set %s to it", names[0], variable)
+	return ""
+}
+
+// Open starts a Chromium that is closed with the test.
+func Open(t *testing.T, url string) Page {
+	t.Helper()
+	program := findBrowser(t, "KFKA_TEST_CHROMIUM", "chromium", "chromium-browser", "google-chrome")
+	// The default options turn off background networking, metrics and sync.
 	opts := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute))
 	if os.Geteuid() == 0 {
