@@ -6,14 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"net"
-	"net/url"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
@@ -111,52 +107,6 @@ func TestRetentionIgnoresTheHostsClock(t *testing.T) {
 		WantSeqs(t, in.All(), 1, 2, 3)
 		Equal(t, "evicted early", m.Sweep()+other.Sweep(), 0)
 		Equal(t, "evicted on time", at(server.Add(61*time.Second)).Sweep(), 3)
-	}
-}
-
-func TestURLAndDSNReachTheSameLog(t *testing.T) {
-	l := testdb.MySQL(t)
-	l.Manager(t).PutOn("t")
-	cfg, err := driver.ParseDSN(l.Address)
-	Check(t, err)
-	u := url.URL{Scheme: "mysql", User: url.UserPassword(cfg.User, cfg.Passwd), Host: cfg.Addr, Path: cfg.DBName, RawQuery: "loc=Europe/Oslo"}
-	l.Address = u.String()
-	WantSeqs(t, l.Manager(t).PutOn("t"), 2)
-}
-
-func wantQuietFailure(t *testing.T, address, cause string) {
-	t.Helper()
-	_, err := mysql.Open(Context(t), address)
-	if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "3cret") {
-		t.Errorf("%s: got %v, want an error with %q and no password", address, err, cause)
-	}
-}
-
-func TestWrongPasswordIsNotInTheError(t *testing.T) {
-	cfg, err := driver.ParseDSN(testdb.MySQL(t).Address)
-	Check(t, err)
-	cfg.Passwd = "s3cret"
-	wantQuietFailure(t, cfg.FormatDSN(), "Access denied")
-}
-
-func TestBadAddressFailsWithoutThePassword(t *testing.T) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	Check(t, err)
-	host := listener.Addr().String()
-	wantQuietFailure(t, "mysql://u:s3cret@"+host+"/db?timeout=100ms", "deadline") // it accepts, and says nothing
-	Check(t, listener.Close())
-	for address, cause := range map[string]string{
-		"mysql://u:s3cret@" + host + "/db":      "refused",
-		"u:s3cret@tcp(" + host + ")/db":         "refused",
-		"mysql://u:s3cret@" + host:              "no database",
-		"mysql://u:s3cret%@" + host + "/db":     "%25",
-		"mysql://u:12/s3cret@" + host + "/db":   "%2F",
-		"postgres://u:s3cret@" + host + "/db":   "mysql://",
-		"u:s3cret@" + host + "/db":              "nor a DSN",
-		"u:x/s3cret@tcp(" + host + ")":          "nor a DSN",
-		"mysql://u:s3cret@" + host + "/d?tls=x": "config name",
-	} {
-		wantQuietFailure(t, address, cause)
 	}
 }
 

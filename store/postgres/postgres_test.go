@@ -3,8 +3,6 @@ package postgres_test
 import (
 	"context"
 	"log"
-	"net"
-	"strings"
 	"testing"
 
 	"github.com/kfka-go/eventlog/internal/testdb"
@@ -57,22 +55,6 @@ func TestAppendAfterAPauseGivesAHint(t *testing.T) {
 	})
 	stop()
 	<-done
-}
-
-func TestBadAddressFailsWithoutThePassword(t *testing.T) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	Check(t, err)
-	host := listener.Addr().String()
-	Check(t, listener.Close())
-	for address, cause := range map[string]string{
-		"postgres://u:s3cret@" + host + "/db":    "refused",
-		"postgres://u:s3cret%@" + host + "/db":   "%25",
-		"postgres://u:12/s3cret@" + host + "/db": "%2F",
-	} {
-		if _, err := postgres.Open(Context(t), address); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "3cret") {
-			t.Errorf("%s: got %v, want an error with %q and no password", address, err, cause)
-		}
-	}
 }
 
 func ExampleOpen() {

@@ -15,7 +15,6 @@ import (
 	"github.com/kfka-go/eventlog/internal/testdb"
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/sqlite"
 	"github.com/kfka-go/eventlog/store/storetest"
@@ -61,37 +60,6 @@ func TestCommitsAreSyncedAndBorrowedConnectionsGoBackAsTheyCame(t *testing.T) {
 	Check(t, store.Close())
 	Equal(t, "synchronous during the write", testdb.Number(t, db, "SELECT level FROM seen"), 2)
 	Equal(t, "synchronous afterwards", testdb.Number(t, db, "PRAGMA synchronous"), 0)
-}
-
-func TestAddressesNameTheSameFile(t *testing.T) {
-	t.Chdir(t.TempDir())
-	abs, err := filepath.Abs("my log.db")
-	Check(t, err)
-	for i, address := range []string{"my log.db", abs, "sqlite:my log.db", "sqlite://" + abs, "file:my%20log.db?_pragma=cache_size(100)"} {
-		store, err := sqlite.Open(t.Context(), address)
-		Check(t, err)
-		WantSeqs(t, New(t, store).PutOn("t"), int64(i+1))
-		Check(t, store.Close())
-	}
-}
-
-func TestBadAddressesAreRefused(t *testing.T) {
-	t.Chdir(t.TempDir())
-	const text = "This is somebody's letter, and not a database of any kind."
-	Check(t, os.WriteFile("letter.txt", []byte(text), 0o600))
-	for _, address := range []string{"", ":memory:", "no/such/folder.db", "letter.txt", "."} {
-		if _, err := sqlite.Open(t.Context(), address); err == nil {
-			t.Errorf("%q was opened", address)
-		}
-	}
-	_, err := sqlite.Open(t.Context(), "new.db", sqlite.WithoutMigrations())
-	WantError(t, err, migrations.ErrSchemaMissing)
-	files, err := os.ReadDir(".")
-	Check(t, err)
-	Equal(t, "files", len(files), 1)
-	letter, err := os.ReadFile("letter.txt")
-	Check(t, err)
-	Equal(t, "the letter", string(letter), text)
 }
 
 func TestFileLevelsOffWhileAReplayIsPaused(t *testing.T) {

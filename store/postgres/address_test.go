@@ -1,0 +1,26 @@
+package postgres_test
+
+import (
+	"net"
+	"strings"
+	"testing"
+
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/store/postgres"
+)
+
+func TestBadAddressFailsWithoutThePassword(t *testing.T) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	Check(t, err)
+	host := listener.Addr().String()
+	Check(t, listener.Close())
+	for address, cause := range map[string]string{
+		"postgres://u:s3cret@" + host + "/db":    "refused",
+		"postgres://u:s3cret%@" + host + "/db":   "%25",
+		"postgres://u:12/s3cret@" + host + "/db": "%2F",
+	} {
+		if _, err := postgres.Open(Context(t), address); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "3cret") {
+			t.Errorf("%s: got %v, want an error with %q and no password", address, err, cause)
+		}
+	}
+}
