@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"os"
+
+	"github.com/kfka-go/eventlog/internal/connstr"
 )
 
 // FileSink writes JSON Lines. It refuses a file that has content, unless the task
@@ -17,10 +19,19 @@ type FileSink struct {
 	file   *os.File
 }
 
-func (f *FileSink) String() string { return "file " + f.Path }
+// String leaves out a name that is no path, since it may hold a password.
+func (f *FileSink) String() string {
+	if connstr.CheckPath(f.Path) != nil {
+		return "file"
+	}
+	return "file " + f.Path
+}
 
 // Open implements [Sink].
 func (f *FileSink) Open(_ context.Context, s Schema, start Start) (err error) {
+	if err := connstr.CheckPath(f.Path); err != nil {
+		return err
+	}
 	if info, err := os.Stat(f.Path); err == nil && info.Size() > 0 && !start.Resumed {
 		return errors.New("it exists and is not empty")
 	}

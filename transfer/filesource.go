@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kfka-go/eventlog/internal/connstr"
 	"github.com/kfka-go/eventlog/internal/wire"
 )
 
@@ -35,6 +36,10 @@ type FileSource struct {
 
 // Open implements [Source].
 func (f *FileSource) Open(_ context.Context, position string) (s Schema, err error) {
+	// Reading creates nothing, so any file that exists will do. The errors below would show a password.
+	if _, err := os.Stat(f.Path); err != nil {
+		return s, cmp.Or(connstr.CheckPath(f.Path), err)
+	}
 	format := strings.ToLower(cmp.Or(f.Format, strings.TrimPrefix(filepath.Ext(f.Path), ".")))
 	open := map[string]func(io.Reader) ([]Column, func() (Row, error), error){
 		"csv": openCSV, "tsv": openCSV, "jsonl": openJSON, "ndjson": openJSON, "json": openJSON,

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/kfka-go/eventlog/internal/connstr"
 )
 
 // Task is one source and its sinks. It holds a few batches of up to 4 MiB at a time.
@@ -65,6 +67,9 @@ type run struct {
 func (r *run) all(ctx context.Context) (err error) {
 	if r.Source == nil || len(r.Sinks) == 0 || r.Rate < 0 {
 		return errors.New("a task needs a source and a sink, and its rate may not be below 0")
+	}
+	if err := connstr.CheckPath(r.Checkpoint); err != nil {
+		return fmt.Errorf("the checkpoint: %w", err)
 	}
 	if copied, err := r.copyLog(ctx); copied {
 		return err

@@ -24,19 +24,20 @@ type Store struct{ *sqlstore.Store }
 // Open opens or creates a database file in WAL mode, and creates or migrates the
 // log's tables. The address is a path, sqlite:PATH, sqlite://PATH, or a file: URI
 // with the parameters of modernc.org/sqlite. The file must be on a local disk.
+// What looks like a server's address or an unexpanded variable is refused as a bare path.
 func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
-	store, err := open(ctx, address, opts)
+	path, params, err := parseAddress(address)
 	if err != nil {
-		return nil, fmt.Errorf("sqlite: open %s: %w", address, err)
+		return nil, fmt.Errorf("sqlite: %w", err)
+	}
+	store, err := open(ctx, path, params, opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %s: %w", path, err)
 	}
 	return &Store{store}, nil
 }
 
-func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, error) {
-	path, params, err := parseAddress(address)
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, path string, params url.Values, opts []Option) (_ *sqlstore.Store, err error) {
 	e := newEngine()
 	e.path, e.foreign = path, len(params) > 0
 	if e.reader, err = openPool(path, params, readConnections); err != nil {
