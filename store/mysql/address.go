@@ -8,79 +8,117 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
+	"github.com/kfka-go/eventlog/internal/connstr"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
-// hostList finds the hosts of a URL or a DSN.
-var hostList = regexp.MustCompile(`^\w+://(?:[^/?#]*@)?([^/?#@]*)|^(?:.*@)?tcp\(([^()]*)\)/`)
+var errDSN = errors.New("the address is neither a URL, mysql://user:password@host:port/database, " +
+	"nor a DSN, user:password@tcp(host:port)/database?parameter=value")
 
-// The parsers' own errors quote their input, so none of them is passed on.
-var (
-	errURL = errors.New("the URL is not of the form mysql://user:password@host:port/database?parameter=value; " +
-		"in a password, write / ? # % as %2F %3F %23 %25")
-	errDSN = errors.New("the address is neither a URL, mysql://user:password@host:port/database, " +
-		"nor a DSN, user:password@tcp(host:port)/database?parameter=value")
-)
+// addressParts is a URL or a DSN, taken apart.
+type addressParts struct {
+	user, password string
+	network        string
+	hosts          []string
+	database       string // still percent-encoded, as query is
+	query          string
+	isURL          bool
+}
 
 func parseAddress(address string) (*servers, error) {
-	address = strings.TrimSpace(address)
-	from, to := 0, 0
-	if at := hostList.FindStringSubmatchIndex(address); at != nil {
-		from, to = max(at[2], at[4]), max(at[3], at[5])
+	parts, err := splitAddress(strings.TrimSpace(address))
+	if err != nil {
+		return nil, err
 	}
 	s := &servers{}
 	var names []string
-	for host := range strings.SplitSeq(address[from:to], ",") {
-		cfg, err := parseOne(address[:from] + strings.TrimSpace(host) + address[to:])
+	for _, host := range parts.hosts {
+		cfg, err := parts.config(strings.TrimSpace(host))
 		if err != nil {
 			return nil, err
 		}
-		connector, err := driver.NewConnector(cfg)
-		if err != nil {
+		if _, err := driver.NewConnector(cfg); err != nil { // what the driver refuses is no outage, so it is found now
 			return nil, err
 		}
-		names, s.hosts, s.timeout = append(names, cfg.Addr), append(s.hosts, connector), cfg.Timeout
+		names = append(names, cfg.Addr)
 		s.name = strings.Join(names, ",") + "/" + cfg.DBName
+		s.hosts = append(s.hosts, login{cfg: cfg, passwordInURL: parts.isURL && cfg.Passwd != ""})
+		s.timeout = cfg.Timeout
 	}
 	return s, nil
 }
 
-func parseOne(address string) (*driver.Config, error) {
-	cfg, err := parseEither(address)
+func splitAddress(address string) (addressParts, error) {
+	if scheme := connstr.Scheme(address); scheme == "mysql" || scheme == "mariadb" {
+		return splitURL(address)
+	}
+	return splitDSN(address)
+}
+
+func splitURL(address string) (addressParts, error) {
+	u, err := connstr.ParseURL(address)
+	if err != nil {
+		return addressParts{}, err
+	}
+	parts := addressParts{user: u.Credentials.Username(), network: "tcp", database: u.Database, query: u.Query, isURL: true}
+	parts.password, _ = u.Credentials.Password()
+	for host := range strings.SplitSeq(u.Hosts, ",") {
+		parsed, err := url.Parse("//" + strings.TrimSpace(host))
+		if err != nil || connstr.HoldsSettings(host) {
+			return addressParts{}, connstr.ErrURL
+		}
+		if parsed.Port() == "" {
+			parsed.Host = parsed.Hostname() // the driver puts an IPv6 address in brackets as it adds the port
+		}
+		parts.hosts = append(parts.hosts, parsed.Host)
+	}
+	return parts, nil
+}
+
+// dsnParts differs from the driver's parser in that a parameter may hold slashes, as a path does.
+var dsnParts = regexp.MustCompile(`(?s)^(?:(.*)@)?(?:([^@/:()]*)\(([^@]*?)\)|(tcp|unix|))/([^/?@]*)(?:\?(.*))?$`)
+
+func splitDSN(address string) (addressParts, error) {
+	match := dsnParts.FindStringSubmatch(address)
+	if match == nil {
+		return addressParts{}, errDSN
+	}
+	parts := addressParts{network: match[2] + match[4], hosts: []string{match[3]}, database: match[5], query: match[6]}
+	parts.user, parts.password, _ = strings.Cut(match[1], ":")
+	if parts.network == "tcp" {
+		parts.hosts = strings.Split(match[3], ",")
+	}
+	return parts, nil
+}
+
+// config returns the driver's configuration for one of the hosts.
+func (a addressParts) config(host string) (*driver.Config, error) {
+	if connstr.HoldsSettings(a.database) {
+		return nil, connstr.ErrURL
+	}
+	params, err := parseParameters(a.query)
 	if err != nil {
 		return nil, err
 	}
+	cfg, err := params.driverConfig(a.network, host)
+	if err != nil {
+		return nil, err
+	}
+	cfg.User, cfg.Passwd = a.user, a.password
+	cfg.DBName, err = url.PathUnescape(a.database)
+	if err != nil {
+		return nil, errors.New("in the database's name, write % as %25")
+	}
 	if cfg.DBName == "" {
 		return nil, errors.New("the address names no database")
+	}
+	if err := params.apply(cfg); err != nil {
+		return nil, err
 	}
 	if cfg.Timeout == 0 {
 		cfg.Timeout = sqlstore.ConnectTimeout
 	}
 	cfg.InterpolateParams = true // one round trip for a statement instead of three
 	cfg.MaxAllowedPacket = 0     // ask the server
-	cfg.Logger = &driver.NopLogger{}
-	return cfg, nil
-}
-
-func parseEither(address string) (*driver.Config, error) {
-	scheme, _, isURL := strings.Cut(address, "://")
-	if !isURL || strings.ContainsAny(scheme, ":@/") {
-		cfg, err := driver.ParseDSN(address)
-		if err != nil || strings.Contains(cfg.DBName, "@") || cfg.Net != "tcp" && !strings.Contains(address, "@"+cfg.Net+"(") && cfg.Net != "unix" {
-			return nil, errDSN
-		}
-		return cfg, nil
-	}
-	u, err := url.Parse(address)
-	// An @ after the host is the rest of a password that was cut short.
-	if err != nil || u.Scheme != "mysql" && u.Scheme != "mariadb" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-		return nil, errURL
-	}
-	cfg, err := driver.ParseDSN("tcp(" + u.Host + ")/?" + strings.ReplaceAll(u.RawQuery, "/", "%2F"))
-	if err != nil {
-		return nil, errors.Join(errURL, err) // this one never saw the password
-	}
-	cfg.User, cfg.DBName = u.User.Username(), strings.TrimPrefix(u.Path, "/")
-	cfg.Passwd, _ = u.User.Password()
 	return cfg, nil
 }

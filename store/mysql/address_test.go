@@ -18,8 +18,8 @@ func TestURLAndDSNReachTheSameLog(t *testing.T) {
 	l.Manager(t).PutOn("t")
 	cfg, err := driver.ParseDSN(l.Address)
 	Check(t, err)
-	u := url.URL{Scheme: "mysql", User: url.UserPassword(cfg.User, cfg.Passwd), Host: cfg.Addr, Path: cfg.DBName, RawQuery: "loc=Europe/Oslo"}
-	l.Address = u.String()
+	u := url.URL{Scheme: "mysql", User: url.UserPassword(cfg.User, cfg.Passwd), Host: cfg.Addr, Path: cfg.DBName}
+	l.Address = u.String() + "?loc=Europe/Oslo"
 	WantSeqs(t, l.Manager(t).PutOn("t"), 2)
 }
 

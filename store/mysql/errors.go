@@ -11,6 +11,9 @@ import (
 )
 
 func (*engine) Classify(err error) sqlstore.Fault {
+	if tlsFailed(err) {
+		return sqlstore.Refused
+	}
 	if server, ok := errors.AsType[*driver.MySQLError](err); ok {
 		return serverFaults[server.Number]
 	}

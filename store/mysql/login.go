@@ -1,0 +1,56 @@
+package mysql
+
+import (
+	"context"
+	sqldriver "database/sql/driver"
+	"errors"
+	"fmt"
+
+	driver "github.com/go-sql-driver/mysql"
+
+	"github.com/kfka-go/eventlog/internal/connstr"
+)
+
+const accessDenied = 1045
+
+// login connects to one host, and explains the failures that the driver does not.
+type login struct {
+	cfg *driver.Config
+	// passwordInURL means that a password which was pasted as it is may have parsed as another one.
+	passwordInURL bool
+}
+
+func (login) Driver() sqldriver.Driver { return &driver.MySQLDriver{} }
+
+func (l login) Connect(ctx context.Context) (sqldriver.Conn, error) {
+	alerts := make(alertLog, 1)
+	cfg := l.cfg.Clone()
+	cfg.Logger = alerts
+	connector, err := driver.NewConnector(cfg)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := connector.Connect(ctx)
+	switch {
+	case err == nil:
+		return conn, nil
+	case len(alerts) > 0:
+		return nil, fmt.Errorf("the server has rejected the client's certificate (ssl-cert): %w", <-alerts)
+	case l.passwordInURL && errors.Is(err, &driver.MySQLError{Number: accessDenied}):
+		return nil, fmt.Errorf("%w; %s", err, connstr.URLHint)
+	default:
+		return nil, err
+	}
+}
+
+// alertLog keeps the first TLS alert that the driver logs, and drops all else. In TLS 1.3 the server rejects
+// a client's certificate after the handshake, where the driver logs the cause and returns "invalid connection".
+type alertLog chan error
+
+func (a alertLog) Print(values ...any) {
+	for _, value := range values {
+		if err, ok := value.(error); ok && len(a) == 0 && connstr.HandshakeRefused(err) {
+			a <- err
+		}
+	}
+}
