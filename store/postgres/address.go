@@ -2,20 +2,29 @@ package postgres
 
 import (
 	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/kfka-go/eventlog/internal/connstr"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
+const keywordHint = `among keywords, put the password in single quotes, and a \ before each ' or \ in it`
+
+var errKeywords = errors.New("the address is not a postgres:// URL, nor keywords with spaces between, " +
+	"such as host=… user=… password=… dbname=…; " + keywordHint)
+
 func parseAddress(address string) (*pgx.ConnConfig, error) {
-	config, err := pgx.ParseConfig(strings.TrimSpace(address))
-	// pgx's error quotes the address, and an @ after the host is the rest of a password that was cut short.
-	if err != nil || strings.Contains(config.Database+config.Host, "@") || strings.Contains(config.Database, "password=") {
-		return nil, errors.New("postgres: the address is not of the form postgres://user:password@host:port/database?parameter=value; " +
-			"in a password, write @ / ? # % as %40 %2F %3F %23 %25")
+	config, err := parseEither(strings.TrimSpace(address))
+	if err != nil {
+		return nil, fmt.Errorf("postgres: %w", err)
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = sqlstore.ConnectTimeout
@@ -30,5 +39,89 @@ func parseAddress(address string) (*pgx.ConnConfig, error) {
 	}
 	// A pooler can pass on other clients' notifications, which pgx would keep for ever.
 	config.OnNotification = func(*pgconn.PgConn, *pgconn.Notification) {}
+	// pgx sends and expects UTF-8, so the server would garble text under any other encoding.
+	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool { return strings.EqualFold(name, "client_encoding") })
+	config.RuntimeParams["client_encoding"] = "UTF8"
 	return config, nil
+}
+
+func parseEither(address string) (*pgx.ConnConfig, error) {
+	if scheme := connstr.Scheme(address); scheme != "postgres" && scheme != "postgresql" {
+		return parseConfig(address, errKeywords, keywordHint)
+	}
+	u, err := connstr.ParseURL(address)
+	if err != nil {
+		return nil, err
+	}
+	// pgx ends a password at its first @, and trims its spaces, so it gets one that is fully encoded.
+	start := url.URL{Scheme: u.Scheme, User: u.Credentials, Path: "/"}
+	address = strings.TrimSuffix(start.String(), "/") + u.Hosts + "/" + u.Database + "?" + u.Query
+	return parseConfig(address, connstr.ErrURL, connstr.URLHint)
+}
+
+// parseConfig fails with malformed wherever the cause might quote a piece of the password.
+func parseConfig(address string, malformed error, passwordHint string) (*pgx.ConnConfig, error) {
+	config, err := pgx.ParseConfig(address)
+	if err != nil {
+		return nil, explain(err, malformed)
+	}
+	if misread(config) {
+		return nil, malformed
+	}
+	for name, value := range config.RuntimeParams {
+		ofServer := name == "ssl_renegotiation_limit" || name == "application_name" || strings.Contains(name, ".")
+		if !ofServer && connstr.AboutTLS(name, value) {
+			return nil, fmt.Errorf("unknown parameter %q; TLS is set up by sslmode, sslrootcert, sslcert and sslkey", name)
+		}
+	}
+	hintAtWrongPassword(config, passwordHint)
+	return config, nil
+}
+
+// explain returns the cause in an error of pgx's parser, without the address that it quotes.
+func explain(err, malformed error) error {
+	parse, ok := errors.AsType[*pgconn.ParseConfigError](err)
+	if !ok {
+		return malformed
+	}
+	parse.ConnString = ""
+	cause := strings.TrimPrefix(parse.Error(), "cannot parse ``: ")
+	switch {
+	case strings.HasPrefix(cause, "failed to parse as"), cause == "invalid port", connstr.HoldsSettings(cause):
+		return malformed
+	case strings.Contains(cause, "sslmode is invalid"):
+		return errors.New("sslmode is not one of disable, allow, prefer, require, verify-ca, verify-full")
+	default:
+		return errors.New(cause)
+	}
+}
+
+var settingName = regexp.MustCompile(`^[\w.-]+$`)
+
+// misread reports whether pgx has taken one part of the address for another, which errors would then show.
+func misread(config *pgx.ConnConfig) bool {
+	places := config.Host + " " + config.Database
+	for _, fallback := range config.Fallbacks {
+		places += " " + fallback.Host
+	}
+	values := []string{config.Host, config.User, places}
+	for name, value := range config.RuntimeParams {
+		if !settingName.MatchString(name) {
+			return true
+		}
+		values = append(values, value)
+	}
+	return strings.Contains(places, "@") || slices.ContainsFunc(values, connstr.HoldsSettings)
+}
+
+// hintAtWrongPassword is for a password that was pasted as it is, and has parsed as another one.
+func hintAtWrongPassword(config *pgx.ConnConfig, hint string) {
+	const invalidPassword = "28P01"
+	staysOpen := config.OnPgError
+	config.OnPgError = func(conn *pgconn.PgConn, err *pgconn.PgError) bool {
+		if err.Code == invalidPassword {
+			err.Message += "; " + hint
+		}
+		return staysOpen(conn, err)
+	}
 }

@@ -19,7 +19,8 @@ func TestBadAddressFailsWithoutThePassword(t *testing.T) {
 		"postgres://u:s3cret%@" + host + "/db":   "%25",
 		"postgres://u:12/s3cret@" + host + "/db": "%2F",
 	} {
-		if _, err := postgres.Open(Context(t), address); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "3cret") {
+		_, err := postgres.Open(Context(t), address)
+		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "3cret") {
 			t.Errorf("%s: got %v, want an error with %q and no password", address, err, cause)
 		}
 	}

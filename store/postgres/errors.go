@@ -12,6 +12,9 @@ import (
 )
 
 func (*engine) Classify(err error) sqlstore.Fault {
+	if tlsFailed(err) {
+		return sqlstore.Refused
+	}
 	server, answered := errors.AsType[*pgconn.PgError](err)
 	_, unreached := errors.AsType[*pgconn.ConnectError](err)
 	switch {
