@@ -5,10 +5,7 @@ package dburl
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"io"
-	"regexp"
-	"strings"
 
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
@@ -32,35 +29,6 @@ var (
 	WithIndexedProperties = sqlite.WithIndexedProperties
 	WithoutMigrations     = sqlite.WithoutMigrations
 )
-
-// Dialect says which database an address is for. What is neither a URL nor a
-// MySQL DSN is a path.
-func Dialect(address string) (migrations.Dialect, error) {
-	scheme, _, isURL := strings.Cut(strings.ToLower(strings.TrimSpace(address)), "://")
-	switch {
-	case isURL && (scheme == "mysql" || scheme == "mariadb"), strings.Contains(address, "@tcp("), strings.Contains(address, "@unix("):
-		return migrations.MySQL, nil
-	case isURL && (scheme == "postgres" || scheme == "postgresql"), !isURL && keywords.MatchString(address):
-		return migrations.Postgres, nil
-	case isURL && scheme != "sqlite" && scheme != "file", looksLikeCredentials(scheme):
-		// The address may hold a password, so it is not repeated.
-		return "", fmt.Errorf("the database address is not one of %s", Forms)
-	}
-	return migrations.SQLite, nil
-}
-
-var keywords = regexp.MustCompile(`(^|\s)(host|dbname|user|password)\s*=`)
-
-// Forms lists the addresses that Open takes.
-const Forms = "mysql://user:password@host:port/database, postgres://…, sqlite:PATH or a file's path"
-
-// looksLikeCredentials spots a URL whose scheme was left out or mistyped, which
-// must not become a file named after the password.
-func looksLikeCredentials(address string) bool {
-	user, _, hasHost := strings.Cut(address, "@")
-	scheme, _, hasColon := strings.Cut(user, ":")
-	return hasHost && hasColon && len(scheme) > 1 && scheme != "sqlite" && scheme != "file"
-}
 
 // Open opens the store at address.
 func Open(ctx context.Context, address string, opts ...Option) (Store, error) {
@@ -102,16 +70,4 @@ func OpenDB(address string) (*sql.DB, migrations.Dialect, error) {
 		migrations.MySQL: mysql.OpenDB, migrations.Postgres: postgres.OpenDB, migrations.SQLite: sqlite.OpenDB,
 	}[dialect](address)
 	return db, dialect, err
-}
-
-var secrets = regexp.MustCompile(`(user|password)\s*=\s*('[^']*'|\S*)`)
-
-// Place returns where an address leads, without credentials or parameters.
-func Place(address string) string {
-	if dialect, _ := Dialect(address); dialect == migrations.SQLite {
-		path, _ := sqlite.Path(address) // opening reports a bad one
-		return path
-	}
-	before, _, _ := strings.Cut(address[strings.LastIndex(address, "@")+1:], "?")
-	return secrets.ReplaceAllString(before, "")
 }
