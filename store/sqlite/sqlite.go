@@ -24,19 +24,20 @@ type Store struct{ *sqlstore.Store }
 // Open opens or creates a database file in WAL mode, and creates or migrates the
 // log's tables. The address is a path, sqlite:PATH, sqlite://PATH, or a file: URI
 // with the parameters of modernc.org/sqlite. The file must be on a local disk.
+// What looks like a server's address or an unexpanded variable is refused as a bare path.
 func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
-	store, err := open(ctx, address, opts)
+	path, params, err := parseAddress(address)
 	if err != nil {
-		return nil, fmt.Errorf("sqlite: open %s: %w", address, err)
+		return nil, fmt.Errorf("sqlite: %w", err)
+	}
+	store, err := open(ctx, path, params, opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %s: %w", path, err)
 	}
 	return &Store{store}, nil
 }
 
-func open(ctx context.Context, address string, opts []Option) (*sqlstore.Store, error) {
-	path, params, err := parseAddress(address)
-	if err != nil {
-		return nil, err
-	}
+func open(ctx context.Context, path string, params url.Values, opts []Option) (_ *sqlstore.Store, err error) {
 	e := newEngine()
 	e.path, e.foreign = path, len(params) > 0
 	if e.reader, err = openPool(path, params, readConnections); err != nil {
@@ -82,31 +83,6 @@ func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 		return nil, fmt.Errorf("sqlite: open: %w", err)
 	}
 	return &Store{store}, nil
-}
-
-func parseAddress(address string) (path string, params url.Values, err error) {
-	path, params = address, url.Values{}
-	scheme, rest, _ := strings.Cut(address, ":")
-	if scheme = strings.ToLower(scheme); scheme == "sqlite" || scheme == "file" {
-		var query string
-		path, query, _ = strings.Cut(strings.TrimPrefix(rest, "//"), "?")
-		if params, err = url.ParseQuery(query); err != nil {
-			return "", nil, err
-		}
-		if path, err = url.PathUnescape(path); err != nil {
-			return "", nil, err
-		}
-	} else if before, query, _ := strings.Cut(address, "?"); strings.Contains(query, "=") {
-		path = before
-		if params, err = url.ParseQuery(query); err != nil {
-			return "", nil, err
-		}
-	}
-	if path == "" || path == ":memory:" || params.Get("mode") == "memory" {
-		return "", nil, errors.New("a log needs a file; for one in memory, use store/memory")
-	}
-	path, err = filepath.Abs(path) // later connections must not follow a change of directory
-	return path, params, err
 }
 
 func openPool(path string, params url.Values, size int) (*sql.DB, error) {
