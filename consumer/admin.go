@@ -23,7 +23,7 @@ type Info struct {
 	Position int64 `json:"position"`
 	// Lag counts the log's messages after Position, whether they match or not.
 	Lag int64 `json:"lag"`
-	// Lost is set if eviction has overtaken it.
+	// Lost is set if it needs a Seek: eviction has overtaken it, or it is past the log's end.
 	Lost bool `json:"lost"`
 }
 
@@ -56,16 +56,29 @@ func list(ctx context.Context, m *kfka.Manager) ([]Info, error) {
 			return nil, fmt.Errorf("%q: %w", g.Name, err)
 		}
 		pos := slowest(g.Partitions)
-		sub, err := m.SubscribeAt(ctx, g.def.Filter, pos)
-		if err == nil {
-			sub.Close()
+		lost, err := isLost(ctx, m, g.def.Filter, pos)
+		if err != nil {
+			return nil, fmt.Errorf("%q: %w", g.Name, err)
 		}
 		infos[i] = Info{
 			Name: g.Name, Filter: g.def.Filter.String(), Partitions: len(g.Partitions), Members: len(g.Members),
-			Position: pos.Seq, Lag: max(st.Head-pos.Seq, 0), Lost: errors.Is(err, kfka.ErrHistoryLost),
+			Position: pos.Seq, Lag: max(st.Head-pos.Seq, 0), Lost: lost,
 		}
 	}
 	return infos, nil
+}
+
+// isLost reports whether the log can no longer be read from pos.
+func isLost(ctx context.Context, m *kfka.Manager, filter predicate.Predicate, pos kfka.Position) (bool, error) {
+	sub, err := m.SubscribeAt(ctx, filter, pos)
+	if errors.Is(err, kfka.ErrHistoryLost) || errors.Is(err, kfka.ErrBeyondHead) {
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	sub.Close()
+	return false, nil
 }
 
 // rewrite changes a consumer that exists.

@@ -85,7 +85,8 @@ func WithRedefine() Option { return func(c *Consumer) { c.redefine = true } }
 
 // Open returns the named consumer, and creates it if it is new. Only then does the
 // start position of p count. Without one a new consumer starts with the oldest
-// message; Rewind(0) starts it with the next one published.
+// message; Rewind(0) starts it with the next one published. From then on, the
+// expiry of a message that it has not acknowledged is kfka.ErrHistoryLost.
 func Open(ctx context.Context, m *kfka.Manager, name string, p predicate.Predicate, opts ...Option) (*Consumer, error) {
 	c := &Consumer{m: m, name: name, lease: defaultLease, pulling: semaphore.NewWeighted(1), def: definition{Filter: p.Live()}}
 	for _, opt := range opts {

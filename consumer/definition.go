@@ -44,6 +44,12 @@ func parse(g ledger.Group) (group, error) {
 	if len(g.Partitions) != parsed.def.Partitions {
 		return parsed, fmt.Errorf("%d of its %d positions are stored", len(g.Partitions), parsed.def.Partitions)
 	}
+	// The first release stored a new consumer with a negative Excused, which accepts
+	// the loss of its whole backlog. What had expired by then is not known, so none is excused.
+	for i := range parsed.Partitions {
+		pos := &parsed.Partitions[i].Position
+		pos.Excused = max(pos.Excused, 0)
+	}
 	return parsed, nil
 }
 
@@ -70,21 +76,25 @@ func (c *Consumer) load(ctx context.Context) (group, error) {
 
 // slowest returns the position from which no partition misses anything.
 func slowest(partitions []ledger.Partition) kfka.Position {
-	return slices.MinFunc(partitions, func(a, b ledger.Partition) int { return cmp.Compare(a.Position.Seq, b.Position.Seq) }).Position
+	return slices.MinFunc(partitions, func(a, b ledger.Partition) int {
+		return cmp.Or(cmp.Compare(a.Position.Seq, b.Position.Seq), cmp.Compare(a.Position.Excused, b.Position.Excused))
+	}).Position
 }
 
 func allAt(pos kfka.Position, partitions int) []ledger.Partition {
 	return slices.Repeat([]ledger.Partition{{Position: pos}}, partitions)
 }
 
-// resolve turns a start position into one that can be stored.
+// resolve turns a start position into one that can be stored. It excuses what
+// has expired by now and nothing later. The subscription's own Position would go on
+// accepting loss, and a partition that never acknowledges would keep that for ever.
 func resolve(ctx context.Context, m *kfka.Manager, p predicate.Predicate) (kfka.Position, error) {
 	sub, err := m.Subscribe(ctx, p)
 	if err != nil {
 		return kfka.Position{}, err
 	}
 	defer sub.Close()
-	return sub.Position(), nil
+	return sub.PositionAfter(sub.Position().Seq), nil
 }
 
 func (c *Consumer) define(ctx context.Context, p predicate.Predicate) error {
@@ -127,6 +137,9 @@ func (g group) carriedOver(def definition) ([]ledger.Partition, error) {
 	level := true
 	for i := range partitions {
 		partitions[i].Owner = ""
+		if def.Filter.String() != g.def.Filter.String() {
+			partitions[i].Position.Excused = 0 // it counts the old filter's topics, and could hide a loss in the new one's
+		}
 		level = level && partitions[i].Position.Seq == partitions[0].Position.Seq
 	}
 	switch {
