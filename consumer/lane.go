@@ -9,8 +9,16 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-// laneBytes is how far reading may run ahead of one worker.
-const laneBytes = 8 << 20
+// These count unpacked messages, as they sit in memory.
+const (
+	// laneBytes is how far reading may run ahead of one worker.
+	laneBytes = 8 << 20
+	// deliveryBytes is how much is unpacked before the lanes are asked for room.
+	deliveryBytes = 1 << 20
+	// Roughly what a message, and each entry in its map of properties, take besides their text.
+	messageOverhead  = 400
+	propertyOverhead = 64
+)
 
 // lane is the queue of one worker, and knows how far that worker's partitions
 // have come: to just before the first message that is not acknowledged.
@@ -30,20 +38,35 @@ type lane struct {
 func newLane() *lane { return &lane{arrived: wake.New(), room: wake.New()} }
 
 func weight(msg *kfka.Message) int {
-	size := 400 + len(msg.Payload)
+	size := messageOverhead + len(msg.ID) + len(msg.Topic) + len(msg.Type) + len(msg.Payload)
 	for name, value := range msg.Properties {
-		size += len(name) + len(value)
+		size += propertyOverhead + len(name) + len(value)
 	}
 	return size
 }
 
-// delivery is what one read adds to a lane.
+// delivery is messages on their way into a lane.
 type delivery struct {
 	msgs   []kfka.Message
 	before []kfka.Position
 	bytes  int
 }
 
+// add takes a message and the position before it, and returns its weight.
+func (d *delivery) add(msg kfka.Message, before kfka.Position) int {
+	size := weight(&msg)
+	d.msgs = append(d.msgs, msg)
+	d.before = append(d.before, before)
+	d.bytes += size
+	return size
+}
+
+func (d *delivery) reset() {
+	clear(d.msgs)
+	*d = delivery{msgs: d.msgs[:0], before: d.before[:0]}
+}
+
+// push waits until the lane has room, and adds d.
 func (l *lane) push(ctx context.Context, d delivery, through kfka.Position) error {
 	for l.mu.Lock(); len(d.msgs) > 0 && l.bytes >= laneBytes; l.mu.Lock() {
 		l.mu.Unlock()

@@ -130,33 +130,41 @@ func (s *session) feed(sub *kfka.Subscription) (err error) {
 	}
 }
 
-// distribute adds each message to its lane. At a message that cannot be read, the
-// lanes' positions stop before it.
-func (s *session) distribute(sub *kfka.Subscription, batch kfka.Batch, deliveries []delivery) (unreadable error) {
-	through := sub.Position()
+// distribute adds each message to its lane. It unpacks a little at a time, because
+// a read is bounded in stored bytes, which may unpack to a thousand times as many.
+// At a message that cannot be read, the lanes' positions stop before it.
+func (s *session) distribute(sub *kfka.Subscription, batch kfka.Batch, deliveries []delivery) error {
+	unpacked := 0
 	for i := range batch.Len() {
 		before := sub.PositionAfter(batch.Seq(i) - 1)
+		if unpacked >= deliveryBytes {
+			if err := s.fillLanes(deliveries, before); err != nil {
+				return err
+			}
+			unpacked = 0
+		}
 		msg, err := batch.Message(i)
 		if err != nil {
-			through, unreadable = before, err
-			break
+			return errors.Join(err, s.fillLanes(deliveries, before))
 		}
 		part, wanted := s.c.awaits(s.group, msg)
 		if lane, own := s.laneOf[part]; wanted && own {
-			d := &deliveries[lane]
-			d.msgs, d.before, d.bytes = append(d.msgs, msg), append(d.before, before), d.bytes+weight(&msg)
+			unpacked += deliveries[lane].add(msg, before)
 		}
 	}
+	return s.fillLanes(deliveries, sub.Position())
+}
+
+// fillLanes empties the deliveries, which hold every message up to through, into their lanes.
+func (s *session) fillLanes(deliveries []delivery, through kfka.Position) error {
 	for i, l := range s.lanes {
-		d := deliveries[i]
-		if err := l.push(s.feeding, d, through); err != nil {
+		if err := l.push(s.feeding, deliveries[i], through); err != nil {
 			return err
 		}
-		clear(d.msgs)
-		deliveries[i] = delivery{msgs: d.msgs[:0], before: d.before[:0]}
+		deliveries[i].reset()
 	}
 	s.dirty.Raise()
-	return unreadable
+	return nil
 }
 
 func (s *session) keepSaving() {
