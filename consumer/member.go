@@ -66,10 +66,16 @@ func (m *member) stop() { m.leave(nil) }
 
 // failure returns why the member has left, if it was not asked to.
 func (m *member) failure() error {
-	if err := context.Cause(m.stopping); !errors.Is(err, context.Canceled) {
-		return err
+	cause := context.Cause(m.stopping)
+	if cause == context.Canceled { //nolint:errorlint // an error that only wraps it is a failure
+		return nil
 	}
-	return nil
+	return cause
+}
+
+// isOutage reports whether an error of the store is one to wait out.
+func isOutage(err error) bool {
+	return errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown)
 }
 
 func (m *member) leased() bool { return time.Now().Before(*m.leaseEnd.Load()) }
@@ -104,7 +110,7 @@ func (m *member) run() {
 		err := m.balance(m.stopping)
 		switch {
 		case err == nil || m.stopping.Err() != nil:
-		case !errors.Is(err, kfka.ErrUnavailable) && !errors.Is(err, kfka.ErrOutcomeUnknown):
+		case !isOutage(err):
 			m.leave(err)
 		default:
 			warner.Warn(c.m.Logger().With("consumer", c.name), "a consumer cannot reach the database", err)

@@ -93,6 +93,12 @@ func (s *session) end() error {
 	return s.save(ctx)
 }
 
+// abort ends the member with an error, and cancels the running handlers.
+func (s *session) abort(cause error) {
+	s.leave(cause)
+	s.lose()
+}
+
 // stopped reports whether no further handler may start.
 func (s *session) stopped() bool {
 	if !s.leased() {
@@ -175,11 +181,18 @@ func (s *session) keepSaving() {
 			return
 		}
 		pause := savePause
-		if err := s.save(s.held); err == nil {
+		switch err := s.save(s.held); {
+		case err == nil:
 			failures = 0
-		} else { // the member's own queries report a database that is away
-			pause, failures = retry.Database.Delay(failures), failures+1
+		case s.held.Err() != nil:
+			return
+		case isOutage(err): // the member's own queries report it
+			pause = retry.Database.Delay(failures)
+			failures++
 			s.dirty.Raise()
+		default:
+			s.leave(fmt.Errorf("store the position: %w", err))
+			return
 		}
 		_ = retry.Sleep(s.feeding, pause) // the select sees the end
 	}

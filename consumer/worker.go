@@ -144,25 +144,39 @@ func (w *worker) try(s *session, l *lane, msgs []kfka.Message, act action) (err 
 	return err
 }
 
+var errTxEnded = errors.New("a handler committed or rolled back the transaction that it was lent")
+
+// transact runs work in the transaction that stores the position after last. Only
+// where an error arose says whose it is: the handler's may wrap any of the store's.
 func (w *worker) transact(s *session, l *lane, last int64, work func(*sql.Tx) error) error {
 	progress, pos := s.progress(), l.positionAfter(last)
 	for _, part := range l.partitions {
 		progress.Positions[part] = pos
 	}
-	var workErr error
+	var began, workFailed, txEnded bool
 	err := w.transactor.SaveWith(s.held, progress, s.c.lease, func(tx *sql.Tx) error {
-		workErr = work(tx)
-		return workErr
+		began = true
+		err := work(tx)
+		if err != nil {
+			workFailed = true
+			txEnded = errors.Is(tx.Rollback(), sql.ErrTxDone)
+		}
+		return err
 	})
-	// If the commit may have happened, only the stored position can say where to go on.
-	if workErr == nil && (errors.Is(err, ErrFenced) || errors.Is(err, kfka.ErrOutcomeUnknown) || errors.Is(err, kfka.ErrUnavailable)) {
-		s.lose()
+	if !workFailed {
+		txEnded = errors.Is(err, sql.ErrTxDone)
 	}
-	if errors.Is(err, sql.ErrTxDone) && s.held.Err() == nil {
-		s.leave(errors.New("a handler committed or rolled back the transaction that it was lent"))
-		s.lose()
+	switch {
+	case err == nil, s.held.Err() != nil:
+	case txEnded:
+		s.abort(errTxEnded)
+	case workFailed:
+	case errors.Is(err, ErrFenced), isOutage(err):
+		s.lose() // the commit may have happened, so only the stored position can say where to go on
+	case !began:
+		s.abort(err)
 	}
-	return err
+	return err // what is left is a refusal of what the handler wrote, which counts as its failure
 }
 
 func guarded(ctx context.Context, tx *sql.Tx, msgs []kfka.Message, act action) (err error) {

@@ -96,7 +96,16 @@ func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) 
 
 // Lend cannot limit idling: nothing takes SQLite's lock from a process that lives.
 func (e *engine) Lend(ctx context.Context, _ time.Duration, fn func(*sql.Tx) error) error {
-	return e.transact(ctx, fn)
+	return e.transact(ctx, func(tx *sql.Tx) error {
+		// A borrowed pool may defer the write lock until the first write. This one changes
+		// nothing and takes the lock, so that a busy database is met here and not inside fn.
+		if !e.owned() {
+			if _, err := tx.ExecContext(ctx, "DELETE FROM "+e.tables.Positions+" WHERE 0"); err != nil {
+				return err
+			}
+		}
+		return fn(tx)
+	})
 }
 
 func (e *engine) Reconnect(context.Context) {}

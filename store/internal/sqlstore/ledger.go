@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -204,13 +205,19 @@ func (s *Store) Save(ctx context.Context, p ledger.Progress) error {
 	return err
 }
 
+// errWorkFailed stands in for the error of SaveWith's work. An engine that saw the
+// real one could take it for its database's, by its text or by what it wraps.
+var errWorkFailed = errors.New("the work in the transaction failed")
+
 // SaveWith implements [ledger.Transactor]. Saving last keeps the positions
 // unlocked while work runs, so a frozen worker cannot block a takeover.
 func (s *Store) SaveWith(ctx context.Context, p ledger.Progress, idle time.Duration, work func(*sql.Tx) error) error {
-	return s.writing(ctx, func() error {
+	var workErr error
+	err := s.writing(ctx, func() error {
 		return s.engine.Lend(ctx, idle, func(tx *sql.Tx) error {
-			if err := work(tx); err != nil {
-				return verdict{err}
+			workErr = work(tx)
+			if workErr != nil {
+				return verdict{errWorkFailed}
 			}
 			n, err := s.saving(p).exec(ctx, tx)
 			if err == nil && n != int64(len(p.Positions)) {
@@ -219,6 +226,10 @@ func (s *Store) SaveWith(ctx context.Context, p ledger.Progress, idle time.Durat
 			return err
 		})
 	})
+	if workErr != nil {
+		return workErr
+	}
+	return err
 }
 
 // LowestPosition implements [evict.Consumed].
