@@ -18,6 +18,10 @@ import (
 // balanceInterval is how often a member looks for others that have come or gone.
 const balanceInterval = 250 * time.Millisecond
 
+// firstLookTime is how long after joining a Fetch may outlast its Wait, to learn
+// what there is. Without it, a short Wait would always find nothing at first.
+const firstLookTime = 500 * time.Millisecond
+
 // member is this process's part in a group.
 //
 // There is no leader. Each member derives the same shares from the sorted list of
@@ -35,8 +39,12 @@ type member struct {
 	leaseEnd atomic.Pointer[time.Time] // on this host's clock, before the database's
 
 	session atomic.Pointer[session]
-	changed wake.Signal // session has
-	looked  milestone   // at the group for the first time
+	changed wake.Signal // raised when the session is replaced
+
+	// firstLook ends when the member has read the log once or has found that it
+	// cannot, and at the latest after firstLookTime.
+	firstLook    context.Context
+	endFirstLook context.CancelFunc
 
 	done    chan struct{}
 	unsaved error // why the last acknowledgements are not stored; set before done
@@ -47,8 +55,9 @@ type memberKey struct{}
 
 // join starts a member. The caller holds c.mu.
 func (c *Consumer) join(values context.Context, workers int, work func(*session, int, *lane)) *member {
-	m := &member{c: c, id: uuid.Must(uuid.NewV7()).String(), workers: workers, work: work, changed: wake.New(), looked: newMilestone(), done: make(chan struct{})}
+	m := &member{c: c, id: uuid.Must(uuid.NewV7()).String(), workers: workers, work: work, changed: wake.New(), done: make(chan struct{})}
 	m.stopping, m.leave = context.WithCancelCause(c.open)
+	m.firstLook, m.endFirstLook = context.WithTimeout(m.stopping, firstLookTime)
 	handlers, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(values), memberKey{}, m))
 	m.handlers = handlers
 	m.leaseEnd.Store(&time.Time{})
@@ -115,7 +124,9 @@ func (m *member) run() {
 		default:
 			warner.Warn(c.m.Logger().With("consumer", c.name), "a consumer cannot reach the database", err)
 		}
-		m.looked.reach()
+		if m.session.Load() == nil {
+			m.endFirstLook()
+		}
 		_ = retry.Sleep(m.stopping, balanceInterval) // the loop sees the end
 	}
 
@@ -168,12 +179,7 @@ func (m *member) balance(ctx context.Context) error {
 	if held, _ = m.share(g); len(held) == 0 {
 		return nil
 	}
-	if s, err = m.startSession(ctx, g, held); err != nil {
-		return err
-	}
-	m.session.Store(s)
-	m.changed.Raise()
-	return nil
+	return m.startSession(ctx, g, held)
 }
 
 // share returns the partitions that the member holds, and those of its share
@@ -189,15 +195,4 @@ func (m *member) share(g group) (held, attainable []int) {
 		}
 	}
 	return held, attainable
-}
-
-// milestone is done once something has happened for the first time.
-type milestone struct {
-	context.Context
-	reach context.CancelFunc
-}
-
-func newMilestone() milestone {
-	ctx, cancel := context.WithCancel(context.Background())
-	return milestone{ctx, cancel}
 }

@@ -2,13 +2,13 @@ package consumer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/retry"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -23,13 +23,25 @@ type Limits struct {
 	// MinCount and MinBytes make the fetch wait until it has at least that much.
 	// With MinBytes, the batch ends with the message that reaches it.
 	MinCount, MinBytes int
-	// Wait limits the time spent waiting for messages, after which the batch is
-	// whatever there is, perhaps nothing. Zero waits until the context ends.
+	// Wait limits the time spent waiting for messages and for the database, after
+	// which the batch is whatever has been read, perhaps nothing. The first fetch,
+	// which joins the group, may take half a second if Wait is less. Zero waits
+	// until the context ends.
 	Wait time.Duration
 	// StopBefore is offered each message once, in order, and ends the batch before
 	// the first for which it returns true. It may keep state, and must not change
 	// the message.
 	StopBefore func(kfka.Message) bool
+}
+
+func (l *Limits) complete() error {
+	if l.MaxCount == 0 {
+		l.MaxCount = max(1000, l.MinCount)
+	}
+	if min(l.MaxCount, l.MaxBytes, l.MinCount, l.MinBytes) < 0 || l.Wait < 0 || l.MaxCount > maxFetch {
+		return fmt.Errorf("a limit is below 0, or a count above %d", maxFetch)
+	}
+	return nil
 }
 
 // Fetch returns the next messages. Those that are not acknowledged come again
@@ -125,64 +137,63 @@ func (c *Consumer) retire(ctx context.Context, m *member) error {
 }
 
 func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int) []kfka.Message) ([]kfka.Message, error) {
-	if limits.MaxCount == 0 {
-		limits.MaxCount = max(1000, limits.MinCount)
-	}
-	if min(limits.MaxCount, limits.MaxBytes, limits.MinCount, limits.MinBytes, int(limits.Wait)) < 0 || limits.MaxCount > maxFetch {
-		return nil, fmt.Errorf("a limit is below 0, or a count above %d", maxFetch)
-	}
-	if err := c.pulling.Acquire(ctx, 1); err != nil {
+	if err := limits.complete(); err != nil {
 		return nil, err
 	}
-	defer c.pulling.Release(1)
-	var waited <-chan time.Time
+	waiting := ctx
 	if limits.Wait > 0 {
-		waited = time.After(limits.Wait)
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, limits.Wait)
+		defer cancel()
 	}
-	for b := (batcher{Limits: limits}); ; {
+	// A turn that is free is taken even if Wait has passed.
+	if !c.pulling.TryAcquire(1) && c.pulling.Acquire(waiting, 1) != nil {
+		return nil, ctx.Err()
+	}
+	defer c.pulling.Release(1)
+
+	b := batcher{Limits: limits}
+	for ctx.Err() == nil {
 		m, err := c.pullingMember()
 		if err != nil {
 			return nil, err
 		}
-		var arrived, looked, lost <-chan struct{} = nil, m.looked.Done(), nil
+		timeUp := waiting
+		if waiting.Err() != nil {
+			timeUp = m.firstLook
+		}
+		lastLook := waiting.Err() != nil && m.firstLook.Err() != nil
+
+		var arrived, lost <-chan struct{}
 		if s := m.session.Load(); s != nil && !s.stopped() {
 			l := s.lanes[0]
 			n, ready, err := b.consider(l)
-			if n > 0 && ready || ready && err == nil {
+			if n == 0 && err != nil {
+				m.leave(err)
+			} else if ready || lastLook {
 				return c.hand(get(l, n)), nil
 			}
-			if err != nil {
-				m.leave(err)
-			}
-			arrived, looked, lost = l.arrived, s.looked.Done(), s.feeding.Done()
+			arrived, lost = l.arrived, s.feeding.Done()
 		}
-		if !b.late {
-			looked = nil
+		if m.stopping.Err() != nil {
+			if err := cmp.Or(c.retire(ctx, m), m.failure()); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		if lastLook {
+			break
 		}
 		select {
 		case <-arrived:
 		case <-lost:
 		case <-m.changed:
-		case <-waited:
-			b.late = true
-		case <-looked: // time is up, and it is known what there is
-			if b.last = arrived != nil; !b.last && m.session.Load() == nil && m.stopping.Err() == nil {
-				return nil, nil
-			}
-			if !b.last { // a session is just beginning or ending
-				_ = retry.Sleep(ctx, time.Millisecond)
-			}
+		case <-timeUp.Done():
 		case <-m.stopping.Done():
-			if err := c.retire(ctx, m); err != nil {
-				return nil, err
-			}
-			if m.failure() != nil {
-				return nil, m.failure()
-			}
 		case <-ctx.Done():
-			return nil, ctx.Err()
 		}
 	}
+	return nil, ctx.Err()
 }
 
 func (c *Consumer) hand(msgs []kfka.Message) []kfka.Message {
@@ -197,7 +208,6 @@ func (c *Consumer) hand(msgs []kfka.Message) []kfka.Message {
 // batcher grows a batch at the front of a lane.
 type batcher struct {
 	Limits
-	late, last bool // Wait has passed; and there is nothing more to wait for
 
 	lane         *lane
 	count, bytes int
@@ -219,5 +229,5 @@ func (b *batcher) consider(l *lane) (n int, ready bool, err error) {
 			return b.count, true, nil
 		}
 	}
-	return b.count, enough() || full || b.last || err != nil, err
+	return b.count, enough() || full || err != nil, err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/kfka-go/eventlog/consumer"
@@ -65,7 +66,9 @@ func TestUnacknowledgedMessagesComeAgain(t *testing.T) {
 	})
 }
 
-func TestLimitsShapeABatch(t *testing.T) {
+func TestLimitsShapeABatch(t *testing.T) { synctest.Test(t, limitsShapeABatch) }
+
+func limitsShapeABatch(t *testing.T) {
 	m := New(t, memory.New())
 	c := open(m, onT)
 	WantSeqs(t, fetch(m, c, consumer.Limits{Wait: time.Nanosecond}))
@@ -97,7 +100,11 @@ func TestSeekListAndDelete(t *testing.T) {
 			want  []int64
 		}{{all.FromStart(), []int64{1, 3, 4}}, {all, nil}, {all.Rewind(2), []int64{3, 4}}, {onT.LastSeenID(sent[2].ID), []int64{4}}} {
 			Check(t, c.Seek(m.Ctx, step.start))
-			WantSeqs(t, fetch(m, c, consumer.Limits{Wait: time.Millisecond}), step.want...)
+			limits := exactly(len(step.want))
+			if len(step.want) == 0 {
+				limits.Wait = time.Millisecond
+			}
+			WantSeqs(t, fetch(m, c, limits), step.want...)
 		}
 		infos, err := consumer.List(m.Ctx, m.Manager)
 		Check(t, err)

@@ -42,14 +42,16 @@ type session struct {
 	lose          context.CancelFunc
 	running       sync.WaitGroup
 	dirty         wake.Signal
-	looked        milestone // at the log for the first time
 
 	saving *semaphore.Weighted
 	saved  map[int]int64
 }
 
-func (m *member) startSession(ctx context.Context, g group, partitions []int) (*session, error) {
-	s := &session{member: m, partitions: partitions, group: g, laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), saving: semaphore.NewWeighted(1), looked: newMilestone()}
+func (m *member) startSession(ctx context.Context, g group, partitions []int) error {
+	s := &session{
+		member: m, partitions: partitions, group: g,
+		laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), saving: semaphore.NewWeighted(1),
+	}
 	var own []ledger.Partition
 	for i, part := range partitions {
 		if i < m.workers {
@@ -61,10 +63,12 @@ func (m *member) startSession(ctx context.Context, g group, partitions []int) (*
 	}
 	sub, err := m.c.m.SubscribeAt(ctx, m.c.def.Filter, slowest(own))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.held, s.lose = context.WithCancel(m.handlers)
 	s.feeding, s.stopFeeding = context.WithCancel(s.held)
+	m.session.Store(s) // before the feed can end the first look
+	m.changed.Raise()
 	s.running.Go(func() {
 		defer sub.Close()
 		if err := s.feed(sub); s.feeding.Err() == nil {
@@ -79,7 +83,7 @@ func (m *member) startSession(ctx context.Context, g group, partitions []int) (*
 			s.running.Go(func() { m.work(s, i, l) })
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // end waits for running handlers, and stores how far they came.
@@ -124,7 +128,8 @@ func (s *session) feed(sub *kfka.Subscription) (err error) {
 		if err := s.distribute(sub, batch, deliveries); err != nil {
 			return err
 		}
-		if s.looked.reach(); batch.Len() > 0 {
+		s.endFirstLook()
+		if batch.Len() > 0 {
 			continue
 		}
 		select {

@@ -1,0 +1,82 @@
+package consumer_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kfka-go/eventlog/consumer"
+	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/memory"
+)
+
+// stalling is a store that holds back one kind of call until it is released.
+type stalling struct {
+	*memory.Store
+	call     atomic.Value
+	released chan struct{}
+}
+
+func (s *stalling) stall(ctx context.Context, call string) {
+	if s.call.Load() == call {
+		select {
+		case <-s.released:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *stalling) Claim(ctx context.Context, name, owner string, partitions []int) error {
+	s.stall(ctx, "Claim")
+	return s.Store.Claim(ctx, name, owner, partitions)
+}
+
+func (s *stalling) Read(ctx context.Context, q kfka.Query) (kfka.Page, error) {
+	s.stall(ctx, "Read")
+	return s.Store.Read(ctx, q)
+}
+
+func wantEmptyAfter(m Log, c *consumer.Consumer, wait, want time.Duration) {
+	m.T.Helper()
+	start := time.Now()
+	WantSeqs(m.T, fetch(m, c, consumer.Limits{Wait: wait}))
+	Equal(m.T, "time taken on the fake clock", time.Since(start), want)
+}
+
+func TestFirstFetchHonoursWait(t *testing.T) {
+	for _, call := range []string{"Claim", "Read"} {
+		t.Run(call, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := &stalling{Store: memory.New(), released: make(chan struct{})}
+				New(t, store.Store).PutOn("t")
+				m := New(t, store)
+				c := open(m, onT)
+				store.call.Store(call)
+				wantEmptyAfter(m, c, time.Millisecond, 500*time.Millisecond)
+				wantEmptyAfter(m, c, time.Millisecond, time.Millisecond)
+				wantEmptyAfter(m, c, 2*time.Second, 2*time.Second)
+				close(store.released)
+				WantSeqs(t, fetch(m, c, consumer.Limits{}), 1)
+			})
+		})
+	}
+}
+
+func TestFetchHonoursWaitBehindAnotherFetch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := New(t, memory.New())
+		c := open(m, onT)
+		first := make(chan []kfka.Message, 1)
+		go func() {
+			msgs, _ := c.Fetch(m.Ctx, consumer.Limits{}) // an error shows as a missing message
+			first <- msgs
+		}()
+		synctest.Wait()
+		wantEmptyAfter(m, c, time.Second, time.Second)
+		m.PutOn("t")
+		WantSeqs(t, <-first, 1)
+	})
+}
