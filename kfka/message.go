@@ -37,6 +37,15 @@ type Message struct {
 	Payload    []byte
 }
 
+// size returns the bytes of all its fields, with the payload unpacked.
+func (msg *Message) size() int {
+	size := len(msg.ID) + len(msg.Topic) + len(msg.Type) + len(msg.Payload)
+	for name, value := range msg.Properties {
+		size += len(name) + len(value)
+	}
+	return size
+}
+
 // check returns the size of msg, or the first limit that it breaks.
 func (msg *Message) check(maxPayload int) (size int, err error) {
 	if err := names.Require("topic", msg.Topic); err != nil {

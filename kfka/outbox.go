@@ -127,18 +127,31 @@ type RejectedMessage struct {
 // Rejected returns the next few rejected messages whose Seq is above after, and
 // none at the end. They are kept until you delete them from their table.
 func (m *Manager) Rejected(ctx context.Context, after int64) ([]RejectedMessage, error) {
-	outbox, err := m.outbox()
-	var rejections []Rejection
-	if err == nil {
-		rejections, err = outbox.Rejections(ctx, after, firstPageRecords, pageBytes)
-	}
-	msgs := make([]RejectedMessage, len(rejections))
-	for i := 0; i < len(msgs) && err == nil; i++ {
-		msgs[i].Reason = rejections[i].Reason
-		msgs[i].Message, err = m.decode(&rejections[i].Record, false)
-	}
+	msgs, err := m.rejected(ctx, after)
 	if err != nil {
 		return nil, fmt.Errorf("kfka: list rejected messages: %w", err)
+	}
+	return msgs, nil
+}
+
+func (m *Manager) rejected(ctx context.Context, after int64) ([]RejectedMessage, error) {
+	outbox, err := m.outbox()
+	if err != nil {
+		return nil, err
+	}
+	rejections, err := outbox.Rejections(ctx, after, firstPageRecords, pageBytes)
+	if err != nil {
+		return nil, err
+	}
+	msgs := []RejectedMessage{}
+	unpacked := 0 // the store has counted only stored bytes
+	for i := 0; i < len(rejections) && unpacked < pageBytes; i++ {
+		msg, err := m.decode(&rejections[i].Record, false)
+		if err != nil {
+			return nil, err
+		}
+		msgs = append(msgs, RejectedMessage{Message: msg, Reason: rejections[i].Reason})
+		unpacked += msg.size()
 	}
 	return msgs, nil
 }

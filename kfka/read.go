@@ -177,7 +177,8 @@ func (m *Manager) readBefore(ctx context.Context, filter predicate.Predicate, be
 			return nil, err
 		}
 		more, err := Batch{m: m, recs: recs}.each(ctx.Err, func(msg Message) bool {
-			msgs, size = append(msgs, msg), size+len(msg.Payload)
+			msgs = append(msgs, msg)
+			size += msg.size()
 			return size < readBeforeBytes
 		})
 		if !more {

@@ -156,8 +156,7 @@ func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err
 			case len(p.queue) == 0 || p.durable(): // the rest is being written, and may not be called dropped
 				err = errors.Join(ErrFull, p.spillTrouble)
 			default:
-				evicted, p.bytes, p.queue = append(evicted, p.queue[0]), p.bytes-p.queue[0].Size(), p.queue[1:]
-				p.noteDrops(1, ErrDropped)
+				evicted = append(evicted, p.dropOldest())
 			}
 		}
 		return true
@@ -166,6 +165,16 @@ func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err
 		err = errors.Join(fmt.Errorf("%w: %w", ErrFull, waitErr), p.spillTrouble)
 	}
 	return evicted, err
+}
+
+// dropOldest removes the first of the queue. The caller holds mu.
+func (p *Producer) dropOldest() entry {
+	oldest := p.queue[0]
+	p.queue[0] = entry{} // or the queue's array would keep the payload in memory
+	p.queue = p.queue[1:]
+	p.bytes -= oldest.Size()
+	p.noteDrops(1, ErrDropped)
+	return oldest
 }
 
 func (p *Producer) askToShed() {

@@ -285,6 +285,16 @@ func TestOrderHoldsBetweenMemoryAndDisk(t *testing.T) {
 	}
 }
 
+func TestDroppedMessagesLeaveTheHeap(t *testing.T) {
+	const limit = 8 << 20
+	r := newRig(t, producer.Options{MaxBytes: limit, Overflow: producer.DropOldest})
+	before := Heap()
+	r.send(1, 60, 1<<20)
+	if grown := Heap() - before; grown > 2*limit {
+		t.Fatalf("the heap grew by %d MiB with a buffer of %d MiB", grown>>20, limit>>20)
+	}
+}
+
 func TestHeapStaysFlatWhileAGigabyteSpills(t *testing.T) {
 	const size = 256 << 10
 	count := 4096

@@ -9,11 +9,11 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/kfka-go/eventlog/internal/batch"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -23,6 +23,8 @@ type javaSource struct {
 	from      string
 	sink      *LogSink
 	positions []string
+	payloadAt int   // the payload's place in a row
+	unsent    Batch // what Next has read from the table and not yet returned
 }
 
 func (s *javaSource) Open(ctx context.Context, _ string) (Schema, error) {
@@ -35,6 +37,7 @@ func (s *javaSource) Open(ctx context.Context, _ string) (Schema, error) {
 	if err != nil || noCounter != nil && noID != nil {
 		return Schema{}, fmt.Errorf("it is not a table of Java kfka: %w", cmp.Or(err, noID))
 	}
+	s.payloadAt = at[1]
 	if noID != nil { // up to 0.5
 		id = counter
 	}
@@ -61,21 +64,45 @@ func (s *javaSource) Open(ctx context.Context, _ string) (Schema, error) {
 	return s.TableSource.Open(ctx, s.from)
 }
 
+// Next cuts the table's batches by their unpacked size, since the sink unpacks a whole batch at once.
 func (s *javaSource) Next(ctx context.Context) (Batch, error) {
-	batch, err := s.TableSource.Next(ctx)
-	if batch.Position != "" {
-		s.positions = append(s.positions, batch.Position)
+	if len(s.unsent.Rows) == 0 {
+		read, err := s.TableSource.Next(ctx)
+		if err != nil {
+			return Batch{}, err
+		}
+		s.unsent = read
 	}
-	return batch, err
+	rows := s.unsent.Rows
+	n := batch.Len(rows, batchRows, batchBytes, func(row *Row) int {
+		length, _ := javaLength(row.Values[s.payloadAt])
+		return int(min(length, batchBytes))
+	})
+	s.unsent.Rows = rows[n:]
+	if n < len(rows) {
+		return Batch{Rows: rows[:n:n]}, nil
+	}
+	if s.unsent.Position != "" {
+		s.positions = append(s.positions, s.unsent.Position)
+	}
+	return Batch{Rows: rows, Position: s.unsent.Position}, nil
+}
+
+// javaLength returns the length that a payload claims to unpack to, if it looks packed.
+func javaLength(stored []byte) (length int64, packed bool) {
+	if len(stored) < 4 || !bytes.HasPrefix(stored[4:], []byte("\x1f\x8b\x08")) {
+		return 0, false
+	}
+	return int64(binary.BigEndian.Uint32(stored)), true
 }
 
 // unpackJava recognises Java kfka's compression, which no column marks: a length
 // of 4 bytes, and a gzip stream of just that length. Anything else is left as it is.
 func unpackJava(stored []byte, limit int) ([]byte, error) {
-	if len(stored) < 4 || !strings.HasPrefix(string(stored[4:min(len(stored), 7)]), "\x1f\x8b\x08") {
+	length, packed := javaLength(stored)
+	if !packed {
 		return stored, nil
 	}
-	length := int64(binary.BigEndian.Uint32(stored))
 	var payload []byte
 	r, err := gzip.NewReader(bytes.NewReader(stored[4:]))
 	if err == nil {
