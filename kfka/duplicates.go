@@ -68,7 +68,7 @@ func (m *Manager) checkIDs(req *request, stored map[*Record]holder, planned map[
 		switch {
 		case !held && earlier == nil:
 			own[r.ID] = r
-		case req.fresh[i] && (!held || !req.doubtful):
+		case req.fresh[i] && (!held || !req.wrote(i, h)):
 			// Treating a generator's repeat as a retry would silently drop a message.
 			return fmt.Errorf("%w: the ID generator repeated %q", ErrIDConflict, r.ID)
 		case !held:

@@ -141,13 +141,15 @@ func (c *config) sameMessage(stored, retry *Record) error {
 	return fmt.Errorf("%w: %q was published with another %s", ErrIDConflict, retry.ID, field)
 }
 
-// sameProperties compares all but the trace, which belongs to one attempt.
+// sameProperties compares all but those that belong to one attempt.
 func sameProperties(a, b string) bool {
 	if a == b {
 		return true
 	}
 	x, y := props.Decode(a), props.Decode(b)
-	delete(x, TraceProperty)
-	delete(y, TraceProperty)
+	for _, name := range []string{TraceProperty, spillProperty} {
+		delete(x, name)
+		delete(y, name)
+	}
 	return maps.Equal(x, y)
 }

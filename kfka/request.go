@@ -5,8 +5,10 @@ import "sync/atomic"
 // request is one call of Publish or PublishAll.
 type request struct {
 	recs  []Record
-	fresh []bool // per record: its ID was generated for this call
-	size  int
+	fresh []bool // per record: its ID was generated, and not given
+	// offered says per record whether an earlier call may have committed it. It is nil if none can have.
+	offered []bool
+	size    int
 
 	// Whoever sets claimed first decides: the committer, to write the request,
 	// or the caller, to withdraw it.
@@ -19,6 +21,13 @@ type request struct {
 	err      error
 	after    []*request // of a group's first: those to settle before the group is written
 	done     chan struct{}
+}
+
+// wrote reports whether the holder of a record's ID can be that very record, from an
+// attempt whose answer was lost. Another message under the same ID has a time of its own.
+func (r *request) wrote(i int, h holder) bool {
+	attempted := r.doubtful || r.offered != nil && r.offered[i]
+	return attempted && h.time.Equal(r.recs[i].Time)
 }
 
 func (r *request) outcomeUnknown(cause error) error {

@@ -84,14 +84,10 @@ type outcome struct {
 	refusal error
 }
 
-// publish returns the outcomes of the first entries: of all, unless there is an
+// publish returns the outcomes of the first messages: of all, unless there is an
 // error. A batch that is refused is halved until the message at fault is alone.
-func publish(ctx context.Context, m *kfka.Manager, entries []entry) (outcomes []outcome, err error) {
-	msgs := make([]kfka.Prepared, len(entries))
-	for i := range entries {
-		msgs[i] = entries[i].Prepared
-	}
-	outcomes = make([]outcome, 0, len(entries))
+func publish(ctx context.Context, m *kfka.Manager, msgs []kfka.Prepared) (outcomes []outcome, err error) {
+	outcomes = make([]outcome, 0, len(msgs))
 	err = batch.Bisect(msgs, func(part []kfka.Prepared) ([]kfka.Prepared, error) {
 		seqs, err := m.PublishPrepared(ctx, part)
 		for _, seq := range seqs {
@@ -167,7 +163,11 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 	case <-ctx.Done():
 		return nil
 	}
-	outcomes, err := publish(ctx, s.target.m, batch)
+	msgs := make([]kfka.Prepared, len(batch))
+	for i := range batch {
+		msgs[i] = batch[i].Prepared
+	}
+	outcomes, err := publish(ctx, s.target.m, msgs)
 	var sent, sentBytes int64
 	for i, o := range outcomes {
 		if o.refusal != nil {

@@ -49,6 +49,7 @@ type spill struct {
 	changing  sync.Mutex // held from a change to the log until the Producer's state shows it
 	undeleted bool       // the last discard failed
 	read      int64      // the last Seq that next has returned
+	written   int64      // the highest Seq that write has returned, or that was found
 }
 
 // consumed is the store as eviction sees it: all is old enough, up to what has been sent.
@@ -116,6 +117,7 @@ func (s *spill) open(ctx context.Context, logger *slog.Logger) error {
 		return err
 	}
 	s.read, s.found = st.Horizon.Floor, usage{done: st.Horizon.Floor, last: st.Head}
+	s.written = st.Head
 	bytes, err := s.size(ctx)
 	s.found.setBytes(bytes)
 	return err
@@ -152,10 +154,27 @@ func (s *spill) write(ctx context.Context, batch []entry) (outcomes []outcome, b
 			return nil, 0, err
 		}
 	}
-	if outcomes, err = publish(ctx, s.m, batch); err == nil {
+	msgs := make([]kfka.Prepared, len(batch))
+	for i := range batch {
+		msgs[i] = batch[i].ToSpill()
+	}
+	outcomes, err = publish(ctx, s.m, msgs)
+	s.refuseRepeatedIDs(batch, outcomes)
+	if err == nil {
 		bytes, err = s.size(ctx)
 	}
 	return outcomes, bytes, s.failed(fmt.Sprintf("add %d messages", len(batch)-len(outcomes)), err)
+}
+
+// refuseRepeatedIDs finds the generated IDs that the spill has taken for retries:
+// such a message gets the Seq of one that was written before it.
+func (s *spill) refuseRepeatedIDs(batch []entry, outcomes []outcome) {
+	for i, o := range outcomes {
+		if o.refusal == nil && o.seq <= s.written && batch[i].MayRepeatID() {
+			outcomes[i] = outcome{refusal: fmt.Errorf("%w: the ID generator repeated %q", kfka.ErrIDConflict, batch[i].ID())}
+		}
+		s.written = max(s.written, o.seq)
+	}
 }
 
 // next returns the oldest messages that it has not returned yet, up to last.
@@ -167,7 +186,8 @@ func (s *spill) next(ctx context.Context, last int64) ([]entry, error) {
 	entries := make([]entry, len(page))
 	for i := range entries {
 		s.read++
-		entries[i] = entry{Prepared: page[i], number: s.read}
+		fromEarlierRun := s.read <= s.found.last
+		entries[i] = entry{Prepared: page[i].FromSpill(fromEarlierRun), number: s.read}
 	}
 	return entries, nil
 }
