@@ -147,7 +147,7 @@ func sameProperties(a, b string) bool {
 		return true
 	}
 	x, y := props.Decode(a), props.Decode(b)
-	for _, name := range []string{TraceProperty, spillProperty} {
+	for _, name := range []string{TraceProperty, TraceStateProperty, spillProperty} {
 		delete(x, name)
 		delete(y, name)
 	}

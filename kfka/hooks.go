@@ -3,11 +3,15 @@ package kfka
 import (
 	"context"
 	"maps"
+	"strings"
 )
 
-// TraceProperty holds a message's W3C trace context. A retry under the same ID
-// may differ in it.
-const TraceProperty = "traceparent"
+// These properties hold a message's W3C trace context. A retry under the same ID
+// may differ in them.
+const (
+	TraceProperty      = "traceparent"
+	TraceStateProperty = "tracestate"
+)
 
 // Hooks watch a Manager, and the consumers and producers on it; package kfkaotel
 // makes them for OpenTelemetry. Any may be nil, as may a function that one returns.
@@ -17,8 +21,9 @@ type Hooks struct {
 	// Start is called at the end of New, and stop during Close.
 	Start func(m *Manager) (stop func())
 	// Publish is called as a publish or a producer's Send begins, and done as it
-	// returns. A trace that is not empty becomes the [TraceProperty] of each
-	// message that lacks it and has room for it.
+	// returns; [IsBuffered] tells the two apart. A trace that is not empty becomes the
+	// [TraceProperty] of each message that lacks it and has room for it. A second
+	// line in the trace likewise becomes the [TraceStateProperty].
 	Publish func(ctx context.Context, msgs []Message) (trace string, done func(error))
 	// Commit is told how many messages a commit has added to the log.
 	Commit func(messages int)
@@ -29,6 +34,8 @@ type Hooks struct {
 	Evict func(deleted int64, err error)
 	// DeadLetter is called when a consumer has given a message up.
 	DeadLetter func(consumer string)
+	// Deliver is told how many accepted messages a producer has got into the log.
+	Deliver func(messages int64)
 	// Drop is told how many accepted messages a producer has given up.
 	Drop func(messages int64)
 }
@@ -57,22 +64,41 @@ func (h Hooks) Publishing(ctx context.Context, msgs []Message, publish func() er
 	if done != nil {
 		defer func() { done(err) }()
 	}
+	parent, state, _ := strings.Cut(trace, "\n")
 	for i := range msgs {
-		if trace != "" && msgs[i].Properties[TraceProperty] == "" {
-			msgs[i].addTrace(trace)
+		if msgs[i].addProperty(TraceProperty, parent) { // a state means nothing beside another parent
+			msgs[i].addProperty(TraceStateProperty, state)
 		}
 	}
 	return publish()
 }
 
-func (msg *Message) addTrace(trace string) {
-	traced := *msg
-	traced.Properties = map[string]string{}
-	maps.Copy(traced.Properties, msg.Properties)
-	traced.Properties[TraceProperty] = trace
-	if _, err := traced.check(payloadCeiling); err == nil {
-		*msg = traced
+// bufferedKey marks the context that the Publish hook gets for a producer's Send.
+type bufferedKey struct{}
+
+// Buffering is [Hooks.Publishing] for messages that are only accepted, to be committed later.
+func (h Hooks) Buffering(ctx context.Context, msgs []Message, accept func() error) error {
+	return h.Publishing(context.WithValue(ctx, bufferedKey{}, true), msgs, accept)
+}
+
+// IsBuffered tells a Publish hook whether its context is that of a producer's Send.
+func IsBuffered(ctx context.Context) bool { return ctx.Value(bufferedKey{}) != nil }
+
+// addProperty sets a property in a copy of the map. It reports false if the value is
+// empty, or the message has the property already or has no room for it.
+func (msg *Message) addProperty(name, value string) bool {
+	if value == "" || msg.Properties[name] != "" {
+		return false
 	}
+	extended := *msg
+	extended.Properties = map[string]string{}
+	maps.Copy(extended.Properties, msg.Properties)
+	extended.Properties[name] = value
+	if _, err := extended.check(payloadCeiling); err != nil {
+		return false
+	}
+	*msg = extended
+	return true
 }
 
 // Handling runs handle inside the Handle hook.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/kfka-go/eventlog/consumer"
@@ -16,13 +17,18 @@ import (
 const longestLookUp = 2 * time.Second
 
 type operation struct {
+	name     string
 	messages metric.Int64Counter
 	duration metric.Float64Histogram
 }
 
+func (op operation) attributes(more ...attribute.KeyValue) []attribute.KeyValue {
+	return append(more, operationName.String(op.name), operationType.String(op.name))
+}
+
 type instruments struct {
 	meter                                        metric.Meter
-	sending, processing                          operation
+	sending, buffering, processing               operation
 	batchSize                                    metric.Int64Histogram
 	evicted, evictFailures, dropped, deadLetters metric.Int64Counter
 	listeners, listenerLag, consumerLag          metric.Int64ObservableGauge
@@ -47,14 +53,22 @@ func (in *instruments) create(meter metric.Meter) (failed error) {
 	}
 	batchSize, err := meter.Int64Histogram("kfka.commit.size", metric.WithUnit("{message}"),
 		metric.WithDescription("Messages added by one commit."), metric.WithExplicitBucketBoundaries(1, 4, 16, 64, 256, 1024, 4096))
+	callDuration := duration("messaging.client.operation.duration", "Time taken by a call that publishes or buffers.")
 	*in = instruments{
 		meter:     meter,
 		batchSize: batchSize,
 		sending: operation{
-			counter("messaging.client.sent.messages", "{message}", "Messages that callers tried to publish."),
-			duration("messaging.client.operation.duration", "Time taken by a call that publishes."),
+			"send",
+			counter("messaging.client.sent.messages", "{message}", "Messages that callers tried to publish, or that a producer delivered."),
+			callDuration,
+		},
+		buffering: operation{
+			"create",
+			counter("kfka.buffered.messages", "{message}", "Messages that callers offered to a producer."),
+			callDuration,
 		},
 		processing: operation{
+			"process",
 			counter("messaging.client.consumed.messages", "{message}", "Messages given to handlers."),
 			duration("messaging.process.duration", "Time taken by a handler."),
 		},
@@ -67,6 +81,27 @@ func (in *instruments) create(meter metric.Meter) (failed error) {
 		consumerLag:   gauge("kfka.consumer.lag", "{message}", "How far a consumer is behind the log's end."),
 	}
 	return errors.Join(failed, err)
+}
+
+// zeroCounters creates the series that are known beforehand. One that appears
+// with its first event does not show that event as an increase.
+func (o *observer) zeroCounters(ctx context.Context) {
+	for _, counter := range []metric.Int64Counter{o.evicted, o.evictFailures, o.dropped} {
+		counter.Add(ctx, 0, o.with())
+	}
+	for _, op := range []operation{o.sending, o.buffering, o.processing} {
+		o.zeroOperation(ctx, op)
+	}
+	for _, known := range errorTypes {
+		o.sending.messages.Add(ctx, 0, o.with(o.sending.attributes(errorTypeKey.String(known.name))...))
+	}
+}
+
+// zeroOperation creates the series of an operation's successes, and of its failures without a known type.
+func (o *observer) zeroOperation(ctx context.Context, op operation, attrs ...attribute.KeyValue) {
+	attrs = op.attributes(attrs...)
+	op.messages.Add(ctx, 0, o.with(attrs...))
+	op.messages.Add(ctx, 0, o.with(append(attrs, otherError)...))
 }
 
 // watch measures the gauges whenever metrics are collected.
@@ -82,7 +117,10 @@ func (o *observer) watch(m *kfka.Manager) (stop func()) {
 			otel.Handle(err) // returning it would make some readers discard the rest
 		}
 		for _, info := range infos {
-			out.ObserveInt64(o.consumerLag, info.Lag, o.with(groupName.String(info.Name)))
+			group := groupName.String(info.Name)
+			out.ObserveInt64(o.consumerLag, info.Lag, o.with(group))
+			o.zeroOperation(ctx, o.processing, group) // only here are the consumers' names known
+			o.deadLetters.Add(ctx, 0, o.with(group))
 		}
 		return nil
 	}, o.listeners, o.listenerLag, o.consumerLag)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -24,7 +25,10 @@ const (
 	operationName = attribute.Key("messaging.operation.name")
 	operationType = attribute.Key("messaging.operation.type")
 	groupName     = attribute.Key("messaging.consumer.group.name")
+	errorTypeKey  = attribute.Key("error.type")
 )
+
+var otherError = errorTypeKey.String("_OTHER")
 
 // Options say where to report. The zero value uses the global providers.
 type Options struct {
@@ -56,14 +60,14 @@ func Hooks(opts Options) (kfka.Hooks, error) {
 		return kfka.Hooks{}, fmt.Errorf("kfkaotel: %w", err)
 	}
 	ctx, plain := context.Background(), o.with()
-	for _, rare := range []metric.Int64Counter{o.evicted, o.evictFailures, o.dropped} {
-		rare.Add(ctx, 0, plain) // so that the first event shows as an increase
-	}
+	o.zeroCounters(ctx)
+	delivered := o.with(o.sending.attributes()...)
 	return kfka.Hooks{
 		Start:      o.watch,
 		Publish:    o.publish,
 		Handle:     o.handle,
 		Commit:     func(n int) { o.batchSize.Record(ctx, int64(n), plain) },
+		Deliver:    func(n int64) { o.sending.messages.Add(ctx, n, delivered) },
 		Drop:       func(n int64) { o.dropped.Add(ctx, n, plain) },
 		DeadLetter: func(consumer string) { o.deadLetters.Add(ctx, 1, o.with(groupName.String(consumer))) },
 		Evict: func(n int64, err error) {
@@ -75,14 +79,22 @@ func Hooks(opts Options) (kfka.Hooks, error) {
 }
 
 func (o *observer) with(more ...attribute.KeyValue) metric.MeasurementOption {
-	return metric.WithAttributeSet(attribute.NewSet(append(more, o.common...)...))
+	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(more, o.common)...)) // a copy, since NewSet sorts it
 }
 
 func (o *observer) publish(ctx context.Context, msgs []kfka.Message) (string, func(error)) {
-	ctx, done := o.begin(ctx, "send", msgs, o.sending, nil, trace.WithSpanKind(trace.SpanKindProducer))
+	op := o.sending
+	if kfka.IsBuffered(ctx) {
+		op = o.buffering
+	}
+	ctx, done := o.begin(ctx, op, msgs, nil, trace.WithSpanKind(trace.SpanKindProducer))
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
-	return carrier[kfka.TraceProperty], done
+	text := carrier[kfka.TraceProperty]
+	if state := carrier[kfka.TraceStateProperty]; state != "" {
+		text += "\n" + state
+	}
+	return text, done
 }
 
 // handle links its span to each message's publisher, and makes that of a lone
@@ -103,18 +115,18 @@ func (o *observer) handle(ctx context.Context, consumer string, msgs []kfka.Mess
 	if consumer != "" {
 		group = append(group, groupName.String(consumer))
 	}
-	return o.begin(trace.ContextWithSpanContext(ctx, parent), "process", msgs, o.processing, group,
+	return o.begin(trace.ContextWithSpanContext(ctx, parent), o.processing, msgs, group,
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(links...))
 }
 
 // begin starts a span and a clock. Topics go on spans only, and not into their
 // names, since a log may have one for each user.
-func (o *observer) begin(ctx context.Context, name string, msgs []kfka.Message, op operation,
+func (o *observer) begin(ctx context.Context, op operation, msgs []kfka.Message,
 	attrs []attribute.KeyValue, opts ...trace.SpanStartOption,
 ) (context.Context, func(error)) {
 	start, count := time.Now(), int64(len(msgs))
-	attrs = append(attrs, operationName.String(name), operationType.String(name))
-	ctx, span := o.tracer.Start(ctx, name, append(opts, trace.WithAttributes(attrs...), trace.WithAttributes(o.common...))...)
+	attrs = op.attributes(attrs...)
+	ctx, span := o.tracer.Start(ctx, op.name, append(opts, trace.WithAttributes(attrs...), trace.WithAttributes(o.common...))...)
 	if span.IsRecording() {
 		span.SetAttributes(describe(msgs)...)
 	}
@@ -161,8 +173,8 @@ var errorTypes = []struct {
 func errorType(err error) attribute.KeyValue {
 	for _, known := range errorTypes {
 		if errors.Is(err, known.err) {
-			return attribute.String("error.type", known.name)
+			return errorTypeKey.String(known.name)
 		}
 	}
-	return attribute.String("error.type", "_OTHER")
+	return otherError
 }

@@ -2,6 +2,7 @@ package kfkaotel_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -126,10 +127,78 @@ func TestMetrics(t *testing.T) {
 
 	got := w.values()
 	for name, want := range map[string]int64{
-		"messaging.client.sent.messages": 4, "messaging.client.sent.messages" + "invalid_message": 1,
+		"messaging.client.sent.messages": 3, "messaging.client.sent.messages" + "invalid_message": 1,
 		"messaging.client.consumed.messages": 3, "kfka.commit.size": 3, "kfka.evicted.messages": 3,
 		"kfka.dropped.messages": 1, "kfka.listeners": 1,
 	} {
 		Equal(t, name, got[name], want)
 	}
+}
+
+func TestCountersStartAtZero(t *testing.T) {
+	w := watch(t)
+	_, err := consumer.Open(t.Context(), w.Manager, "idle", predicate.All())
+	Check(t, err)
+	got := w.values()
+	for _, name := range []string{
+		"messaging.client.sent.messages", "messaging.client.sent.messages" + "unavailable",
+		"messaging.client.consumed.messages", "messaging.client.consumed.messages" + "_OTHER",
+		"kfka.buffered.messages", "kfka.dead_letters", "kfka.dropped.messages", "kfka.evicted.messages", "kfka.evict.failures",
+	} {
+		if value, present := got[name]; !present || value != 0 {
+			t.Errorf("%s: present is %v and the value is %d, want a series at 0", name, present, value)
+		}
+	}
+}
+
+func TestBufferedMessageCountsAsSentOnlyOnceItIsCommitted(t *testing.T) {
+	w := watch(t)
+	counts := func() [2]int64 {
+		got := w.values()
+		return [2]int64{got["kfka.buffered.messages"], got["messaging.client.sent.messages"]}
+	}
+	blocker := testdb.Begin(t, w.db.DB(t))
+	Check(t, w.PublishTx(context.Background(), blocker, kfka.Message{Topic: "t"})) // takes SQLite's one write lock
+	p, err := producer.New(w.Ctx, w.Manager, producer.Options{})
+	Check(t, err)
+	sent := counts()[1]
+	Check(t, p.Send(w.Ctx, kfka.Message{Topic: "t"}))
+	Equal(t, "buffered and sent before the commit", counts(), [2]int64{1, sent})
+	Check(t, errors.Join(blocker.Rollback(), p.Close(w.Ctx)))
+	Equal(t, "buffered and sent after it", counts(), [2]int64{1, sent + 1})
+}
+
+// withTraceState returns the context of a request that has arrived with this tracestate.
+func withTraceState(t *testing.T, text string) context.Context {
+	state, err := trace.ParseTraceState(text)
+	Check(t, err)
+	caller := trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, TraceFlags: trace.FlagsSampled, TraceState: state}
+	return trace.ContextWithRemoteSpanContext(t.Context(), trace.NewSpanContext(caller))
+}
+
+func TestTraceStateTravelsAndMayDifferInARetry(t *testing.T) {
+	w := watch(t)
+	seen := make(chan string, 1)
+	w.Add(predicate.All(), func(ctx context.Context, _ kfka.Message) error {
+		seen <- trace.SpanContextFromContext(ctx).TraceState().String()
+		return nil
+	})
+	for _, state := range []string{"a=1,b=2", "c=3", ""} {
+		msg, err := w.Publish(withTraceState(t, state), kfka.Message{ID: "x", Topic: "t"})
+		Check(t, err)
+		Equal(t, "seq", msg.Seq, 1)
+	}
+	Equal(t, "the handler's tracestate", <-seen, "a=1,b=2")
+}
+
+func TestTraceTravelsWithoutAStateThatHasNoRoom(t *testing.T) {
+	w := watch(t)
+	msg := kfka.Message{Topic: "t", Properties: map[string]string{}}
+	for i := range kfka.MaxProperties - 1 {
+		msg.Properties[fmt.Sprint(i)] = ""
+	}
+	msg, err := w.Publish(withTraceState(t, "a=1"), msg)
+	Check(t, err)
+	Equal(t, "the length of traceparent", len(msg.Properties["traceparent"]), 55)
+	Equal(t, "tracestate", msg.Properties["tracestate"], "")
 }

@@ -101,7 +101,7 @@ func (p *Producer) accept(ctx context.Context, msg kfka.Message, tracked bool) (
 		return p.admit(ctx, msg, tracked)
 	}
 	msgs := []kfka.Message{msg}
-	err = p.encoder.Hooks().Publishing(ctx, msgs, func() (err error) {
+	err = p.encoder.Hooks().Buffering(ctx, msgs, func() (err error) {
 		result, err = p.admit(ctx, msgs[0], tracked)
 		return err
 	})

@@ -176,6 +176,9 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 			sent, sentBytes = sent+1, sentBytes+int64(batch[i].Size())
 		}
 	}
+	if hook := s.encoder.Hooks().Deliver; hook != nil && sent > 0 {
+		hook(sent)
+	}
 	s.doubtful = err != nil && (s.doubtful || errors.Is(err, kfka.ErrOutcomeUnknown))
 
 	if err == nil || ctx.Err() == nil {

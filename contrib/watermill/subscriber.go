@@ -112,6 +112,7 @@ func (s *Subscriber) offer(held, subscribed context.Context, out chan<- *message
 	offered := fromLog(msg)
 	if s.m.Hooks().Handle != nil { // the context has the trace, so a forwarded message gets a new one
 		delete(offered.Metadata, kfka.TraceProperty)
+		delete(offered.Metadata, kfka.TraceStateProperty)
 	}
 	offered.SetContext(ctx)
 	select {
@@ -129,6 +130,7 @@ func (s *Subscriber) offer(held, subscribed context.Context, out chan<- *message
 		case <-offered.Nacked():
 		case <-held.Done():
 		case <-patience:
+			s.m.Logger().Warn("kfka: a Watermill message got no Ack within CloseTimeout, and will come again", "topic", msg.Topic, "seq", msg.Seq)
 		}
 		if offered.Nack() { // which fails only after an Ack, and refuses a later one
 			return errNacked

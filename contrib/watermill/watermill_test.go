@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/gob"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 	. "github.com/kfka-go/eventlog/internal/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/memory"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -73,6 +75,33 @@ func TestCloseWaitsForTheRunningHandler(t *testing.T) {
 		Equal(t, "the Ack counts", msg.Ack(), true)
 		Check(t, <-closed)
 	}
+}
+
+func TestCloseSaysThatItGaveUpOnAnAck(t *testing.T) {
+	var logged bytes.Buffer
+	m := New(t, memory.New(), kfka.WithLogger(slog.New(slog.NewTextHandler(&logged, nil))))
+	m.PutOn("t")
+	sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{CloseTimeout: time.Millisecond})
+	msgs, err := sub.Subscribe(m.Ctx, "t")
+	Check(t, err)
+	<-msgs
+	Check(t, sub.Close())
+	if !strings.Contains(logged.String(), "no Ack within CloseTimeout") {
+		t.Fatalf("got the log %q, want a warning", logged.String())
+	}
+}
+
+func TestForwardedMessageCarriesNoStaleTrace(t *testing.T) {
+	handle := func(ctx context.Context, _ string, _ []kfka.Message) (context.Context, func(error)) { return ctx, nil }
+	m := New(t, memory.New(), kfka.WithHooks(kfka.Hooks{Handle: handle}))
+	m.Put(kfka.Message{Topic: "t", Properties: map[string]string{"a": "1", kfka.TraceProperty: "parent", kfka.TraceStateProperty: "state"}})
+	sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{})
+	msgs, err := sub.Subscribe(m.Ctx, "t")
+	Check(t, err)
+	got := <-msgs
+	Equal(t, "metadata", fmt.Sprint(got.Metadata), "map[a:1]")
+	got.Ack()
+	Check(t, sub.Close())
 }
 
 func TestAnyMetadataArrivesAsItWasSent(t *testing.T) {
