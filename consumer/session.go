@@ -42,14 +42,16 @@ type session struct {
 	lose          context.CancelFunc
 	running       sync.WaitGroup
 	dirty         wake.Signal
-	looked        milestone // at the log for the first time
 
 	saving *semaphore.Weighted
 	saved  map[int]int64
 }
 
-func (m *member) startSession(ctx context.Context, g group, partitions []int) (*session, error) {
-	s := &session{member: m, partitions: partitions, group: g, laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), saving: semaphore.NewWeighted(1), looked: newMilestone()}
+func (m *member) startSession(ctx context.Context, g group, partitions []int) error {
+	s := &session{
+		member: m, partitions: partitions, group: g,
+		laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), saving: semaphore.NewWeighted(1),
+	}
 	var own []ledger.Partition
 	for i, part := range partitions {
 		if i < m.workers {
@@ -61,10 +63,12 @@ func (m *member) startSession(ctx context.Context, g group, partitions []int) (*
 	}
 	sub, err := m.c.m.SubscribeAt(ctx, m.c.def.Filter, slowest(own))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.held, s.lose = context.WithCancel(m.handlers)
 	s.feeding, s.stopFeeding = context.WithCancel(s.held)
+	m.session.Store(s) // before the feed can end the first look
+	m.changed.Raise()
 	s.running.Go(func() {
 		defer sub.Close()
 		if err := s.feed(sub); s.feeding.Err() == nil {
@@ -79,7 +83,7 @@ func (m *member) startSession(ctx context.Context, g group, partitions []int) (*
 			s.running.Go(func() { m.work(s, i, l) })
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // end waits for running handlers, and stores how far they came.
@@ -91,6 +95,12 @@ func (s *session) end() error {
 	ctx, cancel := context.WithTimeout(s.c.alive, s.c.lease)
 	defer cancel()
 	return s.save(ctx)
+}
+
+// abort ends the member with an error, and cancels the running handlers.
+func (s *session) abort(cause error) {
+	s.leave(cause)
+	s.lose()
 }
 
 // stopped reports whether no further handler may start.
@@ -118,7 +128,8 @@ func (s *session) feed(sub *kfka.Subscription) (err error) {
 		if err := s.distribute(sub, batch, deliveries); err != nil {
 			return err
 		}
-		if s.looked.reach(); batch.Len() > 0 {
+		s.endFirstLook()
+		if batch.Len() > 0 {
 			continue
 		}
 		select {
@@ -130,33 +141,41 @@ func (s *session) feed(sub *kfka.Subscription) (err error) {
 	}
 }
 
-// distribute adds each message to its lane. At a message that cannot be read, the
-// lanes' positions stop before it.
-func (s *session) distribute(sub *kfka.Subscription, batch kfka.Batch, deliveries []delivery) (unreadable error) {
-	through := sub.Position()
+// distribute adds each message to its lane. It unpacks a little at a time, because
+// a read is bounded in stored bytes, which may unpack to a thousand times as many.
+// At a message that cannot be read, the lanes' positions stop before it.
+func (s *session) distribute(sub *kfka.Subscription, batch kfka.Batch, deliveries []delivery) error {
+	unpacked := 0
 	for i := range batch.Len() {
 		before := sub.PositionAfter(batch.Seq(i) - 1)
+		if unpacked >= deliveryBytes {
+			if err := s.fillLanes(deliveries, before); err != nil {
+				return err
+			}
+			unpacked = 0
+		}
 		msg, err := batch.Message(i)
 		if err != nil {
-			through, unreadable = before, err
-			break
+			return errors.Join(err, s.fillLanes(deliveries, before))
 		}
 		part, wanted := s.c.awaits(s.group, msg)
 		if lane, own := s.laneOf[part]; wanted && own {
-			d := &deliveries[lane]
-			d.msgs, d.before, d.bytes = append(d.msgs, msg), append(d.before, before), d.bytes+weight(&msg)
+			unpacked += deliveries[lane].add(msg, before)
 		}
 	}
+	return s.fillLanes(deliveries, sub.Position())
+}
+
+// fillLanes empties the deliveries, which hold every message up to through, into their lanes.
+func (s *session) fillLanes(deliveries []delivery, through kfka.Position) error {
 	for i, l := range s.lanes {
-		d := deliveries[i]
-		if err := l.push(s.feeding, d, through); err != nil {
+		if err := l.push(s.feeding, deliveries[i], through); err != nil {
 			return err
 		}
-		clear(d.msgs)
-		deliveries[i] = delivery{msgs: d.msgs[:0], before: d.before[:0]}
+		deliveries[i].reset()
 	}
 	s.dirty.Raise()
-	return unreadable
+	return nil
 }
 
 func (s *session) keepSaving() {
@@ -167,11 +186,18 @@ func (s *session) keepSaving() {
 			return
 		}
 		pause := savePause
-		if err := s.save(s.held); err == nil {
+		switch err := s.save(s.held); {
+		case err == nil:
 			failures = 0
-		} else { // the member's own queries report a database that is away
-			pause, failures = retry.Database.Delay(failures), failures+1
+		case s.held.Err() != nil:
+			return
+		case isOutage(err): // the member's own queries report it
+			pause = retry.Database.Delay(failures)
+			failures++
 			s.dirty.Raise()
+		default:
+			s.leave(fmt.Errorf("store the position: %w", err))
+			return
 		}
 		_ = retry.Sleep(s.feeding, pause) // the select sees the end
 	}
