@@ -24,3 +24,11 @@ func TestForeignAddressIsRefusedWithoutThePassword(t *testing.T) {
 	Check(t, err)
 	Equal(t, "files", fmt.Sprint(files), "[]")
 }
+
+func TestAddressInPlaceOfATaskIsRefusedWithoutThePassword(t *testing.T) {
+	var out strings.Builder
+	code := run(t.Context(), []string{"transfer", "mysql://app:hunter2@db/shop"}, strings.NewReader(""), &out, &out)
+	if code == 0 || strings.Contains(out.String(), "hunter2") {
+		t.Errorf("got exit %d with %q, want a failure without the password", code, &out)
+	}
+}

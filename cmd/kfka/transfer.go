@@ -10,6 +10,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
+	"github.com/kfka-go/eventlog/internal/connstr"
 	"github.com/kfka-go/eventlog/transfer"
 )
 
@@ -93,8 +94,8 @@ func (c *transferCmd) specFromFile() (transfer.Spec, error) {
 		return transfer.Spec{}, errors.New("give either a file, or flags for the source and the sink")
 	}
 	file, err := os.Open(c.Task)
-	if err != nil {
-		return transfer.Spec{}, err
+	if err != nil { // an address in the file's place must not be echoed with its password
+		return transfer.Spec{}, cmp.Or(connstr.CheckPath(c.Task), err)
 	}
 	defer file.Close()
 	return transfer.ReadSpec(file)

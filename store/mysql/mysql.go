@@ -16,8 +16,8 @@ type Store struct{ *sqlstore.Store }
 
 // Open connects, and creates or migrates the log's tables. The address is a URL,
 // mysql://user:password@host:3306/database, or a DSN of go-sql-driver/mysql,
-// user:password@tcp(host:3306)/database. Both take that driver's parameters, and
-// several hosts with commas between, of which the first writable one is used.
+// user:password@tcp(host:3306)/database. Both take that driver's parameters, those
+// that other clients write for TLS, and several hosts with commas between, of which the first writable one is used.
 func Open(ctx context.Context, dsnOrURL string, opts ...Option) (*Store, error) {
 	servers, err := parseAddress(dsnOrURL)
 	if err != nil {

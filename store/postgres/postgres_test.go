@@ -3,7 +3,6 @@ package postgres_test
 import (
 	"context"
 	"log"
-	"net"
 	"net/url"
 	"strings"
 	"testing"
