@@ -32,6 +32,7 @@ func TestWholeLogMovesExactly(t *testing.T) {
 		to := l.Manager(t)
 		for range 2 { // the second run brings the rest
 			from.PutOn("t")
+			from.Sweep()
 			Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.LogSink{Manager: to.Manager}))
 		}
 		Equal(t, "stats", to.Figures(), from.Figures())

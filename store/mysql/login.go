@@ -13,6 +13,9 @@ import (
 
 const accessDenied = 1045
 
+// nothingWritten is the text of the driver's unexported error for a connection that broke before a packet was sent.
+const nothingWritten = "bad connection"
+
 // login connects to one host, and explains the failures that the driver does not.
 type login struct {
 	cfg *driver.Config
@@ -36,6 +39,8 @@ func (l login) Connect(ctx context.Context) (sqldriver.Conn, error) {
 		return conn, nil
 	case len(alerts) > 0:
 		return nil, fmt.Errorf("the server has rejected the client's certificate (ssl-cert): %w", <-alerts)
+	case err.Error() == nothingWritten:
+		return nil, driver.ErrInvalidConn
 	case l.passwordInURL && errors.Is(err, &driver.MySQLError{Number: accessDenied}):
 		return nil, fmt.Errorf("%w; %s", err, connstr.URLHint)
 	default:
