@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 )
 
 // corking hands the WebSocket library a connection that can hold frames back.
@@ -12,7 +13,8 @@ import (
 // a small message costs.
 type corking struct {
 	http.ResponseWriter
-	conn net.Conn
+	conn    net.Conn
+	written atomic.Int64
 
 	mu      sync.Mutex // the library also writes from its reader, to answer pings
 	holding bool
@@ -74,6 +76,7 @@ func (c *corking) send(p []byte) (int, error) {
 		all = all[1:]
 	}
 	c.held = nil // an idle connection keeps no buffer
-	_, err := all.WriteTo(c.conn)
+	n, err := all.WriteTo(c.conn)
+	c.written.Add(n)
 	return len(p), err
 }

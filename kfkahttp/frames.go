@@ -14,7 +14,7 @@ type frames struct {
 	mu    sync.RWMutex
 	bySeq map[int64]*frame
 	order []*frame
-	bytes int
+	bytes int64
 }
 
 type frame struct {
@@ -23,7 +23,30 @@ type frame struct {
 	once   sync.Once
 	json   []byte
 	err    error
-	size   int // as counted in frames.bytes
+	size   int64 // as counted in frames.bytes, and in the budget
+
+	mu   sync.Mutex
+	pins int // the number of streams that hold it beyond their own lease
+}
+
+// pin charges the frame to the share, once for all streams, unless that needs a wait.
+func (f *frame) pin(s *share) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.pins == 0 && !s.free.TryAcquire(min(f.size, s.size)) {
+		return false
+	}
+	f.pins++
+	return true
+}
+
+func (f *frame) unpin(s *share) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.pins--
+	if f.pins == 0 {
+		s.free.Release(min(f.size, s.size))
+	}
 }
 
 func (f *frame) is(header kfka.Message) bool {
@@ -63,7 +86,7 @@ func (fs *frames) add(logID string, header kfka.Message) *frame {
 func (fs *frames) count(f *frame) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	f.size = cap(f.json) + 512
+	f.size = int64(cap(f.json)) + 512
 	fs.order, fs.bytes = append(fs.order, f), fs.bytes+f.size
 	for fs.bytes > framesBytes && len(fs.order) > 1 {
 		oldest := fs.order[0]

@@ -41,11 +41,15 @@ type Handler struct {
 	routes    map[string]map[string]endpoint // by path and method
 	frames    frames
 	streams   streams
+	budget    budget
 
-	origins      []string
-	maxBody      int64
-	heartbeat    time.Duration
-	writeTimeout time.Duration // for each writeChunk
+	origins       []string
+	maxBody       int64
+	heartbeat     time.Duration
+	memory        int64
+	memoryWait    time.Duration // how long a request waits for room in the budget
+	clientTimeout time.Duration // what a client has to send or take each writeChunk
+	stallTimeout  time.Duration // the same, while others wait for the memory that it holds
 }
 
 // endpoint answers a request, or returns what to answer instead.
@@ -63,6 +67,11 @@ func WithOrigins(origins ...string) Option {
 // WithMaxBody limits the size of a publish. The default is 16 MiB.
 func WithMaxBody(bytes int64) Option { return func(h *Handler) { h.maxBody = bytes } }
 
+// WithMemoryBudget limits the memory that all requests hold together, besides 64 KiB
+// each. Beyond it pages get shorter, and large requests wait for up to 5 seconds and
+// then get 503. The default is 256 MiB, and the least is 1 MiB.
+func WithMemoryBudget(bytes int64) Option { return func(h *Handler) { h.memory = bytes } }
+
 // WithMaxStreams limits the open streams. The default is 20,000.
 func WithMaxStreams(n int) Option { return func(h *Handler) { h.streams.limit = n } }
 
@@ -73,7 +82,10 @@ func WithHeartbeat(d time.Duration) Option { return func(h *Handler) { h.heartbe
 // NewHandler returns the API for m. authorize is called for every request; pass
 // [AllowAll] if everyone may do everything.
 func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler, error) {
-	h := &Handler{m: m, authorize: authorize, maxBody: defaultMaxBody, heartbeat: 15 * time.Second, writeTimeout: 30 * time.Second}
+	h := &Handler{
+		m: m, authorize: authorize, maxBody: defaultMaxBody, heartbeat: 15 * time.Second,
+		memory: defaultMemory, memoryWait: 5 * time.Second, clientTimeout: 30 * time.Second, stallTimeout: 2 * time.Second,
+	}
 	h.streams.limit = defaultMaxStreams
 	for _, opt := range opts {
 		opt(h)
@@ -85,7 +97,10 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 		return nil, errors.New("kfkahttp: authorize is nil; pass AllowAll to let everyone do everything")
 	case h.maxBody < 1 || h.streams.limit < 1 || h.heartbeat <= 0:
 		return nil, errors.New("kfkahttp: the body size, the number of streams and the heartbeat must be above 0")
+	case h.memory < leastMemory:
+		return nil, fmt.Errorf("kfkahttp: the memory budget is %d bytes, and must be at least 1 MiB", h.memory)
 	}
+	h.budget = newBudget(h.memory, h.memoryWait)
 	if err := checkOrigins(h.origins); err != nil {
 		return nil, fmt.Errorf("kfkahttp: %w", err)
 	}
@@ -114,6 +129,7 @@ func (h *Handler) guarded(serve endpoint) http.HandlerFunc {
 			err = serve(w, r)
 		}
 		if err != nil {
+			h.newOutput(w).setDeadline(time.Now().Add(h.clientTimeout), true)
 			h.explain(r, err).Send(w)
 		}
 	}

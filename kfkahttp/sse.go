@@ -6,15 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"sync"
-	"time"
-)
-
-const (
-	writeChunk = 64 << 10
-	// lastWrite is what a client has to take the rest of an event once its stream has ended.
-	lastWrite = time.Second
 )
 
 func (h *Handler) serveSSE(w http.ResponseWriter, r *http.Request) error {
@@ -38,53 +30,6 @@ func (h *Handler) serveSSE(w http.ResponseWriter, r *http.Request) error {
 	}
 	_ = out.begin(": " + p.Detail + "\n") // the client has gone
 	return nil
-}
-
-// output writes a response under a deadline that moves with the client's progress.
-type output struct {
-	w          http.ResponseWriter
-	controller *http.ResponseController
-	timeout    time.Duration
-
-	mu    sync.Mutex
-	final time.Time // once set, the deadline of every write
-}
-
-func (h *Handler) newOutput(w http.ResponseWriter) *output {
-	return &output{w: w, controller: http.NewResponseController(w), timeout: h.writeTimeout}
-}
-
-// setDeadline does nothing where deadlines are not supported; the server's own apply there.
-func (o *output) setDeadline(t time.Time, final bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.final.IsZero() {
-		_ = o.controller.SetWriteDeadline(t)
-	}
-	if final {
-		o.final = t
-	}
-}
-
-// hurryAfter keeps a stalled client from holding up the end of ctx. Call its result before the handler returns.
-func (o *output) hurryAfter(ctx context.Context) func() {
-	hurry := func() { o.setDeadline(time.Now().Add(lastWrite), true) }
-	stop := context.AfterFunc(ctx, hurry)
-	return func() {
-		stop()
-		hurry()
-	}
-}
-
-func (o *output) write(b []byte) error {
-	defer o.setDeadline(time.Time{}, false)
-	for chunk := range slices.Chunk(b, writeChunk) {
-		o.setDeadline(time.Now().Add(o.timeout), false)
-		if _, err := o.w.Write(chunk); err != nil {
-			return err
-		}
-	}
-	return o.controller.Flush()
 }
 
 // sse is the transport of server-sent events. It has a buffer only while it writes.

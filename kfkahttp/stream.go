@@ -19,6 +19,7 @@ const (
 
 // transport is how events reach a client. Each carries the cursor that follows it.
 type transport interface {
+	client
 	message(c cursor, json []byte) error
 	reset(c cursor, reason string) error
 	heartbeat(c cursor) error
@@ -33,6 +34,11 @@ type stream struct {
 	at  cursor // the last that was, or is about to be, sent
 	// pendingReset is the reason that the client has yet to be told, if any.
 	pendingReset string
+
+	live     bool    // it has caught up since it last began
+	expected int     // the number of messages to ask for next
+	first    excerpt // read at the start, and not yet sent
+	held     lease   // the room that it has waited for, for one large message
 }
 
 // withStream opens the stream that a request asks for, and lets serve run it.
@@ -46,7 +52,7 @@ func (h *Handler) withStream(r *http.Request, serve func(context.Context, *strea
 		return err
 	}
 	defer leave()
-	s := &stream{reader: reader}
+	s := &stream{reader: reader, expected: firstExcerpt, held: lease{share: h.budget.output}}
 	defer s.close()
 	if err := s.open(ctx, r.Header.Get("Last-Event-ID")); err != nil {
 		if ctx.Err() != nil {
@@ -58,36 +64,66 @@ func (h *Handler) withStream(r *http.Request, serve func(context.Context, *strea
 }
 
 func (s *stream) close() {
+	s.release(s.first)
+	s.first = excerpt{}
 	if s.sub != nil {
 		s.sub.Close()
 	}
 }
 
-func (s *stream) open(ctx context.Context, lastEventID string) (err error) {
+func (s *stream) open(ctx context.Context, lastEventID string) error {
 	from := s.start
 	if c, ok := parseCursor(lastEventID); ok {
 		from = start{cursor: &c}
 	} else if lastEventID != "" {
 		from = start{Predicate: predicate.All().LastSeenID(lastEventID)}
 	}
-	if s.sub, err = s.subscribe(ctx, from); err != nil {
+	if err := s.begin(ctx, from); err != nil {
 		return s.recover(ctx, err)
 	}
-	return s.catchUp(ctx)
+	return nil
+}
+
+// begin subscribes, and sets the cursor. A rewind reads its messages while it looks for
+// its start, so it needs room to read in until they have become an excerpt.
+func (s *stream) begin(ctx context.Context, from start) (err error) {
+	rewinds := from.cursor == nil && from.Start().Kind == predicate.Rewind
+	if rewinds {
+		reading, err := s.budget.reading.take(ctx, readBytes)
+		if err != nil {
+			return err
+		}
+		defer reading.release()
+	}
+	s.live = from.cursor == nil && from.Start().Kind == predicate.Live
+	s.sub, err = s.subscribe(ctx, from)
+	if err != nil {
+		return err
+	}
+	s.at = cursor{}
+	if err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	if rewinds {
+		s.first = s.poll(ctx)
+	}
+	return nil
 }
 
 // recover subscribes afresh after a loss or from an unknown position, and returns any other error.
 func (s *stream) recover(ctx context.Context, cause error) (err error) {
 	s.close()
-	if lost, ok := errors.AsType[*kfka.HistoryLostError](cause); ok {
-		s.pendingReset = historyLost
-		s.sub, err = s.m.SubscribeAt(ctx, s.filter, lost.Resume)
-	} else if isUnknownPosition(cause) {
+	if isUnknownPosition(cause) {
 		s.pendingReset = unknownPosition
-		s.sub, err = s.m.Subscribe(ctx, s.filter.And(s.anew()))
-	} else {
+		return s.begin(ctx, start{Predicate: s.anew()})
+	}
+	lost, ok := errors.AsType[*kfka.HistoryLostError](cause)
+	if !ok {
 		return cause
 	}
+	s.pendingReset = historyLost
+	s.live = false
+	s.sub, err = s.m.SubscribeAt(ctx, s.filter, lost.Resume)
 	if err != nil {
 		return err
 	}
@@ -149,33 +185,6 @@ func (s *stream) run(ctx context.Context, out transport) {
 			}
 		case <-ctx.Done():
 			return
-		}
-	}
-}
-
-// drain sends every message that is waiting.
-func (s *stream) drain(ctx context.Context, out transport) error {
-	for {
-		batch, err := s.sub.Poll(ctx)
-		if err != nil || batch.Len() == 0 {
-			return err
-		}
-		for i := range batch.Len() {
-			f := s.frames.get(s.sub.LogID(), batch, i)
-			if f.err != nil {
-				s.m.Logger().Error("kfka: a stream has stopped at a message", "error", f.err)
-				return errors.Join(f.err, out.flush())
-			}
-			s.at.Position, s.at.anchor = s.sub.PositionAfter(batch.Seq(i)), f.anchor
-			if err := ctx.Err(); err != nil { // the grant may have ended
-				return err
-			}
-			if err := out.message(s.at, f.json); err != nil {
-				return err
-			}
-		}
-		if err := out.flush(); err != nil {
-			return err
 		}
 	}
 }

@@ -177,7 +177,7 @@ func TestReplacedLogGivesAReset(t *testing.T) {
 }
 
 func TestStalledClientIsCutOffAndResumes(t *testing.T) {
-	r := newReplica(t, kfkahttp.WithWriteTimeout(50*time.Millisecond), kfkahttp.WithMaxStreams(1))
+	r := newReplica(t, kfkahttp.WithClientTimeout(50*time.Millisecond), kfkahttp.WithMaxStreams(1))
 	stalled := r.stream("")
 	const count = 200 // far more than the sockets hold
 	r.Fill(count, kfka.Message{Topic: "t", Payload: bytes.Repeat([]byte("x"), 100<<10)})
@@ -191,7 +191,7 @@ func TestStalledClientIsCutOffAndResumes(t *testing.T) {
 }
 
 func TestStalledClientDoesNotHoldUpAShutdown(t *testing.T) {
-	r := newReplica(t, kfkahttp.WithWriteTimeout(time.Hour))
+	r := newReplica(t, kfkahttp.WithClientTimeout(time.Hour))
 	r.Fill(200, kfka.Message{Topic: "t", Payload: bytes.Repeat([]byte("x"), 100<<10)})
 	r.stream("after=0").wantSeqs(1)
 	time.Sleep(200 * time.Millisecond) // for the sockets to fill; the test holds either way

@@ -32,7 +32,7 @@ func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 		writable, cutOff := context.WithCancel(connected)
 		defer cutOff()
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWrite, cutOff) })()
-		s.run(ctx, &socket{conn: conn, cork: cork, writable: writable, timeout: h.writeTimeout})
+		s.run(ctx, &socket{conn: conn, cork: cork, writable: writable, abort: cutOff, timeout: h.clientTimeout})
 		_ = conn.Close(websocket.StatusGoingAway, "reconnect with the last cursor as after") // the client has gone
 		return nil
 	})
@@ -42,12 +42,17 @@ func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 type socket struct {
 	conn     *websocket.Conn
 	writable context.Context
+	abort    context.CancelFunc // ends writable
 	timeout  time.Duration
 	cork     *corking
 	// The last message waits for flush, and its write then takes the held ones along.
 	last   []byte
 	lastAt cursor
 }
+
+func (s *socket) moved() int64 { return s.cork.written.Load() }
+
+func (s *socket) cutOff() { s.abort() }
 
 func (s *socket) send(event string, c cursor, data []byte) error {
 	b := append(append([]byte(`{"event":"`), event...), `","cursor":"`...)

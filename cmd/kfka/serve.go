@@ -23,6 +23,7 @@ type serveCmd struct {
 	Origin       []string       `placeholder:"URL" help:"Let pages from this origin use the API. Can be repeated."`
 	Heartbeat    duration       `default:"15s" help:"How often a quiet stream sends something."`
 	MaxStreams   int            `default:"20000" help:"The most open streams."`
+	MemoryBudget byteSize       `env:"KFKA_MEMORY_BUDGET" default:"256MiB" placeholder:"SIZE" help:"The memory that all requests may hold together. Default: 256MiB."`
 	Index        []string       `sep:"none" placeholder:"PROPERTY" help:"Index this property. Can be repeated."`
 	NoMigrations bool           `help:"Create and alter no table."`
 	Connection   []pair         `env:"KFKA_CONNECTION" sep:"none" placeholder:"NAME=URL" help:"A database or an HTTP endpoint that transfers may use. Can be repeated."`
@@ -60,7 +61,8 @@ func (c *serveCmd) Run(a *app) error {
 			authorize, guard = authorizeByToken(key, c.JWTAudience), func(h http.Handler) http.Handler { return h }
 		}
 		api, err := kfkahttp.NewHandler(m, authorize,
-			kfkahttp.WithOrigins(c.Origin...), kfkahttp.WithHeartbeat(time.Duration(c.Heartbeat)), kfkahttp.WithMaxStreams(c.MaxStreams))
+			kfkahttp.WithOrigins(c.Origin...), kfkahttp.WithHeartbeat(time.Duration(c.Heartbeat)),
+			kfkahttp.WithMaxStreams(c.MaxStreams), kfkahttp.WithMemoryBudget(int64(c.MemoryBudget)))
 		if err != nil {
 			return usage{err}
 		}

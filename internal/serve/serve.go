@@ -11,7 +11,12 @@ import (
 	"time"
 )
 
-const shutdownTime = 15 * time.Second
+const (
+	shutdownTime = 15 * time.Second
+	// maxHeaderBytes has room for the longest query and a token. With net/http's own limit,
+	// each connection could hold 1 MiB before any handler has seen it.
+	maxHeaderBytes = 64 << 10
+)
 
 // Page serves the files of one folder, under any prefix, and allows them no
 // script or style but their own.
@@ -29,7 +34,10 @@ func Page(files fs.FS, folder string) http.Handler {
 
 // Run serves until ctx ends, and then lets requests finish, and drain its own.
 func Run(ctx context.Context, listener net.Listener, handler http.Handler, drain func(context.Context) error) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
