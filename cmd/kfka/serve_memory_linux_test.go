@@ -38,7 +38,8 @@ type cappedServer struct {
 
 func startCapped(t *testing.T, program string, l testdb.Log) cappedServer {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program, shell{log: l}.args("serve --listen 127.0.0.1:0")...)
+	// Near the cap a server may hang, and the end of this context then kills it.
+	cmd := exec.CommandContext(Context(t), program, shell{log: l}.args("serve --listen 127.0.0.1:0")...)
 	cmd.Env = []string{"GOMAXPROCS=4", "GOTRACEBACK=none"} // the stack of each thread counts towards the cap
 	stderr, err := cmd.StderrPipe()
 	Check(t, err)
@@ -70,6 +71,13 @@ func (s cappedServer) peakResident() int {
 	return kibibytes << 10
 }
 
+func (s cappedServer) wantWithinBudget() {
+	s.t.Helper()
+	if peak := s.peakResident(); peak > mostResident {
+		s.t.Fatalf("the server had %d MiB resident, want at most %d", peak>>20, mostResident>>20)
+	}
+}
+
 // crowd runs clients at once until each has stalled, and leaves their connections open.
 // A client's errors are left out, since the server may refuse or cut off any of them.
 func (s cappedServer) crowd(count int, client func(i int, conn net.Conn)) {
@@ -94,7 +102,7 @@ func (s cappedServer) insist(method, path, body string) {
 		Check(s.t, err)
 		response, err := s.client.Do(req)
 		if err != nil { // a refusal can overtake the body
-			s.peakResident()
+			s.wantWithinBudget()
 			return false
 		}
 		defer response.Body.Close()
@@ -156,16 +164,15 @@ func TestServeOutlivesStalledClientsUnderAMemoryCap(t *testing.T) {
 	m.Fill(historyMessages, kfka.Message{Topic: "t", Payload: bytes.Repeat([]byte("x"), historyPayload)})
 	for name, stall := range map[string]func(cappedServer){"uploads": stallUploads, "pages": stallPages, "replays": stallReplays} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := startCapped(t, program, l)
 			stall(s)
+			s.wantWithinBudget()
 			s.want("POST", "v1/messages", `{"topic":"small"}`, nil, 200, `"seq"`)
 			s.insist("POST", "v1/messages", `{"topic":"large","payload":"`+strings.Repeat("x", 1<<20)+`"}`)
 			s.insist("GET", "v1/messages", "")
-			peak := s.peakResident()
-			t.Logf("peak resident memory: %d MiB", peak>>20)
-			if peak > mostResident {
-				t.Errorf("the server had %d MiB resident, want at most %d", peak>>20, mostResident>>20)
-			}
+			s.wantWithinBudget()
+			t.Logf("peak resident memory: %d MiB", s.peakResident()>>20)
 		})
 	}
 }
