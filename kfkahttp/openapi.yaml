@@ -2,7 +2,15 @@ openapi: 3.0.3
 info:
   title: kfka
   version: "1"
-  description: An event log over HTTP. An unknown query parameter is a 400; access_token is left to the server's authorization. Every GET can also be a HEAD.
+  description: >-
+    An event log over HTTP. An unknown query parameter is a 400; access_token is left to the server's authorization.
+    Every GET can also be a HEAD.
+
+
+    All requests share one budget of memory, 256 MiB by default, for bodies, decoded messages, history that is being
+    read, and output that waits for its client, beyond 64 KiB for each request. When it is full, pages get shorter, and
+    large requests wait for up to 5 seconds and then get 503 with Retry-After; a stream ends instead, to be resumed.
+    A client is cut off if it moves less than 64 KiB in 30 seconds, or in 2 seconds while others wait for its memory.
 security: [{bearer: []}, {cookie: []}, {}]
 paths:
   /v1/messages:
@@ -41,6 +49,7 @@ paths:
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
+        "408": {$ref: "#/components/responses/Problem"}
         "409": {$ref: "#/components/responses/Problem"}
         "413": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
@@ -177,6 +186,8 @@ components:
   responses:
     Problem:
       description: An error, as in RFC 9457
+      headers:
+        Retry-After: {description: "With 503: the seconds to wait", schema: {type: integer}}
       content:
         application/problem+json:
           schema:
