@@ -3,6 +3,7 @@ package kfkahttp
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/kfka-go/eventlog/kfka"
 )
@@ -67,7 +68,7 @@ func (s *stream) poll(ctx context.Context) excerpt {
 
 // encode takes as much of the batch as the budget has room for, which may be nothing.
 func (s *stream) encode(batch kfka.Batch) excerpt {
-	e := excerpt{frames: make([]*frame, 0, batch.Len())}
+	e := excerpt{frames: slices.Grow(s.few[:0], batch.Len())}
 	for i := range batch.Len() {
 		if e.bytes >= maxExcerptBytes {
 			e.next.seq = batch.Seq(i)
@@ -97,6 +98,7 @@ func (s *stream) release(e excerpt) {
 	for _, f := range e.frames[len(e.frames)-e.pinned:] {
 		f.unpin(s.budget.output)
 	}
+	clear(s.few[:])
 	s.held.release()
 }
 

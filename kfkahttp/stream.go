@@ -35,10 +35,11 @@ type stream struct {
 	// pendingReset is the reason that the client has yet to be told, if any.
 	pendingReset string
 
-	live     bool    // it has caught up since it last began
-	expected int     // the number of messages to ask for next
-	first    excerpt // read at the start, and not yet sent
-	held     lease   // the room that it has waited for, for one large message
+	live     bool      // it has caught up since it last began
+	expected int       // the number of messages to ask for next
+	first    excerpt   // read at the start, and not yet sent
+	held     lease     // the room that it has waited for, for one large message
+	few      [4]*frame // spares a short excerpt its allocation
 }
 
 // withStream opens the stream that a request asks for, and lets serve run it.
