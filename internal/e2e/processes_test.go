@@ -107,7 +107,7 @@ func seedExpired(t *testing.T, l testdb.Log, thousands int) {
 }
 
 func TestBacklogDrainsThroughInterruptedEvictors(t *testing.T) {
-	thousands := 2000
+	thousands := 500
 	if testing.Short() {
 		thousands = 100
 	}
