@@ -16,7 +16,8 @@ import (
 // two connections need agree. The store therefore sets all that it depends on: on its
 // own connections as they are made, and on a borrowed one for each use.
 
-// setting is a session variable with its value as SQL.
+// setting is a session variable with its value as SQL. Text names its character
+// set, because MySQL cannot read a value in some that a connection may have.
 type setting struct{ name, value string }
 
 // basics are what any user of database/sql relies on.
@@ -25,7 +26,7 @@ var basics = []setting{
 	// snapshot would be old and whose writes would wait for somebody's COMMIT.
 	{"autocommit", "0"},
 	{"autocommit", "1"},
-	{"completion_type", "'NO_CHAIN'"},
+	{"completion_type", "_ascii'NO_CHAIN'"},
 	{"sql_select_limit", "18446744073709551615"},
 }
 
@@ -33,14 +34,18 @@ var basics = []setting{
 // any other server. It keeps what more the operator has asked for.
 var causal = []setting{
 	{"wsrep_sync_wait", "@@session.wsrep_sync_wait | 1"},
-	{"group_replication_consistency", "IF(@@session.group_replication_consistency LIKE '%AFTER', 'BEFORE_AND_AFTER', 'BEFORE')"},
+	{"group_replication_consistency", "IF(@@session.group_replication_consistency LIKE _ascii'%AFTER', _ascii'BEFORE_AND_AFTER', _ascii'BEFORE')"},
 }
 
 // forOwnStatements are not imposed on the transactions that users' handlers get.
 var forOwnStatements = []setting{
-	{"transaction_isolation", "'REPEATABLE-READ'"}, // the weakest that suits every binlog_format
-	{"tx_isolation", "'REPEATABLE-READ'"},
-	{"sql_mode", "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"},
+	// Where the first two differ, the server recodes a prepared statement's arguments, even bytes.
+	{"character_set_client", "utf8mb4"},
+	{"collation_connection", "utf8mb4_general_ci"},
+	{"character_set_results", "utf8mb4"},
+	{"transaction_isolation", "_ascii'REPEATABLE-READ'"}, // the weakest that suits every binlog_format
+	{"tx_isolation", "_ascii'REPEATABLE-READ'"},
+	{"sql_mode", "_ascii'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"},
 	{"sql_safe_updates", "0"},
 	{"sql_big_selects", "1"},
 	{"unique_checks", "1"},

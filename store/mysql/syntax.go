@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,7 +18,7 @@ type syntax struct{}
 
 func (syntax) Dialect() migrations.Dialect { return migrations.MySQL }
 
-// Text sends bytes, which no connection's character set can change.
+// Text sends bytes, which are compared without a collation.
 func (syntax) Text(s string) any { return []byte(s) }
 
 func (syntax) Lines(columns ...string) string {
@@ -76,10 +77,16 @@ func (syntax) ReadOnly() string {
 }
 
 // Inline implements [sqlstore.Inliner], for a borrowed pool whose driver prepares every statement.
-func (syntax) Inline(err error, text string, args []any) (string, bool) {
+func (s syntax) Inline(err error, text string, args []any) (string, bool) {
 	if len(args) == 0 || !hasNumber(err, tooManyPrepared) {
 		return "", false
 	}
+	return s.Literals(text, args)
+}
+
+// Literals implements [sqlstore.Guest]. The server recodes a prepared statement's
+// arguments, even bytes, from the client's character set to the connection's.
+func (syntax) Literals(text string, args []any) (string, bool) {
 	var inlined []byte
 	for _, arg := range args {
 		before, after, _ := strings.Cut(text, "?")
@@ -89,7 +96,9 @@ func (syntax) Inline(err error, text string, args []any) (string, bool) {
 		case int64:
 			inlined = strconv.AppendInt(inlined, value, 10)
 		case []byte:
-			inlined = fmt.Appendf(inlined, "X'%x'", value)
+			inlined = append(inlined, "X'"...)
+			inlined = hex.AppendEncode(inlined, value)
+			inlined = append(inlined, '\'')
 		default:
 			return "", false
 		}

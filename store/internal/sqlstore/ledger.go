@@ -219,7 +219,7 @@ func (s *Store) SaveWith(ctx context.Context, p ledger.Progress, idle time.Durat
 			if workErr != nil {
 				return verdict{errWorkFailed}
 			}
-			n, err := s.saving(p).exec(ctx, tx)
+			n, err := s.saving(p).exec(ctx, s.asGuest(tx))
 			if err == nil && n != int64(len(p.Positions)) {
 				return verdict{ledger.ErrFenced}
 			}

@@ -11,7 +11,8 @@ import (
 
 var _ kfka.Outbox = (*Store)(nil)
 
-func querier(tx kfka.Tx) (Querier, error) {
+// QuerierOf returns a caller's transaction as one that runs statements.
+func QuerierOf(tx kfka.Tx) (Querier, error) {
 	q, ok := tx.(Querier)
 	if plain, isPlain := tx.(*sql.Tx); !ok || isPlain && plain == nil {
 		return nil, fmt.Errorf("the transaction is nil, or a %T and not of database/sql", tx)
@@ -22,7 +23,7 @@ func querier(tx kfka.Tx) (Querier, error) {
 // Stage implements [kfka.Outbox]. It returns the driver's errors as they are,
 // because a deadlock or a lost connection is the whole transaction's to handle.
 func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error {
-	q, err := querier(tx)
+	q, err := QuerierOf(tx)
 	if err != nil {
 		return err
 	}
@@ -36,7 +37,7 @@ func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error
 		for i := range chunk {
 			b.args = AppendArgs(b.args, s.engine, &chunk[i])
 		}
-		if err := execAll(ctx, q, b); err != nil {
+		if err := execAll(ctx, s.asGuest(q), b); err != nil {
 			return err
 		}
 	}
@@ -47,7 +48,7 @@ func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error
 // can, because at SERIALIZABLE a read inside would lock a part of the ID index.
 // It never waits for a connection that callers' transactions may be holding.
 func (s *Store) Beside(tx kfka.Tx) (kfka.MessageStore, error) {
-	q, err := querier(tx)
+	q, err := QuerierOf(tx)
 	if err != nil {
 		return nil, err
 	}
@@ -55,9 +56,9 @@ func (s *Store) Beside(tx kfka.Tx) (kfka.MessageStore, error) {
 	case SpareCertain:
 		return s, nil
 	case SpareLikely:
-		return &Store{shared: s.shared, engine: s.engine, fallback: q}, nil
+		return &Store{shared: s.shared, engine: s.engine, fallback: s.asGuest(q)}, nil
 	default:
-		return s.within(q), nil
+		return s.within(s.asGuest(q)), nil
 	}
 }
 
