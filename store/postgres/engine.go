@@ -55,6 +55,9 @@ func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tab
 	case strings.Contains(schema.V, "?"):
 		return e.tables, fmt.Errorf("the schema's name, %q, has a question mark, which would be taken for a placeholder", schema.V)
 	}
+	if err := e.checkSearchPath(ctx, schema.V, cfg); err != nil {
+		return e.tables, err
+	}
 	e.schema = pgx.Identifier{schema.V}.Sanitize()
 	e.tables = cfg.TablesIn(e.schema)
 	e.channel = cfg.Head
