@@ -45,7 +45,10 @@ func list(ctx context.Context, m *kfka.Manager) ([]Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	st, err := m.Store().State(ctx)
+	if len(groups) == 0 {
+		return []Info{}, nil
+	}
+	end, err := resolve(ctx, m, predicate.All())
 	if err != nil {
 		return nil, err
 	}
@@ -56,29 +59,27 @@ func list(ctx context.Context, m *kfka.Manager) ([]Info, error) {
 			return nil, fmt.Errorf("%q: %w", g.Name, err)
 		}
 		pos := slowest(g.Partitions)
-		lost, err := isLost(ctx, m, g.def.Filter, pos)
-		if err != nil {
+		err = checkReadable(ctx, m, g)
+		lost := errors.Is(err, kfka.ErrHistoryLost) || errors.Is(err, kfka.ErrBeyondHead)
+		if err != nil && !lost {
 			return nil, fmt.Errorf("%q: %w", g.Name, err)
 		}
 		infos[i] = Info{
 			Name: g.Name, Filter: g.def.Filter.String(), Partitions: len(g.Partitions), Members: len(g.Members),
-			Position: pos.Seq, Lag: max(st.Head-pos.Seq, 0), Lost: lost,
+			Position: pos.Seq, Lag: max(end.Seq-pos.Seq, 0), Lost: lost,
 		}
 	}
 	return infos, nil
 }
 
-// isLost reports whether the log can no longer be read from pos.
-func isLost(ctx context.Context, m *kfka.Manager, filter predicate.Predicate, pos kfka.Position) (bool, error) {
-	sub, err := m.SubscribeAt(ctx, filter, pos)
-	if errors.Is(err, kfka.ErrHistoryLost) || errors.Is(err, kfka.ErrBeyondHead) {
-		return true, nil
-	}
+// checkReadable fails if the log can no longer be read from a consumer's stored position.
+func checkReadable(ctx context.Context, m *kfka.Manager, g group) error {
+	sub, err := m.SubscribeAt(ctx, g.def.Filter, slowest(g.Partitions))
 	if err != nil {
-		return false, err
+		return err
 	}
 	sub.Close()
-	return false, nil
+	return nil
 }
 
 // rewrite changes a consumer that exists.
@@ -130,18 +131,39 @@ func Seek(ctx context.Context, m *kfka.Manager, name string, start predicate.Pre
 
 // WaitFor returns once a consumer, wherever it runs, has acknowledged every match
 // up to and including seq. Use it to read a projection after your own write.
+// It fails with kfka.ErrHistoryLost if eviction has stopped the consumer short of seq.
 func WaitFor(ctx context.Context, m *kfka.Manager, name string, seq int64) error {
 	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
 	action := fmt.Sprint("wait for ", seq)
 	for range backoff.Tries(ctx) {
-		switch g, err := load(ctx, m, name); {
-		case err == nil && slowest(g.Partitions).Seq >= seq:
-			return nil
-		case err != nil && !errors.Is(err, kfka.ErrUnavailable):
+		reached, err := hasReached(ctx, m, name, seq)
+		if reached || err != nil && !errors.Is(err, kfka.ErrUnavailable) {
 			return failed(name, action, err)
 		}
 	}
 	return failed(name, action, ctx.Err())
+}
+
+// hasReached fails if the consumer cannot get to seq without a Seek.
+func hasReached(ctx context.Context, m *kfka.Manager, name string, seq int64) (bool, error) {
+	g, err := load(ctx, m, name)
+	switch {
+	case err != nil:
+		return false, err
+	case slowest(g.Partitions).Seq >= seq:
+		return true, nil
+	case len(g.Members) > 0: // a member may have the expired messages in hand, and leaves if it has not
+		return false, nil
+	}
+	loss := checkReadable(ctx, m, g)
+	if loss == nil {
+		return false, nil
+	}
+	later, err := load(ctx, m, name)
+	if err != nil || len(later.Members) > 0 || slowest(later.Partitions) != slowest(g.Partitions) {
+		return false, err // it may have got away before the eviction
+	}
+	return false, loss
 }
 
 // Backlog is the matches that a consumer has not acknowledged.

@@ -80,3 +80,40 @@ func TestFetchHonoursWaitBehindAnotherFetch(t *testing.T) {
 		WantSeqs(t, <-first, 1)
 	})
 }
+
+func TestWaitingForALostConsumerFails(t *testing.T) {
+	for name, use := range map[string]func(Log, *consumer.Consumer){
+		"that never ran": func(Log, *consumer.Consumer) {},
+		"whose Fetch has failed": func(m Log, c *consumer.Consumer) {
+			_, err := c.Fetch(m.Ctx, consumer.Limits{})
+			WantError(m.T, err, kfka.ErrHistoryLost)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				m := New(t, memory.New())
+				c := open(m, onT)
+				m.PutOn("t", "t")
+				Check(t, m.Clear(m.Ctx))
+				use(m, c)
+				WantError(t, c.WaitCaughtUp(m.Ctx), kfka.ErrHistoryLost)
+				WantError(t, c.WaitFor(m.Ctx, 1), kfka.ErrHistoryLost)
+			})
+		})
+	}
+}
+
+func TestWaitingOutlastsTheEvictionOfWhatAConsumerHasInHand(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := New(t, memory.New())
+		c := open(m, onT)
+		m.PutOn("t")
+		run(m, c, consumer.Each(func(context.Context, kfka.Message) error {
+			time.Sleep(5 * time.Second)
+			return nil
+		}), consumer.Options{})
+		time.Sleep(time.Second)
+		Check(t, m.Clear(m.Ctx))
+		Check(t, c.WaitCaughtUp(m.Ctx))
+	})
+}

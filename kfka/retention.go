@@ -15,8 +15,11 @@ func (m *Manager) Evict(ctx context.Context) (int64, error) {
 	return n, nil
 }
 
-// Clear evicts every message. Seqs go on from where they were.
+// Clear evicts every message, those of committed transactions too. Seqs go on from where they were.
 func (m *Manager) Clear(ctx context.Context) error {
+	if _, err := until(ctx, m.serving, m.state); err != nil {
+		return fmt.Errorf("kfka: clear: %w", err)
+	}
 	n, err := until(ctx, m.serving, m.evictor.Clear)
 	if m.swept(n, err); err != nil {
 		return fmt.Errorf("kfka: clear: %w", err)
