@@ -31,7 +31,8 @@ func Batches(f func(ctx context.Context, msgs []kfka.Message) error) Handler {
 
 // EachTx is [Each] inside the transaction that stores the position, so what f
 // writes through tx takes effect exactly once. Several messages may share a
-// transaction. f neither commits nor rolls back, and publishes with PublishTx.
+// transaction. f publishes with PublishTx, and neither commits nor rolls back: tx.Commit
+// and tx.Rollback end Run, but a statement that does the same goes unnoticed.
 func EachTx(f func(ctx context.Context, tx *sql.Tx, msg kfka.Message) error) Handler {
 	return Handler{single: true, inTx: true, handle: func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
 		for _, msg := range msgs {

@@ -207,6 +207,15 @@ func (s *session) progress() ledger.Progress {
 	return ledger.Progress{Name: s.c.name, Owner: s.id, Positions: map[int]kfka.Position{}}
 }
 
+// progressTo moves all of a lane's partitions to pos.
+func (s *session) progressTo(l *lane, pos kfka.Position) ledger.Progress {
+	progress := s.progress()
+	for _, part := range l.partitions {
+		progress.Positions[part] = pos
+	}
+	return progress
+}
+
 // save stores the positions that have moved.
 func (s *session) save(ctx context.Context) error {
 	if err := s.saving.Acquire(ctx, 1); err != nil {

@@ -26,9 +26,7 @@ type worker struct {
 	backoff    retry.Backoff
 	transactor ledger.Transactor
 
-	// The count of tries outlasts a session, so that rebalancing does not reset it.
-	failing int64
-	tries   int
+	tries tries
 	// txSize follows how long transactions take, so that none outlasts the lease.
 	txSize int
 }
@@ -78,13 +76,22 @@ func (w *worker) deliver(s *session, l *lane, msgs []kfka.Message, size int) boo
 
 // persist tries until msgs are acknowledged, and reports false if the session ends first.
 func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
+	if len(msgs) == 1 {
+		if cause := w.tries.takeLoss(msgs[0].Seq); cause != nil && w.giveUpOrPause(s, l, msgs, cause) {
+			return true
+		}
+	}
 	for !s.stopped() {
-		err := w.try(s, l, msgs, w.handle)
+		called := false
+		err := w.try(s, l, msgs, func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
+			called = true
+			return w.handle(ctx, tx, msgs)
+		})
 		if err == nil {
 			return true
 		}
 		if s.held.Err() != nil {
-			w.report(s, Failure{Messages: msgs, Try: 1, Err: fmt.Errorf("the partitions or the transaction were lost: %w", err)})
+			w.reportLoss(s, l, msgs, called, err)
 			return false
 		}
 		if len(msgs) > 1 && (w.single || w.MaxTries > 0) { // find the one at fault
@@ -93,22 +100,41 @@ func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
 			}
 			return w.deliver(s, l, msgs, 1)
 		}
-		if w.failing != msgs[0].Seq {
-			w.failing, w.tries = msgs[0].Seq, 0
+		w.tries.of(msgs[0].Seq).failed++
+		w.report(s, Failure{Messages: msgs, Try: w.tries.count(), Err: err})
+		if w.giveUpOrPause(s, l, msgs, err) {
+			return true
 		}
-		w.tries++
-		w.report(s, Failure{Messages: msgs, Try: w.tries, Err: err})
-		if w.MaxTries > 0 && w.tries >= w.MaxTries {
-			if err = w.try(s, l, msgs, w.bury(s, err)); err == nil {
-				if hook := s.c.m.Hooks().DeadLetter; hook != nil {
-					hook(s.c.name)
-				}
-				return true
-			}
-			w.report(s, Failure{Messages: msgs, Try: w.tries, Err: fmt.Errorf("publish the dead letter: %w", err)})
-		}
-		_ = w.backoff.Wait(s.feeding, w.tries-1) // the loop sees the end
 	}
+	return false
+}
+
+// reportLoss reports a try that has ended with its session, and counts it if the message may be the cause.
+func (w *worker) reportLoss(s *session, l *lane, msgs []kfka.Message, called bool, cause error) {
+	f := Failure{Messages: msgs, Try: 1, Err: fmt.Errorf("the partitions or the transaction were lost: %w", cause)}
+	if w.inTx && called {
+		w.txSize = 1 // to find the one at fault
+		if len(msgs) == 1 {
+			f.Try = w.tries.of(msgs[0].Seq).noteLoss(f.Err, w.commitsWithoutHandler(s, l))
+		}
+	}
+	w.report(s, f)
+}
+
+// giveUpOrPause follows a failed try. It reports true if msgs have become a dead letter.
+func (w *worker) giveUpOrPause(s *session, l *lane, msgs []kfka.Message, cause error) bool {
+	count := w.tries.count()
+	if w.MaxTries > 0 && count >= w.MaxTries {
+		err := w.try(s, l, msgs, w.bury(s, cause))
+		if err == nil {
+			if hook := s.c.m.Hooks().DeadLetter; hook != nil {
+				hook(s.c.name)
+			}
+			return true
+		}
+		w.report(s, Failure{Messages: msgs, Try: count, Err: fmt.Errorf("publish the dead letter: %w", err)})
+	}
+	_ = w.backoff.Wait(s.feeding, count-1) // the caller sees the end
 	return false
 }
 
@@ -139,6 +165,7 @@ func (w *worker) try(s *session, l *lane, msgs []kfka.Message, act action) (err 
 	}
 	if err == nil {
 		l.ack(last)
+		w.tries.lastLoss = nil // the worker has moved on, so a Seek back must not find it
 		s.dirty.Raise()
 	}
 	return err
@@ -149,10 +176,7 @@ var errTxEnded = errors.New("a handler committed or rolled back the transaction 
 // transact runs work in the transaction that stores the position after last. Only
 // where an error arose says whose it is: the handler's may wrap any of the store's.
 func (w *worker) transact(s *session, l *lane, last int64, work func(*sql.Tx) error) error {
-	progress, pos := s.progress(), l.positionAfter(last)
-	for _, part := range l.partitions {
-		progress.Positions[part] = pos
-	}
+	progress := s.progressTo(l, l.positionAfter(last))
 	var began, workFailed, txEnded bool
 	err := w.transactor.SaveWith(s.held, progress, s.c.lease, func(tx *sql.Tx) error {
 		began = true
