@@ -49,7 +49,7 @@ func ParseURL(address string) (URL, error) {
 	u := URL{Scheme: strings.ToLower(parts[1]), Hosts: parts[3], Database: parts[4], Query: parts[5]}
 	// An @ after the hosts is the end of a password that a slash has cut short.
 	cutShort := strings.Contains(u.Database+freeText.ReplaceAllString(u.Query, ""), "@")
-	if cutShort || queryStart.MatchString(credentials) {
+	if cutShort || queryStart.MatchString(credentials) || HidesPassword(credentials) {
 		return URL{}, ErrURL
 	}
 	if credentials == "" {

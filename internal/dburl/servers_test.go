@@ -252,7 +252,7 @@ func TestMistakesAreNamedBeforeConnecting(t *testing.T) {
 		mysql + "ssl_mod=REQUIRED":                       `"ssl_mod"`,
 		mysql + "sll_mode=REQUIRED":                      `"sll_mode"`,
 		mysql + "tsl=true":                               `"tsl"`,
-		mysql + "password=Zq7&sslmod=require":            `"sslmod"`,
+		mysql + "sslmod=require&password=Zq7":            `"sslmod"`,
 		mysql + "ssl_cipher=AES128-SHA":                  `"ssl_cipher"`,
 		mysql + "trustCertificateKeyStorePassword=Zq7":   `"trustCertificateKeyStorePassword"`,
 		mysql + "strict=true":                            `"strict"`,

@@ -42,7 +42,7 @@ func parseAddress(address string) (*servers, error) {
 		}
 		names = append(names, cfg.Addr)
 		s.name = strings.Join(names, ",") + "/" + cfg.DBName
-		s.hosts = append(s.hosts, login{cfg: cfg, passwordInURL: parts.isURL && cfg.Passwd != ""})
+		s.hosts = append(s.hosts, login{cfg: cfg, passwordInURL: parts.isURL && cfg.Passwd != "", tail: connstr.TailOf(parts.query)})
 		s.timeout = cfg.Timeout
 	}
 	return s, nil
@@ -64,7 +64,7 @@ func splitURL(address string) (addressParts, error) {
 	parts.password, _ = u.Credentials.Password()
 	for host := range strings.SplitSeq(u.Hosts, ",") {
 		parsed, err := url.Parse("//" + strings.TrimSpace(host))
-		if err != nil || connstr.HoldsSettings(host) {
+		if err != nil || connstr.RunsOn(host) {
 			return addressParts{}, connstr.ErrURL
 		}
 		if parsed.Port() == "" {
@@ -80,7 +80,7 @@ var dsnParts = regexp.MustCompile(`(?s)^(?:(.*)@)?(?:([^@/:()]*)\(([^@]*?)\)|(tc
 
 func splitDSN(address string) (addressParts, error) {
 	match := dsnParts.FindStringSubmatch(address)
-	if match == nil {
+	if match == nil || connstr.HidesPassword(match[1]) {
 		return addressParts{}, errDSN
 	}
 	parts := addressParts{network: match[2] + match[4], hosts: []string{match[3]}, database: match[5], query: match[6]}
@@ -93,9 +93,6 @@ func splitDSN(address string) (addressParts, error) {
 
 // config returns the driver's configuration for one of the hosts.
 func (a addressParts) config(host string) (*driver.Config, error) {
-	if connstr.HoldsSettings(a.database) {
-		return nil, connstr.ErrURL
-	}
 	params, err := parseParameters(a.query)
 	if err != nil {
 		return nil, err
@@ -114,6 +111,9 @@ func (a addressParts) config(host string) (*driver.Config, error) {
 	}
 	if err := params.apply(cfg); err != nil {
 		return nil, err
+	}
+	if connstr.RunsOn(cfg.User) || connstr.RunsOn(cfg.DBName) || cfg.Net == "tcp" && connstr.RunsOn(cfg.Addr) {
+		return nil, connstr.ErrURL
 	}
 	if cfg.Timeout == 0 {
 		cfg.Timeout = sqlstore.ConnectTimeout

@@ -21,6 +21,7 @@ type login struct {
 	cfg *driver.Config
 	// passwordInURL means that a password which was pasted as it is may have parsed as another one.
 	passwordInURL bool
+	tail          connstr.Tail
 }
 
 func (login) Driver() sqldriver.Driver { return &driver.MySQLDriver{} }
@@ -44,8 +45,16 @@ func (l login) Connect(ctx context.Context) (sqldriver.Conn, error) {
 	case l.passwordInURL && errors.Is(err, &driver.MySQLError{Number: accessDenied}):
 		return nil, fmt.Errorf("%w; %s", err, connstr.URLHint)
 	default:
-		return nil, err
+		return nil, l.withoutTail(err)
 	}
+}
+
+// withoutTail rewords the server's refusal of a session variable that may be a piece of the password.
+func (l login) withoutTail(err error) error {
+	if server, ok := errors.AsType[*driver.MySQLError](err); ok && l.tail.RepeatedIn(server.Message, l.cfg.Params) {
+		server.Message = connstr.ErrTail(connstr.URLHint).Error()
+	}
+	return err
 }
 
 // alertLog keeps the first TLS alert that the driver logs, and drops all else. In TLS 1.3 the server rejects

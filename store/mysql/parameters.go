@@ -27,8 +27,7 @@ type parameters struct {
 	tls       tlsSettings
 	foreign   []parameter // other clients' parameters that are in foreignParameters
 	forDriver []parameter
-	// hasPassword means that a name which makes no sense may be the rest of the password.
-	hasPassword bool
+	tail      connstr.Tail
 }
 
 // fold evens out spellings such as ssl-mode, ssl_mode and sslMode.
@@ -37,7 +36,7 @@ func fold(word string) string {
 }
 
 func parseParameters(query string) (*parameters, error) {
-	params := &parameters{}
+	params := &parameters{tail: connstr.TailOf(query)}
 	for text := range strings.SplitSeq(query, "&") {
 		if text == "" {
 			continue
@@ -48,7 +47,6 @@ func parseParameters(query string) (*parameters, error) {
 		if err != nil || !hasValue || !isPassword && connstr.HoldsSettings(value) {
 			return nil, connstr.ErrURL
 		}
-		params.hasPassword = params.hasPassword || isPassword
 		if err := params.add(parameter{name, value, text}); err != nil {
 			return nil, err
 		}
@@ -96,10 +94,10 @@ func (params *parameters) driverConfig(network, host string) (*driver.Config, er
 
 func (params *parameters) unknown(p parameter) error {
 	switch {
+	case params.tail.Has(p.name):
+		return connstr.ErrTail(connstr.URLHint)
 	case connstr.AboutTLS(p.name, p.value):
 		return fmt.Errorf("unknown parameter %q; TLS is set up by ssl-mode, ssl-ca, ssl-cert, ssl-key and tls-version", p.name)
-	case params.hasPassword:
-		return errors.New("a parameter is unknown, or is the rest of the password; " + connstr.URLHint)
 	default:
 		return fmt.Errorf("unknown parameter %q: it is not one of go-sql-driver/mysql, nor a session variable", p.name)
 	}
@@ -146,6 +144,9 @@ func setPassword(cfg *driver.Config, p parameter) error {
 func setSocket(cfg *driver.Config, p parameter) error {
 	cfg.Net = "unix"
 	cfg.Addr = strings.Trim(p.value, "()") // MySQL's own URLs put a path in parentheses
+	if strings.TrimSpace(cfg.Addr) == "" { // the driver would put its default socket in place of the host
+		return errors.New("the path is empty")
+	}
 	return nil
 }
 

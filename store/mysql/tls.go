@@ -133,6 +133,8 @@ func (s *tlsSettings) apply(cfg *driver.Config) (err error) {
 		return errors.New("tls names a registered configuration, which takes no other TLS parameter")
 	case s.disabledBy != "" && s.mode != tlsDisabled:
 		return fmt.Errorf("%s turns TLS off, but another parameter asks for it", s.disabledBy)
+	case cfg.AllowFallbackToPlaintext && s.mode >= tlsRequired:
+		return errors.New("allowFallbackToPlaintext makes TLS optional, but another parameter requires it")
 	case cfg.Net == "unix" && s.mode >= tlsVerifyCA:
 		return errors.New("a socket has no host whose certificate could be verified; leave out the TLS parameters")
 	case cfg.TLS != nil, s.mode == tlsDisabled, s.mode == tlsUnset && !crossesNetwork(cfg):

@@ -47,16 +47,37 @@ func parseAddress(address string) (*pgx.ConnConfig, error) {
 
 func parseEither(address string) (*pgx.ConnConfig, error) {
 	if scheme := connstr.Scheme(address); scheme != "postgres" && scheme != "postgresql" {
+		if swallowsKeyword(address) {
+			return nil, errEmptyValue
+		}
 		return parseConfig(address, errKeywords, keywordHint)
 	}
 	u, err := connstr.ParseURL(address)
 	if err != nil {
 		return nil, err
 	}
+	if u.Hosts != "" && slices.Contains(strings.Split(u.Query, "&"), "host=") {
+		return nil, errors.New("the parameter host is empty, and would take the place of the URL's host")
+	}
 	// pgx ends a password at its first @, and trims its spaces, so it gets one that is fully encoded.
 	start := url.URL{Scheme: u.Scheme, User: u.Credentials, Path: "/"}
 	address = strings.TrimSuffix(start.String(), "/") + u.Hosts + "/" + u.Database + "?" + u.Query
 	return parseConfig(address, connstr.ErrURL, connstr.URLHint)
+}
+
+var (
+	// keywordValue finds each value, with the spaces before it.
+	keywordValue  = regexp.MustCompile(`(?s)=(\s*(?:'(?:\\.|[^'\\])*'|(?:\\.|\S)*))`)
+	nextKeyword   = regexp.MustCompile(`^\s+[\w.]+=`)
+	errEmptyValue = errors.New("a keyword has no value, and would take the next keyword for it; " +
+		"write an empty value as '', and put one with = in single quotes")
+)
+
+// swallowsKeyword finds what an unset variable leaves: in "password= sslmode=require", the password is sslmode=require.
+func swallowsKeyword(address string) bool {
+	return slices.ContainsFunc(keywordValue.FindAllStringSubmatch(address, -1), func(match []string) bool {
+		return nextKeyword.MatchString(match[1])
+	})
 }
 
 // parseConfig fails with malformed wherever the cause might quote a piece of the password.
@@ -68,13 +89,18 @@ func parseConfig(address string, malformed error, passwordHint string) (*pgx.Con
 	if misread(config) {
 		return nil, malformed
 	}
+	tail := connstr.TailOf(address)
 	for name, value := range config.RuntimeParams {
 		ofServer := name == "ssl_renegotiation_limit" || name == "application_name" || strings.Contains(name, ".")
-		if !ofServer && connstr.AboutTLS(name, value) {
+		switch {
+		case ofServer || !connstr.AboutTLS(name, value):
+		case tail.Has(name):
+			return nil, connstr.ErrTail(passwordHint)
+		default:
 			return nil, fmt.Errorf("unknown parameter %q; TLS is set up by sslmode, sslrootcert, sslcert and sslkey", name)
 		}
 	}
-	hintAtWrongPassword(config, passwordHint)
+	hintAtWrongPassword(config, tail, passwordHint)
 	return config, nil
 }
 
@@ -111,17 +137,29 @@ func misread(config *pgx.ConnConfig) bool {
 		}
 		values = append(values, value)
 	}
-	return strings.Contains(places, "@") || slices.ContainsFunc(values, connstr.HoldsSettings)
+	names := []string{config.User, config.Database}
+	if network, _ := pgconn.NetworkAddress(config.Host, config.Port); network == "tcp" {
+		names = append(names, config.Host)
+	}
+	return strings.Contains(places, "@") || slices.ContainsFunc(names, connstr.RunsOn) || slices.ContainsFunc(values, connstr.HoldsSettings)
 }
 
 // hintAtWrongPassword is for a password that was pasted as it is, and has parsed as another one.
-func hintAtWrongPassword(config *pgx.ConnConfig, hint string) {
+func hintAtWrongPassword(config *pgx.ConnConfig, tail connstr.Tail, hint string) {
 	const invalidPassword = "28P01"
 	staysOpen := config.OnPgError
+	sent := maps.Clone(config.RuntimeParams)
 	config.OnPgError = func(conn *pgconn.PgConn, err *pgconn.PgError) bool {
 		if err.Code == invalidPassword {
 			err.Message += "; " + hint
+		} else if endsSession(err) && tail.RepeatedIn(err.Message, sent) {
+			err.Message = connstr.ErrTail(hint).Error()
 		}
 		return staysOpen(conn, err)
 	}
+}
+
+// endsSession also reads the severity that may be translated, because a pooler sends no other.
+func endsSession(err *pgconn.PgError) bool {
+	return err.SeverityUnlocalized == "FATAL" || err.Severity == "FATAL"
 }
