@@ -11,7 +11,10 @@ import (
 )
 
 // proxyHeader matches the headers that proxies, tunnels and content delivery networks add.
-var proxyHeader = regexp.MustCompile(`(?i)forwarded|^(via|cdn-loop)$|(real|client|connecting)-ip$|^(cf|tailscale|x-envoy|x-original)-`)
+// Each invents its own, so every X- header counts, but for the one that pages' scripts send.
+var proxyHeader = regexp.MustCompile(`(?i)forwarded|^(via|cdn-loop)$|(real|client|connecting)-ip$|^(x|cf|cloudfront|akamai|fastly|fly|ngrok|tailscale)-`)
+
+const scriptHeader = "X-Requested-With"
 
 // IsLoopback reports whether a host, with or without a port, is this machine by name or address.
 func IsLoopback(address string) bool {
@@ -41,7 +44,7 @@ func LoopbackOnly(next http.Handler) http.Handler {
 // signOfProxy returns "" if the request shows none.
 func signOfProxy(r *http.Request) string {
 	for name := range r.Header {
-		if proxyHeader.MatchString(name) {
+		if proxyHeader.MatchString(name) && name != scriptHeader {
 			return "the header " + name
 		}
 	}

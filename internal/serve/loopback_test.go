@@ -23,6 +23,7 @@ func TestLoopbackOnlyRefusesEverySignOfAProxy(t *testing.T) {
 	for _, name := range []string{
 		"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Original-Forwarded-For", "X-Real-IP",
 		"CF-Connecting-IP", "True-Client-IP", "X-Envoy-External-Address", "X-Original-URL", "Tailscale-User-Login", "CDN-Loop",
+		"X-Varnish", "X-Amzn-Trace-Id", "X-Scheme", "X-Host", "X-Azure-Ref", "X-Request-Id", "CloudFront-Viewer-Country", "Fly-Region",
 	} {
 		Equal(t, "the status with "+name, status(func(r *http.Request) { r.Header.Set(name, "") }), http.StatusForbidden)
 	}
