@@ -8,20 +8,18 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/kfka-go/eventlog/internal/selection"
 	"github.com/kfka-go/eventlog/internal/wire"
 	"github.com/kfka-go/eventlog/kfkahttp"
-	"github.com/kfka-go/eventlog/predicate"
 )
 
 // claims are a grant, signed with HS256.
 type claims struct {
 	jwt.RegisteredClaims
 	// Audience hides the registered claim, which cannot tell an empty list from none.
-	Audience *jwt.ClaimStrings    `json:"aud,omitempty"`
-	Read     *predicate.Predicate `json:"read,omitempty"`
-	Publish  *predicate.Predicate `json:"publish,omitempty"`
-	Admin    bool                 `json:"admin,omitempty"`
+	Audience *jwt.ClaimStrings `json:"aud,omitempty"`
+	Read     *scope            `json:"read,omitempty"`
+	Publish  *scope            `json:"publish,omitempty"`
+	Admin    bool              `json:"admin,omitempty"`
 }
 
 // claimNames are the claims that decide what a token may do. Any other is ignored.
@@ -31,7 +29,10 @@ var claimNames = []string{"read", "publish", "admin", "sub", "aud", "exp", "nbf"
 // would let "Admin", which may be meant for another service, make an administrator.
 func (c *claims) UnmarshalJSON(text []byte) error {
 	seen := map[string]bool{}
-	err := wire.Members(text, func(name, _ []byte) error {
+	err := wire.Members(text, func(name, value []byte) error {
+		if string(name) == "aud" && string(value) == "null" { // it would pass for a token without an audience
+			return jwt.ErrTokenInvalidAudience
+		}
 		for _, known := range claimNames {
 			if !strings.EqualFold(known, string(name)) {
 				continue
@@ -55,13 +56,5 @@ func (c *claims) grant(audience string) (kfkahttp.Grant, error) {
 	if c.Audience != nil && !slices.Contains(*c.Audience, audience) {
 		return kfkahttp.Grant{}, jwt.ErrTokenInvalidAudience
 	}
-	for _, filter := range []*predicate.Predicate{c.Read, c.Publish} {
-		if filter == nil {
-			continue
-		}
-		if err := selection.RefuseEmptyPrefix(*filter); err != nil {
-			return kfkahttp.Grant{}, err
-		}
-	}
-	return kfkahttp.Grant{Read: c.Read, Publish: c.Publish, Subject: c.Subject, Admin: c.Admin, Expires: c.ExpiresAt.Time}, nil
+	return kfkahttp.Grant{Read: c.Read.granted(), Publish: c.Publish.granted(), Subject: c.Subject, Admin: c.Admin, Expires: c.ExpiresAt.Time}, nil
 }

@@ -70,10 +70,10 @@ func (c *tokenCmd) Run(a *app) error {
 	grant.Subject = c.Subject
 	grant.ExpiresAt = jwt.NewNumericDate(time.Now().Add(time.Duration(c.TTL)))
 	if c.Read {
-		grant.Read = &filter
+		grant.Read = &scope{filter}
 	}
 	if c.Publish {
-		grant.Publish = &filter
+		grant.Publish = &scope{filter}
 	}
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, grant).SignedString(key)
 	if err != nil {

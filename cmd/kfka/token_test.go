@@ -25,23 +25,28 @@ func TestTokensThatAreEmptyOrForeignAreRefused(t *testing.T) {
 	t.Setenv(keyVariable, testKey)
 	s := shell{t: t, log: testdb.SQLite(t)}.serve("")
 	for claims, status := range map[string]int{
-		`"read":{}`:                           200,
-		`"read":{},"aud":"kfka"`:              200,
-		`"read":{},"aud":["shop","kfka"]`:     200,
-		`"read":{},"iss":"shop","Name":"Ada"`: 200,
-		`"read":null`:                         403,
+		`"read":"all"`:                           200,
+		`"read":"all","aud":"kfka"`:              200,
+		`"read":"all","aud":["shop","kfka"]`:     200,
+		`"read":"all","iss":"shop","Name":"Ada"`: 200,
+		`"read":null`:                            403,
 
+		`"read":{}`:                    401,
+		`"read":"all","publish":{ }`:   401,
+		`"read":""`:                    401,
+		`"read":true`:                  401,
 		`"read":{"property":{}}`:       401,
 		`"read":{"and":[]}`:            401,
 		`"read":{"topic_prefix":[""]}`: 401,
-		`"read":{},"publish":{"any":[{"type":["a"]},{"topic_prefix":[""]}]}`: 401,
+		`"read":"all","publish":{"any":[{"type":["a"]},{"topic_prefix":[""]}]}`: 401,
 
-		`"read":{},"aud":"shop"`:           401,
-		`"read":{},"aud":[]`:               401,
-		`"Read":{}`:                        401,
-		`"read":{},"ADMIN":true`:           401,
-		`"read":{},"Exp":1e12`:             401,
-		`"read":{"topic":["a"]},"read":{}`: 401,
+		`"read":"all","aud":"shop"`:           401,
+		`"read":"all","aud":[]`:               401,
+		`"read":"all","aud": null`:            401,
+		`"Read":"all"`:                        401,
+		`"read":"all","ADMIN":true`:           401,
+		`"read":"all","Exp":1e12`:             401,
+		`"read":{"topic":["a"]},"read":"all"`: 401,
 	} {
 		t.Run(claims, func(t *testing.T) {
 			site{t, s.url, s.client}.want("GET", "v1/messages", "", bearer(signed(claims)), status, "")
@@ -52,8 +57,8 @@ func TestTokensThatAreEmptyOrForeignAreRefused(t *testing.T) {
 func TestTheAudienceCanBeNamed(t *testing.T) {
 	t.Setenv(keyVariable, testKey)
 	s := shell{t: t, log: testdb.SQLite(t)}.serve("--jwt-audience shop")
-	s.want("GET", "v1/messages", "", bearer(signed(`"read":{},"aud":"shop"`)), 200, "")
-	s.want("GET", "v1/messages", "", bearer(signed(`"read":{},"aud":"kfka"`)), 401, "")
+	s.want("GET", "v1/messages", "", bearer(signed(`"read":"all","aud":"shop"`)), 200, "")
+	s.want("GET", "v1/messages", "", bearer(signed(`"read":"all","aud":"kfka"`)), 401, "")
 }
 
 // That is what a script passes when its variable is not set.
