@@ -70,12 +70,15 @@ func run(ctx context.Context, args []string, in io.Reader, out, info io.Writer) 
 	cli.App = app{ctx: ctx, in: in, out: out, info: info}
 	exited := false
 	variables := kong.Vars{"db": defaultDB, "forms": dburl.Forms, "version": version()}
-	parser := kong.Must(&cli, kong.Name("kfka"), kong.Description(description), variables,
+	parser := kong.Must(&cli, kong.Name("kfka"), kong.Description(description), variables, exactStrings,
 		kong.Writers(out, info), kong.Exit(func(int) { exited = true }), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
 	command, err := parser.Parse(args)
+	if err == nil {
+		err = requireText(args, cli.Commands.Publish.Payloads)
+	}
 	switch {
 	case exited:
 		return 0
