@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kfka-go/eventlog/internal/dburl"
 	"github.com/kfka-go/eventlog/kfka"
@@ -32,12 +33,16 @@ func (doctorCmd) Run(a *app) error {
 	}
 	findings := []finding{{Check: "schema version", Value: fmt.Sprint(migrations.Latest), OK: true}}
 	err = a.withManager(reading, func(m *kfka.Manager) error {
+		staged, err := checkStaged(a.ctx, m)
+		if err != nil {
+			return err
+		}
 		rejected, err := m.Rejected(a.ctx, 0)
 		f := finding{Check: "rejected messages", Value: "none", OK: len(rejected) == 0}
 		if !f.OK {
 			f.Value, f.Advice = fmt.Sprint(len(rejected), " or more"), "settle them, and delete them from the rejected table; the first: "+rejected[0].Reason
 		}
-		findings = append(findings, f)
+		findings = append(findings, staged, f)
 		return err
 	})
 	switch {
@@ -57,7 +62,11 @@ func (doctorCmd) Run(a *app) error {
 	if err != nil {
 		return err
 	}
-	findings = append(findings, ofServer...)
+	ofTables, err := checkTables(a.ctx, db, dialect, a.Log)
+	if err != nil {
+		return err
+	}
+	findings = slices.Concat(findings, ofTables, ofServer)
 	err = table(a, "CHECK\tVALUE\tVERDICT", findings, func(f finding) []string {
 		if f.OK {
 			f.Advice = "ok"
