@@ -78,3 +78,10 @@ func TestAnEmptyFilterFlagIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTokenWithoutAFilterGrantsEverything(t *testing.T) {
+	t.Setenv(keyVariable, testKey)
+	sh := shell{t: t, log: testdb.SQLite(t)}
+	token := strings.TrimSpace(sh.run("token --read", 0, ""))
+	sh.serve("").want("GET", "v1/messages", "", bearer(token), 200, "")
+}
