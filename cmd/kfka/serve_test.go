@@ -97,9 +97,9 @@ func TestTokensCarryTheGrant(t *testing.T) {
 		key    string
 		claims jwt.MapClaims
 	}{
-		{testKey + "x", jwt.MapClaims{"exp": future, "read": struct{}{}}},
-		{testKey, jwt.MapClaims{"exp": 1, "read": struct{}{}}},
-		{testKey, jwt.MapClaims{"read": struct{}{}}},
+		{testKey + "x", jwt.MapClaims{"exp": future, "read": "all"}},
+		{testKey, jwt.MapClaims{"exp": 1, "read": "all"}},
+		{testKey, jwt.MapClaims{"read": "all"}},
 		{testKey, jwt.MapClaims{"exp": future, "read": map[string][]string{"topics": {"t"}}}},
 	} {
 		token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, c.claims).SignedString([]byte(c.key))
