@@ -21,13 +21,13 @@ linters:
         - (*github.com/kfka-go/eventlog/kfka.Manager).Close # deferred in examples
     staticcheck:
       dot-import-whitelist:
-        - github.com/kfka-go/eventlog/internal/testlog
+        - github.com/kfka-go/eventlog/internal/test/testlog
     revive:
       enable-default-rules: true
       rules:
         - name: dot-imports
           arguments:
-            - allowedPackages: [github.com/kfka-go/eventlog/internal/testlog]
+            - allowedPackages: [github.com/kfka-go/eventlog/internal/test/testlog]
   exclusions:
     presets: [std-error-handling]
     rules:

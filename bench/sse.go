@@ -16,7 +16,7 @@ import (
 	"github.com/tmaxmax/go-sse"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

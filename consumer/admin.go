@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Info describes a consumer.
@@ -83,12 +83,12 @@ func checkReadable(ctx context.Context, m *kfka.Manager, g group) error {
 }
 
 // rewrite changes a consumer that exists.
-func rewrite(ctx context.Context, m *kfka.Manager, name string, change func(*ledger.Group)) error {
+func rewrite(ctx context.Context, m *kfka.Manager, name string, change func(*contract.Group)) error {
 	store, err := ledgerOf(m, name)
 	if err != nil {
 		return err
 	}
-	return store.Rewrite(ctx, name, func(g *ledger.Group) error {
+	return store.Rewrite(ctx, name, func(g *contract.Group) error {
 		if g.Definition == "" {
 			return ErrNotFound
 		}
@@ -99,7 +99,7 @@ func rewrite(ctx context.Context, m *kfka.Manager, name string, change func(*led
 
 // Delete removes a consumer. Processes that run it stop with [ErrNotFound].
 func Delete(ctx context.Context, m *kfka.Manager, name string) error {
-	return failed(name, "delete", rewrite(ctx, m, name, func(g *ledger.Group) { g.Definition = "" }))
+	return failed(name, "delete", rewrite(ctx, m, name, func(g *contract.Group) { g.Definition = "" }))
 }
 
 // Seek moves a consumer, forwards or back, to the start position of start, such
@@ -120,7 +120,7 @@ func Seek(ctx context.Context, m *kfka.Manager, name string, start predicate.Pre
 		end, err = resolve(ctx, m, predicate.All())
 	}
 	if err == nil {
-		err = rewrite(ctx, m, name, func(g *ledger.Group) {
+		err = rewrite(ctx, m, name, func(g *contract.Group) {
 			if g.Partitions = allAt(pos, len(g.Partitions)); pos.Seq < end.Seq {
 				g.SeekTo, g.SeekHead = pos.Seq, end.Seq
 			}

@@ -16,10 +16,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/base/names"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Errors to test for with [errors.Is], besides those of package kfka.
@@ -30,7 +30,7 @@ var (
 	ErrDefinitionChanged = errors.New("the consumer is defined differently")
 	// ErrFenced means that another process has taken over, or that the consumer was
 	// moved, so the acknowledgement was refused and the messages may come again.
-	ErrFenced = ledger.ErrFenced
+	ErrFenced = contract.ErrFenced
 )
 
 const (
@@ -44,7 +44,7 @@ const (
 // concurrent use. Use it either to pull or to push.
 type Consumer struct {
 	m           *kfka.Manager
-	store       ledger.Store
+	store       contract.Ledger
 	name        string
 	def         definition
 	partitioner Partitioner
@@ -125,10 +125,10 @@ func (c *Consumer) check() error {
 	return c.partitioner.err
 }
 
-func ledgerOf(m *kfka.Manager, name string) (ledger.Store, error) {
-	store, ok := m.Store().(ledger.Store)
-	if !ok {
-		return nil, fmt.Errorf("%w by %T", errors.ErrUnsupported, m.Store())
+func ledgerOf(m *kfka.Manager, name string) (contract.Ledger, error) {
+	store := m.Store().Abilities().Ledger
+	if store == nil {
+		return nil, contract.Lacks(m.Store(), "Ledger")
 	}
 	return store, names.Require("consumer name", name)
 }

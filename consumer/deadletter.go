@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/props"
-	"github.com/kfka-go/eventlog/internal/relay"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // The properties of a dead letter, whose payload is the original's. The original
@@ -63,12 +63,12 @@ func originOf(msg kfka.Message) origin {
 }
 
 // derivedID is the same on every try, so that a crash makes no second copy, until the next seek.
-func derivedID(kind string, g ledger.Group, from kfka.Message) string {
+func derivedID(kind string, g contract.Group, from kfka.Message) string {
 	return fmt.Sprintf("%s:%x:%d:%d:%d", kind, nameHash(g.Name), originOf(from).seq, from.Seq, g.SeekHead)
 }
 
 // replayed reports whether a seek since msg was published has gone back to before its original.
-func replayed(g ledger.Group, msg kfka.Message) bool {
+func replayed(g contract.Group, msg kfka.Message) bool {
 	return msg.Seq <= g.SeekHead && originOf(msg).seq > g.SeekTo
 }
 
@@ -84,7 +84,7 @@ func (g group) concerns(msg kfka.Message) bool {
 }
 
 // deadLetter returns the letter, and its annex if it needs one.
-func deadLetter(m *kfka.Manager, g ledger.Group, topic string, msg kfka.Message, cause error) []kfka.Message {
+func deadLetter(m *kfka.Manager, g contract.Group, topic string, msg kfka.Message, cause error) []kfka.Message {
 	text := cause.Error()
 	letter := kfka.Message{
 		ID: derivedID(dead, g, msg), Topic: topic, Type: deadType, Time: msg.Time, Payload: msg.Payload,
@@ -149,14 +149,15 @@ func redrive(ctx context.Context, m *kfka.Manager, name string) (n int, err erro
 		if again, err = original(ctx, m, letter); err != nil {
 			break
 		}
-		again.ID = derivedID(redriven, ledger.Group{Name: name}, letter)
-		if _, err = m.Publish(relay.Mark(ctx), again); err != nil {
+		again.ID = derivedID(redriven, contract.Group{Name: name}, letter)
+		err = hidden.In(m).Relay(ctx, nil, again)
+		if err != nil {
 			break
 		}
 		n, last = n+1, letter.Seq
 	}
 	if n > 0 {
-		err = errors.Join(err, rewrite(ctx, m, name, func(g *ledger.Group) { g.Redriven = max(g.Redriven, last) }))
+		err = errors.Join(err, rewrite(ctx, m, name, func(g *contract.Group) { g.Redriven = max(g.Redriven, last) }))
 	}
 	return n, err
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // definition is what all processes of a group must agree on.
@@ -29,11 +29,11 @@ func (d definition) String() string {
 
 // group is a stored consumer.
 type group struct {
-	ledger.Group
+	contract.Group
 	def definition
 }
 
-func parse(g ledger.Group) (group, error) {
+func parse(g contract.Group) (group, error) {
 	parsed := group{Group: g}
 	if g.Definition == "" {
 		return parsed, ErrNotFound
@@ -62,7 +62,7 @@ func load(ctx context.Context, m *kfka.Manager, name string) (group, error) {
 	if err != nil {
 		return group{}, err
 	}
-	return parse(append(groups, ledger.Group{})[0])
+	return parse(append(groups, contract.Group{})[0])
 }
 
 // load also checks that the consumer is still the one that was opened.
@@ -75,14 +75,14 @@ func (c *Consumer) load(ctx context.Context) (group, error) {
 }
 
 // slowest returns the position from which no partition misses anything.
-func slowest(partitions []ledger.Partition) kfka.Position {
-	return slices.MinFunc(partitions, func(a, b ledger.Partition) int {
+func slowest(partitions []contract.Partition) kfka.Position {
+	return slices.MinFunc(partitions, func(a, b contract.Partition) int {
 		return cmp.Or(cmp.Compare(a.Position.Seq, b.Position.Seq), cmp.Compare(a.Position.Excused, b.Position.Excused))
 	}).Position
 }
 
-func allAt(pos kfka.Position, partitions int) []ledger.Partition {
-	return slices.Repeat([]ledger.Partition{{Position: pos}}, partitions)
+func allAt(pos kfka.Position, partitions int) []contract.Partition {
+	return slices.Repeat([]contract.Partition{{Position: pos}}, partitions)
 }
 
 // resolve turns a start position into one that can be stored. It excuses what
@@ -94,7 +94,8 @@ func resolve(ctx context.Context, m *kfka.Manager, p predicate.Predicate) (kfka.
 		return kfka.Position{}, err
 	}
 	defer sub.Close()
-	return sub.PositionAfter(sub.Position().Seq), nil
+	pos := sub.PositionAfter(sub.Position().Seq)
+	return kfka.Position{Seq: pos.Seq, Excused: pos.Excused}, nil
 }
 
 func (c *Consumer) define(ctx context.Context, p predicate.Predicate) error {
@@ -114,7 +115,7 @@ func (c *Consumer) define(ctx context.Context, p predicate.Predicate) error {
 	if err != nil {
 		return err
 	}
-	err = c.store.Rewrite(ctx, c.name, func(g *ledger.Group) error {
+	err = c.store.Rewrite(ctx, c.name, func(g *contract.Group) error {
 		stored, err := parse(*g)
 		switch {
 		case errors.Is(err, ErrNotFound):
@@ -132,7 +133,7 @@ func (c *Consumer) define(ctx context.Context, p predicate.Predicate) error {
 }
 
 // carriedOver returns the positions under a new definition, with no owners.
-func (g group) carriedOver(def definition) ([]ledger.Partition, error) {
+func (g group) carriedOver(def definition) ([]contract.Partition, error) {
 	partitions := slices.Clone(g.Partitions)
 	level := true
 	for i := range partitions {

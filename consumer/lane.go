@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/internal/base/wake"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

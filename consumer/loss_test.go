@@ -8,18 +8,20 @@ import (
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/core/retention"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
 // evictBy sweeps once, as another process with that policy would.
 func evictBy(m Log, policy evict.Policy) {
 	m.T.Helper()
-	evictor, err := evict.New(m.Store(), policy)
+	evictor, err := retention.New(m.Store(), hidden.In(m.Manager).State, policy)
 	Check(m.T, err)
 	_, err = evictor.Sweep(m.Ctx)
 	Check(m.T, err)
@@ -122,7 +124,7 @@ func TestStoredPositionThatTakesWhatIsLeftReportsLoss(t *testing.T) {
 		m := New(t, s.Open())
 		m.Fill(10, kfka.Message{Topic: "t"})
 		c := open(m, onT)
-		Check(t, m.Store().(ledger.Store).Rewrite(m.Ctx, "c", func(g *ledger.Group) error {
+		Check(t, m.Store().Abilities().Ledger.Rewrite(m.Ctx, "c", func(g *contract.Group) error {
 			g.Partitions[0].Position = kfka.Position{Seq: 0, Excused: -10} // as the first release stored a new consumer
 			return nil
 		}))

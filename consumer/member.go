@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/kfka-go/eventlog/internal/retry"
-	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/internal/base/wake"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

@@ -5,7 +5,7 @@ import (
 	"hash/crc32"
 	"strconv"
 
-	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/base/names"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

@@ -11,11 +11,11 @@ import (
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
@@ -171,28 +171,34 @@ func TestRetentionCanWaitForConsumersAndQuietOnesAdvance(t *testing.T) {
 // cutOff is a store whose process can stop reaching the ledger, except to save.
 type cutOff struct {
 	kfka.MessageStore
-	ledger.Store
+	contract.Ledger
 	frozen atomic.Bool
+}
+
+func (s *cutOff) Abilities() contract.Abilities {
+	abilities := s.MessageStore.Abilities()
+	abilities.Ledger = s
+	return abilities
 }
 
 func (s *cutOff) Renew(ctx context.Context, name, owner string, lease time.Duration) error {
 	if s.frozen.Load() {
 		return nil // believes that it has its lease
 	}
-	return s.Store.Renew(ctx, name, owner, lease)
+	return s.Ledger.Renew(ctx, name, owner, lease)
 }
 
-func (s *cutOff) Groups(ctx context.Context, name string) ([]ledger.Group, error) {
+func (s *cutOff) Groups(ctx context.Context, name string) ([]contract.Group, error) {
 	if s.frozen.Load() {
 		return nil, kfka.ErrUnavailable
 	}
-	return s.Store.Groups(ctx, name)
+	return s.Ledger.Groups(ctx, name)
 }
 
 func TestDatabaseRefusesAFormerHoldersAcknowledgement(t *testing.T) {
 	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
 		inner := s.Open()
-		store := &cutOff{MessageStore: inner, Store: inner.(ledger.Store)}
+		store := &cutOff{MessageStore: inner, Ledger: inner.Abilities().Ledger}
 		m, other := New(t, store), New(t, s.Open())
 		m.PutOn("t", "t")
 		former, standby := open(m, onT, consumer.WithLease(time.Second)), open(other, onT)

@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/names"
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/base/names"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Options tune [Consumer.Run]. The zero value is one worker that never skips a message.
@@ -105,13 +106,15 @@ func (c *Consumer) newWorker(number int, handler Handler, opts Options) (*worker
 	if handler.handle == nil {
 		return nil, errors.New("the handler is empty")
 	}
-	if hooks := c.m.Hooks(); hooks.Handle != nil {
+	if c.m.Hooks().Handle != nil {
+		hooks := hidden.In(c.m).Config()
 		w.handle = func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
 			return hooks.Handling(ctx, c.name, msgs, func(ctx context.Context) error { return handler.handle(ctx, tx, msgs) })
 		}
 	}
-	if w.transactor, _ = c.store.(ledger.Transactor); handler.inTx && w.transactor == nil {
-		return nil, fmt.Errorf("a handler with a SQL transaction: %w by %T", errors.ErrUnsupported, c.store)
+	w.transactor = c.m.Store().Abilities().Transactor
+	if handler.inTx && w.transactor == nil {
+		return nil, fmt.Errorf("a handler with a SQL transaction: %w", contract.Lacks(c.m.Store(), "Transactor"))
 	}
 	return w, nil
 }

@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kfka-go/eventlog/internal/retry"
-	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/internal/base/wake"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 const (
@@ -52,7 +52,7 @@ func (m *member) startSession(ctx context.Context, g group, partitions []int) er
 		member: m, partitions: partitions, group: g,
 		laneOf: map[int]int{}, saved: map[int]int64{}, dirty: wake.New(), saving: semaphore.NewWeighted(1),
 	}
-	var own []ledger.Partition
+	var own []contract.Partition
 	for i, part := range partitions {
 		if i < m.workers {
 			s.lanes = append(s.lanes, newLane())
@@ -203,12 +203,12 @@ func (s *session) keepSaving() {
 	}
 }
 
-func (s *session) progress() ledger.Progress {
-	return ledger.Progress{Name: s.c.name, Owner: s.id, Positions: map[int]kfka.Position{}}
+func (s *session) progress() contract.Progress {
+	return contract.Progress{Name: s.c.name, Owner: s.id, Positions: map[int]kfka.Position{}}
 }
 
 // progressTo moves all of a lane's partitions to pos.
-func (s *session) progressTo(l *lane, pos kfka.Position) ledger.Progress {
+func (s *session) progressTo(l *lane, pos kfka.Position) contract.Progress {
 	progress := s.progress()
 	for _, part := range l.partitions {
 		progress.Positions[part] = pos

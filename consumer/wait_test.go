@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/consumer"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
@@ -34,7 +35,7 @@ func (s *stalling) Claim(ctx context.Context, name, owner string, partitions []i
 	return s.Store.Claim(ctx, name, owner, partitions)
 }
 
-func (s *stalling) Read(ctx context.Context, q kfka.Query) (kfka.Page, error) {
+func (s *stalling) Read(ctx context.Context, q contract.Query) (contract.Page, error) {
 	s.stall(ctx, "Read")
 	return s.Store.Read(ctx, q)
 }

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/relay"
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/store/ledger"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // longestTx is what a handler's transaction aims to stay below.
@@ -24,7 +24,7 @@ type worker struct {
 	Handler
 	number     int
 	backoff    retry.Backoff
-	transactor ledger.Transactor
+	transactor contract.Transactor
 
 	tries tries
 	// txSize follows how long transactions take, so that none outlasts the lease.
@@ -144,11 +144,10 @@ func (w *worker) bury(s *session, cause error) action {
 			return nil // it is one already
 		}
 		letter := deadLetter(s.c.m, s.group.Group, w.DeadLetterTopic, msgs[0], cause)
-		if ctx = relay.Mark(ctx); tx != nil {
-			return alreadyDead(s.c.m.PublishTx(ctx, tx, letter...))
+		if tx == nil { // a nil *sql.Tx is not a nil kfka.Tx
+			return alreadyDead(hidden.In(s.c.m).Relay(ctx, nil, letter...))
 		}
-		_, err := s.c.m.PublishAll(ctx, letter)
-		return alreadyDead(err)
+		return alreadyDead(hidden.In(s.c.m).Relay(ctx, tx, letter...))
 	}
 }
 

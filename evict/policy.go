@@ -1,25 +1,21 @@
-// Package evict keeps a log within its retention [Policy].
+// Package evict says, in a [Policy], what a log keeps.
 //
-// Eviction has two steps. Expiring moves the log's [Horizon], which hides
-// messages from every reader in one small write. Deleting then removes the
-// hidden rows in short chunks, and can be interrupted or shared between
-// processes without any reader noticing. Between sweeps, a reader hides what has
-// expired by a horizon of its own, which it does not store.
+// Eviction has two steps. Expiring hides messages from every reader in one small
+// write. Deleting then removes the hidden rows in short chunks, and can be
+// interrupted or shared between processes without any reader noticing.
 //
-// A kfka.Manager runs an [Evictor] for you; most programs need only Policy.
+// Give a Policy to kfka.WithRetention, and the Manager does the rest.
 package evict
 
 import (
 	"fmt"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/base/names"
 )
 
 // maxTopics is the most entries that Policy.TopicMaxAge may have.
 const maxTopics = 1000
-
-const defaultInterval = 10 * time.Second
 
 // Policy says what a log keeps. Zero means no limit, so the zero Policy keeps
 // everything. A message expires when any limit says so.
@@ -68,19 +64,4 @@ func (p Policy) Validate() error {
 
 func negative(field string) error {
 	return fmt.Errorf("retention: %s may not be below 0", field)
-}
-
-func (p Policy) keepsEverything() bool {
-	return p.MaxAge == 0 && p.MaxCount == 0 && p.MaxBytes == 0 && len(p.TopicMaxAge) == 0
-}
-
-func (p Policy) maxAge(class string) time.Duration {
-	if age, ok := p.TopicMaxAge[class]; ok {
-		return age
-	}
-	return p.MaxAge
-}
-
-func (p Policy) overSize(st State) bool {
-	return p.MaxCount > 0 && st.Count() > p.MaxCount || p.MaxBytes > 0 && st.Bytes() > p.MaxBytes
 }

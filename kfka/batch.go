@@ -1,9 +1,11 @@
 package kfka
 
+import "github.com/kfka-go/eventlog/store/contract"
+
 // Batch is a run of matching messages, oldest first, each unpacked on demand.
 type Batch struct {
-	m      *Manager
-	recs   []Record
+	cfg    *config
+	recs   []contract.Record
 	shared bool // other subscriptions hold the same payloads
 }
 
@@ -21,7 +23,7 @@ func (b Batch) Header(i int) Message {
 
 // Message returns message i, which the caller may change. It fails only if the
 // payload cannot be decompressed.
-func (b Batch) Message(i int) (Message, error) { return b.m.decode(&b.recs[i], b.shared) }
+func (b Batch) Message(i int) (Message, error) { return b.cfg.decode(&b.recs[i], b.shared) }
 
 // each yields the messages while ended returns nil, and reports whether all were taken.
 func (b Batch) each(ended func() error, yield func(Message) bool) (bool, error) {

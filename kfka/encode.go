@@ -2,28 +2,43 @@ package kfka
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"maps"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/names"
-	"github.com/kfka-go/eventlog/internal/props"
-	"github.com/kfka-go/eventlog/internal/relay"
+	"github.com/kfka-go/eventlog/internal/base/names"
+	"github.com/kfka-go/eventlog/internal/base/props"
+	"github.com/kfka-go/eventlog/internal/core/write"
+	"github.com/kfka-go/eventlog/store/contract"
 )
+
+// batch checks msgs, and returns what the write side needs of them. Making its records
+// gives them their IDs and times.
+func (c *config) batch(msgs []Message, maxPayload int) (write.Batch, error) {
+	size, err := checkAll(msgs, maxPayload)
+	if err != nil {
+		return write.Batch{}, err
+	}
+	b := write.Batch{
+		Size: size, Generated: make([]bool, len(msgs)), Unique: !c.ownIDs,
+		Records: func() ([]contract.Record, error) { return c.encodeAll(msgs) },
+	}
+	for i := range msgs {
+		b.Generated[i] = msgs[i].ID == ""
+		b.Unique = b.Unique && b.Generated[i]
+	}
+	return b, nil
+}
 
 // checkAll returns the memory that msgs will take as records, or the first
 // limit that one of them, or the batch, breaks.
-func (c *config) checkAll(ctx context.Context, msgs []Message) (int, error) {
+func checkAll(msgs []Message, maxPayload int) (int, error) {
 	if len(msgs) > MaxBatchMessages {
 		return 0, fmt.Errorf("%w: a batch of %d messages is over the limit of %d", ErrInvalidMessage, len(msgs), MaxBatchMessages)
 	}
 	total := 0
 	for i := range msgs {
-		size, err := msgs[i].check(c.maxPayload)
-		if err != nil && relay.Marked(ctx) { // asked only now, to spare every other publish the look-up
-			size, err = msgs[i].check(payloadCeiling)
-		}
+		size, err := msgs[i].check(maxPayload)
 		if err != nil && len(msgs) > 1 {
 			err = fmt.Errorf("index %d: %w", i, err)
 		}
@@ -35,28 +50,30 @@ func (c *config) checkAll(ctx context.Context, msgs []Message) (int, error) {
 	if total > MaxBatchBytes {
 		return 0, fmt.Errorf("%w: a batch of %d bytes is over the limit of %d", ErrInvalidMessage, total, MaxBatchBytes)
 	}
-	return total + len(msgs)*recordOverhead, nil
+	return total + len(msgs)*contract.RecordOverhead, nil
 }
 
 // encodeAll gives checked messages their IDs and times, and returns them as
 // records that share no memory with them.
-func (c *config) encodeAll(msgs []Message) ([]Record, error) {
+func (c *config) encodeAll(msgs []Message) ([]contract.Record, error) {
 	now := time.Now()
-	recs := make([]Record, len(msgs))
+	recs := make([]contract.Record, len(msgs))
 	for i := range msgs {
-		var err error
-		if recs[i], err = c.encode(&msgs[i], now); err != nil {
+		rec, err := c.encode(&msgs[i], now)
+		if err != nil {
 			return nil, err
 		}
+		recs[i] = rec
 	}
 	return recs, nil
 }
 
-func (c *config) encode(msg *Message, now time.Time) (Record, error) {
+func (c *config) encode(msg *Message, now time.Time) (contract.Record, error) {
 	if msg.ID == "" {
-		if msg.ID = c.newID(); c.ownIDs {
+		msg.ID = c.newID()
+		if c.ownIDs {
 			if err := names.Require("generated ID", msg.ID); err != nil {
-				return Record{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+				return contract.Record{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 			}
 		}
 	}
@@ -66,9 +83,9 @@ func (c *config) encode(msg *Message, now time.Time) (Record, error) {
 	msg.Seq, msg.Time = 0, time.UnixMicro(msg.Time.UnixMicro()).UTC()
 	encoding, payload, err := c.pack(msg.Payload)
 	if err != nil {
-		return Record{}, fmt.Errorf("compress with %s: %w", encoding, err)
+		return contract.Record{}, fmt.Errorf("compress with %s: %w", encoding, err)
 	}
-	return Record{
+	return contract.Record{
 		ID: msg.ID, Topic: msg.Topic, Type: msg.Type, Time: msg.Time,
 		Properties: props.Encode(msg.Properties), Encoding: encoding, Payload: payload,
 	}, nil
@@ -86,7 +103,7 @@ func (c *config) pack(payload []byte) (encoding string, stored []byte, err error
 }
 
 // decode returns r as a message. If r is shared, the message gets a payload of its own.
-func (c *config) decode(r *Record, shared bool) (Message, error) {
+func (c *config) decode(r *contract.Record, shared bool) (Message, error) {
 	payload, err := c.unpack(r)
 	switch {
 	case err != nil:
@@ -102,7 +119,7 @@ func (c *config) decode(r *Record, shared bool) (Message, error) {
 	}, nil
 }
 
-func (c *config) unpack(r *Record) ([]byte, error) {
+func (c *config) unpack(r *contract.Record) ([]byte, error) {
 	if r.Encoding == "" {
 		return r.Payload, nil
 	}
@@ -118,7 +135,7 @@ func (c *config) unpack(r *Record) ([]byte, error) {
 }
 
 // sameMessage returns nil if retry repeats stored, and otherwise what differs.
-func (c *config) sameMessage(stored, retry *Record) error {
+func (c *config) sameMessage(stored, retry *contract.Record) error {
 	var field string
 	switch {
 	case stored.Topic != retry.Topic:
@@ -147,7 +164,7 @@ func sameProperties(a, b string) bool {
 		return true
 	}
 	x, y := props.Decode(a), props.Decode(b)
-	for _, name := range []string{TraceProperty, TraceStateProperty, spillProperty} {
+	for _, name := range []string{TraceProperty, TraceStateProperty, write.SpillProperty} {
 		delete(x, name)
 		delete(y, name)
 	}

@@ -1,69 +1,40 @@
 package kfka
 
 import (
-	"errors"
-	"fmt"
+	"github.com/kfka-go/eventlog/internal/core/read"
+	"github.com/kfka-go/eventlog/internal/core/write"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Errors to test for with [errors.Is].
 var (
 	// ErrHistoryLost means that messages after the reader's position have
 	// expired. Its typed form is [HistoryLostError].
-	ErrHistoryLost = errors.New("history lost")
+	ErrHistoryLost = read.ErrHistoryLost
 	// ErrUnknownID means that no message has the ID: it never did, or it has expired.
-	ErrUnknownID = errors.New("unknown message ID")
+	ErrUnknownID = read.ErrUnknownID
 	// ErrBeyondHead means that a position lies past the end of the log, as after
 	// the database is restored from a backup or recreated.
-	ErrBeyondHead = errors.New("position is beyond the head of the log")
+	ErrBeyondHead = read.ErrBeyondHead
 	// ErrIDConflict means that the log holds a different message with the same ID.
-	ErrIDConflict = errors.New("ID belongs to a different message")
+	ErrIDConflict = write.ErrIDConflict
 	// ErrInvalidMessage means that a message breaks a limit. Nothing was written.
-	ErrInvalidMessage = errors.New("invalid message")
+	ErrInvalidMessage = contract.ErrInvalidMessage
 	// ErrOutcomeUnknown means that a publish may or may not have been committed.
 	// Publish again under the same IDs. Its typed form is [OutcomeUnknownError].
-	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrOutcomeUnknown = contract.ErrOutcomeUnknown
 	// ErrUnavailable means that the database could not do the work just now.
 	// Nothing was written, and a later attempt may succeed.
-	ErrUnavailable = errors.New("database unavailable")
+	ErrUnavailable = contract.ErrUnavailable
 	// ErrClosed means that the Manager, subscription or store has been closed.
-	ErrClosed = errors.New("closed")
+	ErrClosed = contract.ErrClosed
 )
 
-// HistoryLostError says what a reader missed, and how it can go on.
-type HistoryLostError struct {
-	// After is the position that the reader had reached.
-	After int64
-	// Oldest is the Seq from which nothing that the filter could match is missing.
-	Oldest int64
-	// Resume, given to [Manager.SubscribeAt], accepts the loss and goes on with
-	// everything that is left. Should newer messages expire too, that is a loss
-	// again. With ages per topic that can begin before Oldest.
-	Resume Position
-}
+// HistoryLostError says what a reader missed. After is the Seq that it had reached, and
+// from Oldest on nothing that its filter could match is missing. Resume is a [Position]
+// that accepts the loss: give it to [Manager.SubscribeAt] to go on with what is left.
+type HistoryLostError = read.HistoryLostError
 
-func (e *HistoryLostError) Error() string {
-	return fmt.Sprintf("%v: messages after seq %d have expired; the log is whole from seq %d", ErrHistoryLost, e.After, e.Oldest)
-}
-
-// Unwrap returns [ErrHistoryLost].
-func (e *HistoryLostError) Unwrap() error { return ErrHistoryLost }
-
-// OutcomeUnknownError names the messages of a publish that may have been committed.
-type OutcomeUnknownError struct {
-	IDs []string // in the order of the batch
-	Err error
-}
-
-func (e *OutcomeUnknownError) Error() string {
-	ids := fmt.Sprintf("ID %q", e.IDs[0])
-	if len(e.IDs) > 1 {
-		ids = fmt.Sprintf("the same %d IDs (%q first)", len(e.IDs), e.IDs[0])
-	}
-	return fmt.Sprintf("the publish may have been committed; retry it under %s: %v", ids, e.Err)
-}
-
-// Is reports true for [ErrOutcomeUnknown], and for the cause. It leaves out
-// [ErrUnavailable], whose promise that nothing was written does not hold here.
-func (e *OutcomeUnknownError) Is(target error) bool {
-	return target == ErrOutcomeUnknown || target != ErrUnavailable && errors.Is(e.Err, target)
-}
+// OutcomeUnknownError is a publish that may have been committed. IDs are those of its
+// messages, in the order of the batch, and Err is the cause.
+type OutcomeUnknownError = write.OutcomeUnknownError

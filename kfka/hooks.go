@@ -20,11 +20,13 @@ const (
 type Hooks struct {
 	// Start is called at the end of New, and stop during Close.
 	Start func(m *Manager) (stop func())
-	// Publish is called as a publish or a producer's Send begins, and done as it
-	// returns; [IsBuffered] tells the two apart. A trace that is not empty becomes the
-	// [TraceProperty] of each message that lacks it and has room for it. A second
-	// line in the trace likewise becomes the [TraceStateProperty].
+	// Publish is called as a publish begins, and done as it returns. A trace that is not
+	// empty becomes the [TraceProperty] of each message that lacks it and has room for
+	// it. A second line in the trace likewise becomes the [TraceStateProperty].
 	Publish func(ctx context.Context, msgs []Message) (trace string, done func(error))
+	// Buffer is Publish for a producer's Send, which only accepts a message. If it
+	// is nil, Publish is called.
+	Buffer func(ctx context.Context, msgs []Message) (trace string, done func(error))
 	// Commit is told how many messages a commit has added to the log.
 	Commit func(messages int)
 	// Handle is called before a handler, which gets the context that it returns.
@@ -49,18 +51,14 @@ func WithHooks(hooks Hooks) Option {
 }
 
 // Hooks returns what [WithHooks] has set.
-func (m *Manager) Hooks() Hooks { return m.hooks }
+func (m *Manager) Hooks() Hooks { return m.cfg.hooks }
 
-// Hooks returns what [WithHooks] has set.
-func (e Encoder) Hooks() Hooks { return e.c.hooks }
-
-// Publishing runs publish inside the Publish hook. It sets the trace in msgs, but
-// not in the maps that they came with.
-func (h Hooks) Publishing(ctx context.Context, msgs []Message, publish func() error) (err error) {
-	if h.Publish == nil || len(msgs) == 0 {
+// traced runs publish inside a hook. It sets the trace in msgs, but not in the maps that they came with.
+func traced(ctx context.Context, hook func(context.Context, []Message) (string, func(error)), msgs []Message, publish func() error) (err error) {
+	if hook == nil || len(msgs) == 0 {
 		return publish()
 	}
-	trace, done := h.Publish(ctx, msgs)
+	trace, done := hook(ctx, msgs)
 	if done != nil {
 		defer func() { done(err) }()
 	}
@@ -72,17 +70,6 @@ func (h Hooks) Publishing(ctx context.Context, msgs []Message, publish func() er
 	}
 	return publish()
 }
-
-// bufferedKey marks the context that the Publish hook gets for a producer's Send.
-type bufferedKey struct{}
-
-// Buffering is [Hooks.Publishing] for messages that are only accepted, to be committed later.
-func (h Hooks) Buffering(ctx context.Context, msgs []Message, accept func() error) error {
-	return h.Publishing(context.WithValue(ctx, bufferedKey{}, true), msgs, accept)
-}
-
-// IsBuffered tells a Publish hook whether its context is that of a producer's Send.
-func IsBuffered(ctx context.Context) bool { return ctx.Value(bufferedKey{}) != nil }
 
 // addProperty sets a property in a copy of the map. It reports false if the value is
 // empty, or the message has the property already or has no room for it.
@@ -101,37 +88,16 @@ func (msg *Message) addProperty(name, value string) bool {
 	return true
 }
 
-// Handling runs handle inside the Handle hook.
-func (h Hooks) Handling(ctx context.Context, consumer string, msgs []Message, handle func(context.Context) error) error {
-	if h.Handle == nil {
-		return handle(ctx)
-	}
-	ctx, done := h.Handle(ctx, consumer, msgs)
-	err := errHandlerLeft
-	if done != nil {
-		defer func() { done(err) }()
-	}
-	err = handle(ctx)
-	return err
-}
-
 // observed puts a listener's handler inside the Handle hook.
-func (h Hooks) observed(handler Handler) Handler {
-	if h.Handle == nil {
+func (c *config) observed(handler Handler) Handler {
+	if c.hooks.Handle == nil {
 		return handler
 	}
 	return func(ctx context.Context, msg Message) error {
-		return h.Handling(ctx, "", []Message{msg}, func(ctx context.Context) error { return handler(ctx, msg) })
+		return c.Handling(ctx, "", []Message{msg}, func(ctx context.Context) error { return handler(ctx, msg) })
 	}
 }
 
 // Backlog returns the number of this Manager's listeners and subscriptions, and
 // how many Seqs lie between the slowest one and its last match. It reads no database.
-func (m *Manager) Backlog() (subscriptions int, lag int64) {
-	m.tail.mu.Lock()
-	defer m.tail.mu.Unlock()
-	for sub := range m.tail.index.all {
-		lag = max(lag, sub.lag())
-	}
-	return len(m.tail.index.all), lag
-}
+func (m *Manager) Backlog() (subscriptions int, lag int64) { return m.reader.Backlog() }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/kfka-go/eventlog/internal/watermark"
+	"github.com/kfka-go/eventlog/internal/base/watermark"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -59,7 +59,7 @@ func (m *Manager) AddListener(ctx context.Context, p predicate.Predicate, handle
 	l.running, l.finish = context.WithCancel(context.Background())
 	ctx, l.cancel = context.WithCancel(context.WithValue(ctx, listenerKey{}, l))
 	m.listeners.add(1)
-	go l.run(ctx, m.hooks.observed(handler))
+	go l.run(ctx, m.cfg.observed(handler))
 	return l, nil
 }
 
@@ -108,15 +108,11 @@ func (l *Listener) WaitCaughtUp(ctx context.Context) error {
 }
 
 func (l *Listener) catchUp(ctx context.Context) error {
-	st, err := l.m.state(ctx)
+	last, err := l.sub.sub.Reach(ctx)
 	if err != nil {
 		return err
 	}
-	if err := l.m.tail.reach(ctx, st.Head); err != nil {
-		return err
-	}
-	l.sub.wake.Raise() // so that it moves past messages that it does not match
-	return l.handled.Wait(ctx, st.Head)
+	return l.handled.Wait(ctx, last)
 }
 
 func (l *Listener) run(ctx context.Context, handler Handler) {
@@ -139,14 +135,14 @@ func (l *Listener) run(ctx context.Context, handler Handler) {
 		seq = msg.Seq
 		handlerErr = handler(ctx, msg)
 		return handlerErr == nil
-	}, func() { l.handled.Store(l.sub.scan.seq) })
+	}, func() { l.handled.Store(l.sub.sub.Seq()) })
 	failure = handlerErr
 }
 
 func (l *Listener) end(ctx context.Context, err error, inHandler bool) {
 	asked := !inHandler && errors.Is(err, ErrClosed) || ctx.Err() != nil && errors.Is(err, ctx.Err())
 	if !asked {
-		l.m.logger.Error("kfka: a listener has stopped", "filter", l.sub.scan.filter.String(), "error", err)
+		l.m.cfg.logger.Error("kfka: a listener has stopped", "filter", l.sub.sub.Filter().String(), "error", err)
 	}
 	if !asked || !l.closed.Load() {
 		l.err = fmt.Errorf("kfka: listener: %w", err)

@@ -14,34 +14,32 @@ import (
 	"log/slog"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/core/read"
+	"github.com/kfka-go/eventlog/internal/core/retention"
+	"github.com/kfka-go/eventlog/internal/core/settle"
+	"github.com/kfka-go/eventlog/internal/core/write"
+	"github.com/kfka-go/eventlog/store/contract"
 )
-
-// maxHistoryReads bounds the connections that readers of history take, however
-// many of them arrive at once.
-const maxHistoryReads = 4
 
 // Manager publishes to and reads from one log. It is safe for concurrent use;
 // a process needs only one for each log.
 type Manager struct {
-	config
-	store     MessageStore
-	evictor   *evict.Evictor
-	committer *committer
-	tail      *tail
-	sequencer *sequencer
-	reads     *semaphore.Weighted
+	hiddenInternals
+	cfg     *config
+	store   MessageStore
+	settler *settle.Settler
+	evictor *retention.Evictor
+	writer  *write.Writer
+	reader  *read.Reader
 
 	// The stages of closing. open ends when Close begins, and with it the
-	// subscriptions and the ticker. serving ends when the handlers have returned,
+	// subscriptions and the sweeps. serving ends when the handlers have returned,
 	// and with it every other read. alive ends when Close runs out of time.
 	open, serving, alive       context.Context
 	endOpen, endServing, abort context.CancelFunc
 
-	mu        sync.Mutex // orders a new goroutine against Close
+	mu        sync.Mutex // orders a new listener against Close
 	listeners tally
 	workers   sync.WaitGroup
 }
@@ -52,11 +50,14 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 	if store == nil {
 		return nil, errors.New("kfka: the store is nil")
 	}
-	cfg, err := newConfig(opts)
-	if err != nil {
-		return nil, fmt.Errorf("kfka: %w", err)
+	m := &Manager{cfg: &config{}, store: store}
+	m.hiddenInternals = hidden.New(internals{m})
+	if err := m.cfg.Apply(opts); err != nil {
+		return nil, err
 	}
-	evictor, err := evict.New(store, cfg.retention)
+	m.settler = settle.New(store, m.cfg.readOnly, m.cfg.logger)
+	var err error
+	m.evictor, err = retention.New(store, m.settler.State, m.cfg.retention)
 	if err != nil {
 		return nil, fmt.Errorf("kfka: %w", err)
 	}
@@ -64,37 +65,67 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 	if err != nil {
 		return nil, fmt.Errorf("kfka: read the log's state: %w", err)
 	}
-	m := &Manager{
-		config:  cfg,
-		store:   store,
-		evictor: evictor,
-		tail:    newTail(store, cfg.logger),
-		reads:   semaphore.NewWeighted(maxHistoryReads),
-	}
-	m.committer = newCommitter(m.writeGroup)
-	m.sequencer = &sequencer{m: m, wake: wake.New()}
-	if outbox, ok := store.(Outbox); ok && !cfg.noSequencing {
-		m.sequencer.outbox, m.tail.staged = outbox, m.sequencer.wake
-	}
-	if st.Staged {
-		m.sequencer.wake.Raise()
-	}
 	m.alive, m.abort = context.WithCancel(context.WithoutCancel(ctx))
 	m.serving, m.endServing = context.WithCancel(m.alive)
 	m.open, m.endOpen = context.WithCancel(m.serving)
-	m.workers.Go(func() { m.committer.run(m.alive) })
-	m.workers.Go(func() { m.tail.run(m.open) })
-	m.workers.Go(func() { m.sequencer.run(m.serving) })
-	if notifier, ok := store.(Notifier); ok {
-		m.workers.Go(func() { notifier.Watch(m.open, m.tail.hint) })
+	m.connect()
+	m.settler.Observe(st)
+	if st.Staged() {
+		m.writer.SawStaged()
 	}
-	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
-	if cfg.hooks.Start != nil {
-		if stop := cfg.hooks.Start(m); stop != nil {
-			m.workers.Go(func() { <-m.open.Done(); stop() })
-		}
-	}
+	m.start()
 	return m, nil
+}
+
+// connect makes the read side and the write side, and tells each what it needs of the other.
+func (m *Manager) connect() {
+	reading := read.Config{
+		Store: m.store, Settler: m.settler, Logger: m.cfg.logger,
+		View: m.evictor.View, Complete: m.complete, Open: m.open, Serving: m.serving,
+	}
+	if !m.cfg.readOnly {
+		reading.SawStaged = func() { m.writer.SawStaged() }
+	}
+	m.reader = read.New(reading)
+	m.writer = write.New(write.Config{
+		Store: m.store, Logger: m.cfg.logger, Compare: m.cfg.sameMessage, Expire: m.evictor.Expire,
+		Sequences: !m.cfg.readOnly, Seen: m.reader.Seen, Committed: m.committed,
+	})
+}
+
+// complete returns the log as a read must see it: with every publish and transaction
+// that has committed, and without what has expired since the last sweep.
+func (m *Manager) complete(ctx context.Context) (contract.State, error) {
+	return m.writer.AfterStaged(ctx, m.evictor.View)
+}
+
+func (m *Manager) committed(c write.Committed) {
+	m.reader.Offer(c.Records, c.SeenBefore)
+	m.settler.Appended(c.Records[len(c.Records)-1].Seq, c.AfterFailure)
+	if m.cfg.hooks.Commit != nil {
+		m.cfg.hooks.Commit(len(c.Records))
+	}
+}
+
+func (m *Manager) start() {
+	settling, stopSettling := context.WithCancel(m.alive)
+	m.workers.Go(func() { m.settler.Run(settling) })
+	m.workers.Go(func() {
+		defer stopSettling()
+		m.writer.Run(m.alive)
+		m.settler.Finish(m.alive)
+	})
+	m.workers.Go(m.reader.Run)
+	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
+	if m.cfg.hooks.Start == nil {
+		return
+	}
+	if stop := m.cfg.hooks.Start(m); stop != nil {
+		m.workers.Go(func() {
+			<-m.open.Done()
+			stop()
+		})
+	}
 }
 
 // Close ends every listener and subscription, waits for running handlers, which
@@ -105,17 +136,17 @@ func (m *Manager) Close(ctx context.Context) error {
 	m.mu.Lock()
 	m.endOpen()
 	m.mu.Unlock()
-	m.tail.close()
+	m.reader.Close()
 	if l, ok := ctx.Value(listenerKey{}).(*Listener); ok && l.m == m {
 		l.leave() // a handler cannot wait for itself
 	}
 	stop := context.AfterFunc(ctx, m.abort)
 	err := m.listeners.wait(ctx)
 	m.endServing()
-	m.committer.close()
+	m.writer.Close()
 	m.workers.Wait()
 	stop()
-	if err == nil && m.committer.aborted.Load() {
+	if err == nil && m.writer.Aborted() {
 		err = ctx.Err()
 	}
 	if err != nil {
@@ -129,60 +160,7 @@ func (m *Manager) Close(ctx context.Context) error {
 func (m *Manager) Store() MessageStore { return m.store }
 
 // MaxPayload returns the largest payload that the Manager publishes.
-func (m *Manager) MaxPayload() int { return m.maxPayload }
+func (m *Manager) MaxPayload() int { return m.cfg.maxPayload }
 
 // Logger returns where the Manager, and what is built on it, reports failures.
-func (m *Manager) Logger() *slog.Logger { return m.logger }
-
-// until calls work with a context that also ends with a stage of the Manager's life.
-func until[T any](ctx, stage context.Context, work func(context.Context) (T, error)) (T, error) {
-	if stage.Err() != nil {
-		var none T
-		return none, ErrClosed
-	}
-	inner, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(stage, cancel)()
-	result, err := work(inner)
-	switch {
-	case err == nil:
-	case ctx.Err() != nil:
-		err = ctx.Err()
-	case stage.Err() != nil:
-		err = ErrClosed
-	}
-	return result, err
-}
-
-// tally is a WaitGroup whose wait can be given up without leaving a goroutine behind.
-type tally struct {
-	mu    sync.Mutex
-	count int
-	zero  chan struct{}
-}
-
-func (t *tally) add(n int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.count == 0 {
-		t.zero = make(chan struct{})
-	}
-	if t.count += n; t.count == 0 {
-		close(t.zero)
-	}
-}
-
-func (t *tally) wait(ctx context.Context) error {
-	t.mu.Lock()
-	count, zero := t.count, t.zero
-	t.mu.Unlock()
-	if count == 0 {
-		return nil
-	}
-	select {
-	case <-zero:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+func (m *Manager) Logger() *slog.Logger { return m.cfg.logger }

@@ -5,17 +5,18 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/base/names"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Limits on a message and on a batch. See also [WithMaxPayload].
+// Limits on a message, and on a batch or a transaction. See also [WithMaxPayload].
 const (
 	MaxNameBytes      = names.MaxBytes // a topic, type, ID or property name
 	MaxProperties     = 64
 	MaxPropertyBytes  = 16 << 10 // all names and values of one message
 	DefaultMaxPayload = 4 << 20
-	MaxBatchMessages  = 1_000_000
-	MaxBatchBytes     = 256 << 20
+	MaxBatchMessages  = contract.MaxBatchRecords
+	MaxBatchBytes     = contract.MaxBatchBytes
 )
 
 // Message is one event. Only Topic is required.
@@ -23,7 +24,8 @@ const (
 // Publishing copies a message, and every reader gets a copy of its own, so both
 // sides may change or reuse Payload and Properties. Empty ones are read as nil.
 type Message struct {
-	// Seq is the place in the log: 1, 2, 3. Publishing sets it.
+	// Seq is the place in the log. It rises, and skips the numbers of failed
+	// appends. Publishing sets it.
 	Seq int64
 	// ID is unique in the log; a UUIDv7 unless given. Give one to make a retry safe.
 	ID    string

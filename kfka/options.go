@@ -19,19 +19,20 @@ const payloadCeiling = 128 << 20
 type Option func(*config) error
 
 type config struct {
-	retention    evict.Policy
-	logger       *slog.Logger
-	hooks        Hooks
-	newID        func() string
-	ownIDs       bool // newID is the user's
-	maxPayload   int
-	noSequencing bool
-	compressor   Compressor
-	decoders     map[string]Compressor
+	retention  evict.Policy
+	logger     *slog.Logger
+	hooks      Hooks
+	newID      func() string
+	ownIDs     bool // newID is the user's
+	maxPayload int
+	readOnly   bool
+	compressor Compressor
+	decoders   map[string]Compressor
 }
 
-func newConfig(opts []Option) (config, error) {
-	c := config{
+// Apply sets the defaults, and then the options.
+func (c *config) Apply(opts []Option) error {
+	*c = config{
 		logger:     slog.Default(),
 		newID:      newUUID,
 		maxPayload: DefaultMaxPayload,
@@ -39,13 +40,13 @@ func newConfig(opts []Option) (config, error) {
 	}
 	for _, opt := range opts {
 		if opt == nil {
-			return c, errors.New("an option is nil")
+			return errors.New("kfka: an option is nil")
 		}
-		if err := opt(&c); err != nil {
-			return c, err
+		if err := opt(c); err != nil {
+			return fmt.Errorf("kfka: %w", err)
 		}
 	}
-	return c, nil
+	return nil
 }
 
 func newUUID() string { return uuid.Must(uuid.NewV7FromReader(runtimeRandom{})).String() }
@@ -101,11 +102,12 @@ func WithMaxPayload(bytes int) Option {
 	}
 }
 
-// WithoutSequencing leaves the messages of [Manager.PublishTx] for other Managers
-// to move into the log. It is for a process that may only read the database.
+// WithoutSequencing is for a process that may only read the database, or reads a
+// replica. It takes no lock, and leaves it to other Managers to move the messages of
+// [Manager.PublishTx] into the log and to settle the numbers of failed appends.
 func WithoutSequencing() Option {
 	return func(c *config) error {
-		c.noSequencing = true
+		c.readOnly = true
 		return nil
 	}
 }

@@ -16,7 +16,7 @@ import (
 // After any other error nothing was written.
 func (m *Manager) Publish(ctx context.Context, msg Message) (Message, error) {
 	msgs := []Message{msg}
-	err := m.publish(ctx, msgs)
+	err := m.publish(ctx, msgs, m.cfg.maxPayload)
 	return msgs[0], err
 }
 
@@ -24,43 +24,32 @@ func (m *Manager) Publish(ctx context.Context, msg Message) (Message, error) {
 // Its new messages get consecutive Seqs. It does not change msgs.
 func (m *Manager) PublishAll(ctx context.Context, msgs []Message) ([]Message, error) {
 	msgs = slices.Clone(msgs)
-	return msgs, m.publish(ctx, msgs)
+	return msgs, m.publish(ctx, msgs, m.cfg.maxPayload)
 }
 
 // publish completes msgs in place.
-func (m *Manager) publish(ctx context.Context, msgs []Message) error {
-	if err := m.hooks.Publishing(ctx, msgs, func() error { return m.commit(ctx, msgs) }); err != nil {
+func (m *Manager) publish(ctx context.Context, msgs []Message, maxPayload int) error {
+	err := traced(ctx, m.cfg.hooks.Publish, msgs, func() error { return m.commit(ctx, msgs, maxPayload) })
+	if err != nil {
 		return fmt.Errorf("kfka: publish: %w", err)
 	}
 	return nil
 }
 
-func (m *Manager) commit(ctx context.Context, msgs []Message) error {
-	size, err := m.checkAll(ctx, msgs)
+func (m *Manager) commit(ctx context.Context, msgs []Message, maxPayload int) error {
+	batch, err := m.cfg.batch(msgs, maxPayload)
 	if err != nil || len(msgs) == 0 {
 		return err
 	}
-	req := newRequest(msgs, size)
-	if err := m.committer.do(ctx, req, func() ([]Record, error) { return m.encodeAll(msgs) }); err != nil {
-		return err
+	recs, err := m.writer.Publish(ctx, batch)
+	for i := range recs {
+		msgs[i].Seq, msgs[i].Time = recs[i].Seq, recs[i].Time
 	}
-	for i := range msgs {
-		msgs[i].Seq, msgs[i].Time = req.recs[i].Seq, req.recs[i].Time
-	}
-	return nil
-}
-
-// newRequest must be called before msgs get their IDs.
-func newRequest(msgs []Message, size int) *request {
-	req := &request{size: size, fresh: make([]bool, len(msgs)), done: make(chan struct{})}
-	for i := range msgs {
-		req.fresh[i] = msgs[i].ID == ""
-	}
-	return req
+	return err
 }
 
 // Validate returns the [ErrInvalidMessage] that publishing msg would, or nil.
 func (m *Manager) Validate(msg Message) error {
-	_, err := m.checkAll(context.Background(), []Message{msg})
+	_, err := checkAll([]Message{msg}, m.cfg.maxPayload)
 	return err
 }

@@ -16,51 +16,52 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/kfka-go/eventlog/evict"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// observed is the memory store, with its calls counted and a hook around Append.
+// observed is the memory store, with its calls counted and a hook around Commit.
 type observed struct {
 	*memory.Store
 	appends, reads, states atomic.Int64
 	failure                atomic.Pointer[error] // of State
-	around                 func(ctx context.Context, recs []kfka.Record, write func() error) error
+	around                 func(ctx context.Context, recs []contract.Record, write func() error) error
 }
 
 func observe() *observed { return &observed{Store: memory.New()} }
 
-func (s *observed) Append(ctx context.Context, recs []kfka.Record) (first int64, err error) {
+func (s *observed) Commit(ctx context.Context, c contract.Commit) (first int64, err error) {
 	s.appends.Add(1)
 	if s.around == nil {
-		return s.Store.Append(ctx, recs)
+		return s.Store.Commit(ctx, c)
 	}
-	err = s.around(ctx, recs, func() error {
-		first, err = s.Store.Append(ctx, recs)
+	err = s.around(ctx, c.Records, func() error {
+		first, err = s.Store.Commit(ctx, c)
 		return err
 	})
 	return first, err
 }
 
-func (s *observed) Read(ctx context.Context, q kfka.Query) (kfka.Page, error) {
+func (s *observed) Read(ctx context.Context, q contract.Query) (contract.Page, error) {
 	s.reads.Add(1)
 	return s.Store.Read(ctx, q)
 }
 
-func (s *observed) State(ctx context.Context) (evict.State, error) {
+func (s *observed) State(ctx context.Context) (contract.State, error) {
 	s.states.Add(1)
 	if err := s.failure.Load(); err != nil {
-		return evict.State{}, *err
+		return contract.State{}, *err
 	}
 	return s.Store.State(ctx)
 }
 
 // slow makes each commit take a second.
-func slow(ctx context.Context, _ []kfka.Record, write func() error) error {
+func slow(ctx context.Context, _ []contract.Record, write func() error) error {
 	select {
 	case <-time.After(time.Second):
 		return write()
@@ -122,8 +123,8 @@ func TestRepeatedGeneratedIDIsAnError(t *testing.T) {
 func TestCallersShareACommitButNotARefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, refusal := observe(), errors.New("the database objects")
-		store.around = func(ctx context.Context, recs []kfka.Record, write func() error) error {
-			if slices.ContainsFunc(recs, func(r kfka.Record) bool { return r.Topic == "bad" }) {
+		store.around = func(ctx context.Context, recs []contract.Record, write func() error) error {
+			if slices.ContainsFunc(recs, func(r contract.Record) bool { return r.Topic == "bad" }) {
 				return refusal
 			}
 			return slow(ctx, recs, write)
@@ -174,7 +175,7 @@ func TestCancelledPublishSaysWhetherItMayHaveBeenWritten(t *testing.T) {
 func TestLargeGroupsOverlapButNeverOvertakeAnAbandonedOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := observe()
-		store.around = func(ctx context.Context, recs []kfka.Record, write func() error) error {
+		store.around = func(ctx context.Context, recs []contract.Record, write func() error) error {
 			if recs[0].Topic == "slow" {
 				return slow(ctx, recs, write)
 			}
@@ -197,7 +198,10 @@ func TestLargeGroupsOverlapButNeverOvertakeAnAbandonedOne(t *testing.T) {
 
 func TestLostAnswerIsRepairedWithoutADuplicate(t *testing.T) {
 	store := observe()
-	store.around = func(_ context.Context, _ []kfka.Record, write func() error) error {
+	store.around = func(_ context.Context, recs []contract.Record, write func() error) error {
+		if len(recs) == 0 { // the commit that makes the found messages durable
+			return write()
+		}
 		return errors.Join(kfka.ErrOutcomeUnknown, write())
 	}
 	m := New(t, store)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 
-	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/base/names"
+	"github.com/kfka-go/eventlog/internal/core/read"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Limits on one call of [Manager.ReadBefore].
@@ -25,26 +27,25 @@ func (m *Manager) Read(ctx context.Context, p predicate.Predicate) iter.Seq2[Mes
 	if p.Start().Kind == predicate.Live {
 		p = p.FromStart()
 	}
-	return m.read(ctx, func() (*scan, error) { return m.startScan(ctx, p) })
+	return m.read(ctx, func() (*read.Scan, error) { return m.reader.Start(ctx, p) })
 }
 
 // ReadAt is [Manager.Read] from a stored [Position].
 func (m *Manager) ReadAt(ctx context.Context, filter predicate.Predicate, pos Position) iter.Seq2[Message, error] {
-	return m.read(ctx, func() (*scan, error) { return m.startScanAt(ctx, filter, pos) })
+	return m.read(ctx, func() (*read.Scan, error) { return m.reader.StartAt(ctx, filter, pos) })
 }
 
-func (m *Manager) read(ctx context.Context, start func() (*scan, error)) iter.Seq2[Message, error] {
+func (m *Manager) read(ctx context.Context, start func() (*read.Scan, error)) iter.Seq2[Message, error] {
 	return messages("read", func(yield func(Message) bool) error {
 		s, err := start()
 		if err != nil {
 			return err
 		}
-		for s.seq < s.opened.Head {
-			recs, err := s.next(ctx, s.opened.Head)
+		for recs, err := range s.History(ctx) {
 			if err != nil {
 				return err
 			}
-			if more, err := (Batch{m: m, recs: recs}).each(ctx.Err, yield); !more {
+			if more, err := (Batch{cfg: m.cfg, recs: recs}).each(ctx.Err, yield); !more {
 				return err
 			}
 		}
@@ -59,20 +60,18 @@ func (m *Manager) read(ctx context.Context, start func() (*scan, error)) iter.Se
 // The start position is fixed before Follow returns, so a message published
 // between the call and the loop is not missed.
 func (m *Manager) Follow(ctx context.Context, p predicate.Predicate) iter.Seq2[Message, error] {
-	start, startErr := m.startScan(ctx, p)
+	start, startErr := m.reader.Start(ctx, p)
 	return messages("follow", func(yield func(Message) bool) error {
 		if startErr != nil {
 			return startErr
 		}
 		// Subscribing waits for the loop, so an unused iterator holds nothing.
-		s := *start
-		s.ready = nil
-		sub, err := m.follow(&s)
+		sub, err := start.Clone().Follow()
 		if err != nil {
 			return err
 		}
 		defer sub.Close()
-		return sub.deliver(ctx, yield, func() {})
+		return (&Subscription{cfg: m.cfg, sub: sub}).deliver(ctx, yield, func() {})
 	})
 }
 
@@ -89,7 +88,7 @@ func messages(action string, produce func(yield func(Message) bool) error) iter.
 func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
 	found, err := m.GetAll(ctx, []string{id})
 	if err == nil && len(found) == 0 {
-		err = fmt.Errorf("kfka: get: %w", m.unknownID(ctx, id))
+		err = fmt.Errorf("kfka: get: %w", m.reader.UnknownID(ctx, id))
 	}
 	return found[id], err
 }
@@ -98,55 +97,27 @@ func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
 func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message, error) {
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return names.Require("ID", id) != nil })
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
-	found, err := until(ctx, m.serving, func(ctx context.Context) (map[string]Message, error) {
-		st, err := m.evictor.View(ctx)
-		if err != nil {
-			return nil, err
+	found := map[string]Message{}
+	var unreadable error
+	err := m.reader.Get(ctx, ids, func(r contract.Record) {
+		if unreadable == nil {
+			found[r.ID], unreadable = m.cfg.decode(&r, false)
 		}
-		found, err := m.lookUp(ctx, ids, st.Horizon)
-		if err != nil || len(found) == len(ids) || !st.Staged {
-			return found, err
-		}
-		st, err = m.awaitStaged(ctx, st)
-		if err != nil {
-			return nil, err
-		}
-		return m.lookUp(ctx, ids, st.Horizon)
 	})
-	if err != nil {
+	if err := cmp.Or(err, unreadable); err != nil {
 		return nil, fmt.Errorf("kfka: get: %w", err)
 	}
 	return found, nil
 }
 
-func (m *Manager) lookUp(ctx context.Context, ids []string, horizon evict.Horizon) (map[string]Message, error) {
-	return limited(ctx, m, func(ctx context.Context) (map[string]Message, error) {
-		found := map[string]Message{}
-		var unreadable error
-		err := m.store.Lookup(ctx, ids, func(r Record) {
-			if !horizon.Hides(r.Topic, r.Seq) && unreadable == nil {
-				found[r.ID], unreadable = m.decode(&r, false)
-			}
-		})
-		return found, cmp.Or(err, unreadable)
-	})
-}
-
-// IDAt returns the ID of the message with this Seq, or "" if it has been deleted.
+// IDAt returns the ID of the message with this Seq, or "" if there is none.
 // Stored with a position, it shows later whether the log is still the same.
 func (m *Manager) IDAt(ctx context.Context, seq int64) (string, error) {
-	recs, _, recent := m.tail.recent.matches(predicate.All(), span{seq - 1, seq})
-	if !recent && seq > 0 {
-		page, err := m.readUntil(ctx, m.serving, headerAt(seq))
-		if err != nil {
-			return "", fmt.Errorf("kfka: read message %d: %w", seq, err)
-		}
-		recs = page.Records
+	id, err := m.reader.IDAt(ctx, seq)
+	if err != nil {
+		return "", fmt.Errorf("kfka: read message %d: %w", seq, err)
 	}
-	if len(recs) == 0 {
-		return "", nil
-	}
-	return recs[0].ID, nil
+	return id, nil
 }
 
 // ReadBefore pages backwards, as for a chat's "load older". It returns the last
@@ -156,7 +127,7 @@ func (m *Manager) IDAt(ctx context.Context, seq int64) (string, error) {
 // A page of large messages stops at about 8 MiB, so only an empty page marks
 // the end. The filter may not have a start position.
 func (m *Manager) ReadBefore(ctx context.Context, filter predicate.Predicate, before int64, limit int) ([]Message, error) {
-	msgs, err := until(ctx, m.serving, func(ctx context.Context) ([]Message, error) {
+	msgs, err := read.Until(ctx, m.serving, func(ctx context.Context) ([]Message, error) {
 		switch {
 		case filter.Start().Kind != predicate.Live:
 			return nil, fmt.Errorf("%w: a start position has no meaning when paging backwards", predicate.ErrInvalid)
@@ -175,22 +146,21 @@ func (m *Manager) ReadBefore(ctx context.Context, filter predicate.Predicate, be
 }
 
 func (m *Manager) readBefore(ctx context.Context, filter predicate.Predicate, before int64, limit int) ([]Message, error) {
-	s, err := m.startScan(ctx, filter)
+	s, err := m.reader.Start(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
-	through := s.opened.Head
+	through := int64(math.MaxInt64)
 	if before > 0 {
-		through = min(through, before-1)
+		through = before - 1
 	}
 	var msgs []Message
 	size := 0
-	for b := s.backward(through, int64(limit)); !b.done(); {
-		recs, err := b.next(ctx)
+	for recs, err := range s.Newest(ctx, through, int64(limit)) {
 		if err != nil {
 			return nil, err
 		}
-		more, err := Batch{m: m, recs: recs}.each(ctx.Err, func(msg Message) bool {
+		more, err := Batch{cfg: m.cfg, recs: recs}.each(ctx.Err, func(msg Message) bool {
 			msgs = append(msgs, msg)
 			size += msg.size()
 			return size < readBeforeBytes

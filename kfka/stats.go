@@ -15,7 +15,7 @@ type Stats struct {
 	Bytes int64 `json:"bytes"`
 	// FirstSeq is the oldest one's Seq, or 0 if there is none.
 	FirstSeq int64 `json:"first_seq"`
-	// LastSeq is the last Seq given out, even if that message has expired.
+	// LastSeq is the Seq of the last message, even if that has expired.
 	LastSeq int64 `json:"last_seq"`
 }
 
@@ -23,7 +23,7 @@ type Stats struct {
 func (m *Manager) Stats(ctx context.Context) (Stats, error) {
 	for {
 		stats, err := m.stats(ctx)
-		if errors.Is(err, ErrHistoryLost) && !errors.Is(err, errRowsMissing) {
+		if errors.Is(err, ErrHistoryLost) {
 			continue // all that it counted expired meanwhile
 		}
 		if err != nil {
@@ -34,21 +34,10 @@ func (m *Manager) Stats(ctx context.Context) (Stats, error) {
 }
 
 func (m *Manager) stats(ctx context.Context) (Stats, error) {
-	s, err := m.startScan(ctx, predicate.All().FromStart())
+	scan, err := m.reader.Start(ctx, predicate.All().FromStart())
 	if err != nil {
 		return Stats{}, err
 	}
-	stats := Stats{Count: s.opened.Count(), Bytes: s.opened.Bytes(), LastSeq: s.opened.Head}
-	s.noPayload, s.limit = true, 1
-	for stats.Count > 0 && stats.FirstSeq == 0 && s.seq < stats.LastSeq {
-		s.forgiven = stats.LastSeq
-		recs, err := s.next(ctx, stats.LastSeq)
-		if err != nil {
-			return Stats{}, err
-		}
-		if len(recs) > 0 {
-			stats.FirstSeq = recs[0].Seq
-		}
-	}
-	return stats, nil
+	st, first, err := scan.Totals(ctx)
+	return Stats{Count: st.Count(), Bytes: st.Bytes(), FirstSeq: first, LastSeq: st.Settled.Seq}, err
 }

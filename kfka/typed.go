@@ -72,7 +72,7 @@ func (t Typed[T]) PublishAll(ctx context.Context, events []Event[T]) ([]Event[T]
 			return nil, err
 		}
 	}
-	err := t.m.publish(ctx, msgs)
+	err := t.m.publish(ctx, msgs, t.m.cfg.maxPayload)
 	published := make([]Event[T], len(events))
 	for i := range events {
 		published[i] = Event[T]{Message: msgs[i], Value: events[i].Value}

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/memory"

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/kfka-go/eventlog/consumer"
-	"github.com/kfka-go/eventlog/internal/answer"
+	"github.com/kfka-go/eventlog/internal/app/answer"
 )
 
 // AdminOnly puts a handler of your own behind the rules of the administrators' routes.

@@ -15,7 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/kfka-go/eventlog/consumer"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkahttp"
 	"github.com/kfka-go/eventlog/predicate"

@@ -4,7 +4,7 @@ import (
 	"embed"
 	"net/http"
 
-	"github.com/kfka-go/eventlog/internal/serve"
+	"github.com/kfka-go/eventlog/internal/app/serve"
 )
 
 //go:embed console

@@ -21,7 +21,11 @@ type cursor struct {
 	log, anchor uint32
 }
 
-const cursorPrefix = "k1"
+const (
+	cursorPrefix = "k1"
+	// The last two of a cursor's numbers are left out, except during a replay.
+	cursorNumbers = 6
+)
 
 func checksum(parts ...string) uint32 {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
@@ -39,7 +43,12 @@ func anchor(logID, id string) uint32 {
 
 func (c cursor) append(b []byte) []byte {
 	b = append(b, cursorPrefix...)
-	for _, n := range [...]int64{int64(c.log), int64(c.anchor), c.Seq, c.Excused} {
+	all := [cursorNumbers]int64{int64(c.log), int64(c.anchor), c.Seq, c.Excused, c.Replay.Through, c.Replay.Excused}
+	numbers := all[:]
+	if c.Replay.Through == 0 {
+		numbers = all[:cursorNumbers-2]
+	}
+	for _, n := range numbers {
 		b = strconv.AppendInt(append(b, '.'), n, 36)
 	}
 	return b
@@ -48,12 +57,13 @@ func (c cursor) append(b []byte) []byte {
 func (c cursor) String() string { return string(c.append(nil)) }
 
 func parseCursor(s string) (c cursor, ok bool) {
-	parts := strings.SplitN(s, ".", 5)
-	var numbers [4]int64
+	parts := strings.SplitN(s, ".", 1+cursorNumbers)
+	var numbers [cursorNumbers]int64
 	for i, part := range parts[1:] {
 		numbers[i], _ = strconv.ParseInt(part, 36, 64) // only the one spelling passes below
 	}
 	c = cursor{log: uint32(numbers[0]), anchor: uint32(numbers[1]), Position: kfka.Position{Seq: numbers[2], Excused: numbers[3]}}
+	c.Replay.Through, c.Replay.Excused = numbers[4], numbers[5]
 	return c, c.Seq >= 0 && c.String() == s
 }
 

@@ -3,7 +3,7 @@ package kfkahttp
 import (
 	"sync"
 
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

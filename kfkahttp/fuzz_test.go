@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/kfka-go/eventlog/internal/answer"
+	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )

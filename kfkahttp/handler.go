@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/answer"
+	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/answer"
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/answer"
+	"github.com/kfka-go/eventlog/internal/app/wire"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )

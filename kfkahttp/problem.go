@@ -4,7 +4,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/kfka-go/eventlog/internal/answer"
+	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )

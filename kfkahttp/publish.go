@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/answer"
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/answer"
+	"github.com/kfka-go/eventlog/internal/app/wire"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

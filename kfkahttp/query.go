@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/answer"
-	"github.com/kfka-go/eventlog/internal/selection"
+	"github.com/kfka-go/eventlog/internal/app/answer"
+	"github.com/kfka-go/eventlog/internal/app/selection"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )

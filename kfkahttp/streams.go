@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/answer"
-	"github.com/kfka-go/eventlog/internal/watermark"
+	"github.com/kfka-go/eventlog/internal/app/answer"
+	"github.com/kfka-go/eventlog/internal/base/watermark"
 )
 
 // streams counts the open streams, and ends them at a shutdown.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/answer"
+	"github.com/kfka-go/eventlog/internal/app/answer"
 )
 
 // bodyGrowth is the factor by which the buffer of a body grows as that arrives.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/kfka-go/eventlog/internal/answer"
+	"github.com/kfka-go/eventlog/internal/app/answer"
 )
 
 func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {

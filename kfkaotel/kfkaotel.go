@@ -64,7 +64,8 @@ func Hooks(opts Options) (kfka.Hooks, error) {
 	delivered := o.with(o.sending.attributes()...)
 	return kfka.Hooks{
 		Start:      o.watch,
-		Publish:    o.publish,
+		Publish:    o.publishing(o.sending),
+		Buffer:     o.publishing(o.buffering),
 		Handle:     o.handle,
 		Commit:     func(n int) { o.batchSize.Record(ctx, int64(n), plain) },
 		Deliver:    func(n int64) { o.sending.messages.Add(ctx, n, delivered) },
@@ -82,11 +83,11 @@ func (o *observer) with(more ...attribute.KeyValue) metric.MeasurementOption {
 	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(more, o.common)...)) // a copy, since NewSet sorts it
 }
 
-func (o *observer) publish(ctx context.Context, msgs []kfka.Message) (string, func(error)) {
-	op := o.sending
-	if kfka.IsBuffered(ctx) {
-		op = o.buffering
-	}
+func (o *observer) publishing(op operation) func(context.Context, []kfka.Message) (string, func(error)) {
+	return func(ctx context.Context, msgs []kfka.Message) (string, func(error)) { return o.publish(ctx, op, msgs) }
+}
+
+func (o *observer) publish(ctx context.Context, op operation, msgs []kfka.Message) (string, func(error)) {
 	ctx, done := o.begin(ctx, op, msgs, nil, trace.WithSpanKind(trace.SpanKindProducer))
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/watermark"
+	"github.com/kfka-go/eventlog/internal/base/watermark"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/memory"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/predicate"

@@ -4,8 +4,9 @@
 //
 // MySQL commits every DDL statement on its own, and Galera has no named locks, so
 // neither a transaction nor a lock can guard a migration everywhere. Instead
-// every statement is safe to repeat and to run concurrently, and the last one of
-// a file records its version. The printed script is therefore complete too.
+// every statement is safe to repeat and to run concurrently: it does nothing, or fails
+// because it has been done. The last one of a file records its version, so the
+// printed script is complete too.
 package migrations
 
 import (
@@ -18,7 +19,7 @@ import (
 )
 
 // Latest is the schema version that this code reads and writes.
-const Latest = 1
+const Latest = 2
 
 // Errors to test for with [errors.Is].
 var (
@@ -77,7 +78,8 @@ func Statements(dialect Dialect, log string, version int) ([]string, error) {
 			return nil, err
 		}
 		script := strings.NewReplacer("{prefix}", prefix, "\r", "").Replace(string(text))
-		for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
+		// A statement ends before an empty line, so that a function's body can have semicolons.
+		for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n\n") {
 			statements = append(statements, strings.TrimSpace(statement))
 		}
 	}

@@ -3,6 +3,8 @@ package predicate
 import (
 	"slices"
 	"strings"
+
+	"github.com/kfka-go/eventlog/internal/base/props"
 )
 
 // Match reports whether a message with this topic and type passes the filter.
@@ -15,6 +17,11 @@ func (p Predicate) Match(topic, typ string, property func(name string) (string, 
 		}
 	}
 	return p.err == nil
+}
+
+// MatchStored is [Predicate.Match] for properties in the form in which a store holds them.
+func (p Predicate) MatchStored(topic, typ, properties string) bool {
+	return p.Match(topic, typ, func(name string) (string, bool) { return props.Get(properties, name) })
 }
 
 // MatchesAll reports whether p has no filter.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kfka-go/eventlog/internal/testgen"
+	"github.com/kfka-go/eventlog/internal/test/testgen"
 	"github.com/kfka-go/eventlog/predicate"
 )
 

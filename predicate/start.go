@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/base/names"
 )
 
 // StartKind tells the start positions apart.

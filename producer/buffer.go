@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/batch"
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/batch"
+	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/internal/core/write"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -23,7 +24,7 @@ const (
 const fairAttempt = 250 * time.Millisecond
 
 type entry struct {
-	kfka.Prepared
+	write.Prepared
 	number int64   // in the order of accepting, from 1
 	result *Result // if it is tracked
 	saved  *Result // if its Send waits for the disk

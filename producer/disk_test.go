@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/internal/testproc"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testproc"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/producer"
 	"github.com/kfka-go/eventlog/store/memory"

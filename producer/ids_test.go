@@ -9,11 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/producer"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/memory"
 	"github.com/kfka-go/eventlog/store/sqlite"
 )
@@ -114,15 +115,15 @@ type forgetful struct {
 	mute atomic.Bool
 }
 
-func (s *forgetful) Append(ctx context.Context, recs []kfka.Record) (int64, error) {
-	first, err := s.Store.Append(ctx, recs)
+func (s *forgetful) Commit(ctx context.Context, c contract.Commit) (int64, error) {
+	first, err := s.Store.Commit(ctx, c)
 	if err == nil && s.mute.Load() {
 		return 0, kfka.ErrOutcomeUnknown
 	}
 	return first, err
 }
 
-func (s *forgetful) Lookup(ctx context.Context, ids []string, found func(kfka.Record)) error {
+func (s *forgetful) Lookup(ctx context.Context, ids []string, found func(contract.Record)) error {
 	if s.mute.Load() {
 		return errAway
 	}

@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/kfka-go/eventlog/internal/dburl"
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/internal/testproc"
-	"github.com/kfka-go/eventlog/internal/testserver"
+	"github.com/kfka-go/eventlog/internal/app/dburl"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testproc"
+	"github.com/kfka-go/eventlog/internal/test/testserver"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/producer"
 )

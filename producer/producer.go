@@ -11,9 +11,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/core/write"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -24,7 +27,7 @@ import (
 // spiller moves messages across the border, so nothing can overtake.
 type Producer struct {
 	opts    Options
-	encoder kfka.Encoder
+	encoder encoder
 	target  target
 	spill   *spill // nil without one
 
@@ -39,37 +42,46 @@ type Producer struct {
 	closeErr  error
 }
 
+// encoder is the part of a Manager that needs no database.
+type encoder interface {
+	Prepare(kfka.Message) (write.Prepared, error)
+	Message(write.Prepared) (kfka.Message, error)
+	Buffering(ctx context.Context, msgs []kfka.Message, accept func() error) error
+	Hooks() kfka.Hooks
+	Logger() *slog.Logger
+}
+
 // New returns a producer that publishes through m. Close it before m.
 func New(ctx context.Context, m *kfka.Manager, opts Options) (*Producer, error) {
 	if m == nil {
 		return nil, errors.New("producer: the Manager is nil")
 	}
-	return start(ctx, m.Encoder(), target{m: m}, opts)
+	return start(ctx, hidden.In(m).Config(), target{m: m}, opts)
 }
 
 // Connect returns a producer at once, even while the database is down. It calls
 // open until that succeeds, and runs a Manager with managerOpts on the store.
 // Close closes both.
 func Connect(ctx context.Context, open func(context.Context) (kfka.MessageStore, error), opts Options, managerOpts ...kfka.Option) (*Producer, error) {
-	encoder, err := kfka.NewEncoder(managerOpts...)
+	enc, err := hidden.Configure(managerOpts)
 	if err != nil {
 		return nil, err
 	}
 	if open == nil {
 		return nil, errors.New("producer: open is nil")
 	}
-	return start(ctx, encoder, target{open: open, opts: managerOpts}, opts)
+	return start(ctx, enc, target{open: open, opts: managerOpts}, opts)
 }
 
-func start(ctx context.Context, encoder kfka.Encoder, to target, opts Options) (p *Producer, err error) {
+func start(ctx context.Context, enc encoder, to target, opts Options) (p *Producer, err error) {
 	if err := opts.complete(); err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
-	p = &Producer{opts: opts, encoder: encoder, target: to}
+	p = &Producer{opts: opts, encoder: enc, target: to}
 	p.target.opened = make(chan struct{})
 	p.changed = sync.NewCond(&p.mu)
 	if opts.SpillDir != "" {
-		if p.spill, err = openSpill(ctx, opts, encoder.Logger()); err != nil {
+		if p.spill, err = openSpill(ctx, opts, enc.Logger()); err != nil {
 			return nil, fmt.Errorf("producer: %w", err)
 		}
 		p.disk = p.spill.found
@@ -97,11 +109,11 @@ func (p *Producer) SendTracked(ctx context.Context, msg kfka.Message) (*Result, 
 }
 
 func (p *Producer) accept(ctx context.Context, msg kfka.Message, tracked bool) (result *Result, err error) {
-	if p.encoder.Hooks().Publish == nil { // spares the slice
+	if hooks := p.encoder.Hooks(); hooks.Buffer == nil && hooks.Publish == nil { // spares the slice
 		return p.admit(ctx, msg, tracked)
 	}
 	msgs := []kfka.Message{msg}
-	err = p.encoder.Hooks().Buffering(ctx, msgs, func() (err error) {
+	err = p.encoder.Buffering(ctx, msgs, func() (err error) {
 		result, err = p.admit(ctx, msgs[0], tracked)
 		return err
 	})

@@ -18,13 +18,14 @@ import (
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/testdb"
-	"github.com/kfka-go/eventlog/internal/testgen"
-	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/internal/testproc"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	"github.com/kfka-go/eventlog/internal/test/testgen"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testproc"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/producer"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
@@ -50,11 +51,11 @@ type switched struct {
 
 var errAway = errors.New("the log is away")
 
-func (s *switched) Append(ctx context.Context, recs []kfka.Record) (int64, error) {
+func (s *switched) Commit(ctx context.Context, c contract.Commit) (int64, error) {
 	if s.away.Load() {
 		return 0, errAway
 	}
-	return s.Store.Append(ctx, recs)
+	return s.Store.Commit(ctx, c)
 }
 
 func newRig(t *testing.T, opts producer.Options) *rig {

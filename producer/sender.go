@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/batch"
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/batch"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/internal/core/write"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -86,10 +88,10 @@ type outcome struct {
 
 // publish returns the outcomes of the first messages: of all, unless there is an
 // error. A batch that is refused is halved until the message at fault is alone.
-func publish(ctx context.Context, m *kfka.Manager, msgs []kfka.Prepared) (outcomes []outcome, err error) {
+func publish(ctx context.Context, m *kfka.Manager, msgs []write.Prepared) (outcomes []outcome, err error) {
 	outcomes = make([]outcome, 0, len(msgs))
-	err = batch.Bisect(msgs, func(part []kfka.Prepared) ([]kfka.Prepared, error) {
-		seqs, err := m.PublishPrepared(ctx, part)
+	err = batch.Bisect(msgs, func(part []write.Prepared) ([]write.Prepared, error) {
+		seqs, err := hidden.In(m).Writer().PublishPrepared(ctx, part)
 		for _, seq := range seqs {
 			outcomes = append(outcomes, outcome{seq: seq})
 		}
@@ -163,7 +165,7 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 	case <-ctx.Done():
 		return nil
 	}
-	msgs := make([]kfka.Prepared, len(batch))
+	msgs := make([]write.Prepared, len(batch))
 	for i := range batch {
 		msgs[i] = batch[i].Prepared
 	}

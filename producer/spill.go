@@ -16,7 +16,11 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/core/retention"
+	"github.com/kfka-go/eventlog/internal/core/write"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/sqlite"
 )
 
@@ -45,24 +49,28 @@ type spill struct {
 	store     *consumed
 	db        *sql.DB
 	m         *kfka.Manager
-	evictor   *evict.Evictor
+	evictor   *retention.Evictor
 	changing  sync.Mutex // held from a change to the log until the Producer's state shows it
 	undeleted bool       // the last discard failed
 	read      int64      // the last Seq that next has returned
 	written   int64      // the highest Seq that write has returned, or that was found
 }
 
-// consumed is the store as eviction sees it: all is old enough, up to what has been sent.
+// consumed is the spill's store, with what has been sent as its one consumer's position.
 type consumed struct {
 	*sqlite.Store
 	through int64
 }
 
+func (c *consumed) Abilities() contract.Abilities {
+	return contract.Abilities{Ledger: c, Settler: c.Store}
+}
+
 func (c *consumed) LowestPosition(context.Context) (int64, bool, error) { return c.through, true, nil }
 
-// Append hides that a failure may pass, because the Manager's retries would hold up the sender.
-func (c *consumed) Append(ctx context.Context, recs []kfka.Record) (int64, error) {
-	first, err := c.Store.Append(ctx, recs)
+// Commit hides that a failure may pass, because the Manager's retries would hold up the sender.
+func (c *consumed) Commit(ctx context.Context, commit contract.Commit) (int64, error) {
+	first, err := c.Store.Commit(ctx, commit)
 	if errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown) {
 		_, cause, _ := strings.Cut(err.Error(), ": ")
 		err = errors.New(cause)
@@ -70,9 +78,10 @@ func (c *consumed) Append(ctx context.Context, recs []kfka.Record) (int64, error
 	return first, err
 }
 
-func (c *consumed) State(ctx context.Context) (evict.State, error) {
-	st, err := c.Store.State(ctx)
-	st.Now = st.Appended.Add(time.Hour)
+// longAfter is the state as eviction sees it: every message is old enough, whatever the clock has done.
+func (s *spill) longAfter(ctx context.Context) (contract.State, error) {
+	st, err := hidden.In(s.m).State(ctx)
+	st.Now = time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)
 	return st, err
 }
 
@@ -109,15 +118,15 @@ func (s *spill) open(ctx context.Context, logger *slog.Logger) error {
 	if s.m, err = kfka.New(ctx, s.store, kfka.WithoutSequencing(), kfka.WithLogger(logger)); err != nil {
 		return err
 	}
-	if s.evictor, err = evict.New(s.store, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
+	if s.evictor, err = retention.New(s.store, s.longAfter, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
 		return err
 	}
 	st, err := store.State(ctx)
 	if err != nil {
 		return err
 	}
-	s.read, s.found = st.Horizon.Floor, usage{done: st.Horizon.Floor, last: st.Head}
-	s.written = st.Head
+	s.read, s.found = st.Horizon.Floor, usage{done: st.Horizon.Floor, last: st.Last}
+	s.written = st.Last
 	bytes, err := s.size(ctx)
 	s.found.setBytes(bytes)
 	return err
@@ -154,7 +163,7 @@ func (s *spill) write(ctx context.Context, batch []entry) (outcomes []outcome, b
 			return nil, 0, err
 		}
 	}
-	msgs := make([]kfka.Prepared, len(batch))
+	msgs := make([]write.Prepared, len(batch))
 	for i := range batch {
 		msgs[i] = batch[i].ToSpill()
 	}
@@ -179,15 +188,22 @@ func (s *spill) refuseRepeatedIDs(batch []entry, outcomes []outcome) {
 
 // next returns the oldest messages that it has not returned yet, up to last.
 func (s *spill) next(ctx context.Context, last int64) ([]entry, error) {
-	page, err := s.m.ReadPrepared(ctx, s.read, min(last, s.read+batchMessages))
-	if err != nil {
-		return nil, s.failed(fmt.Sprintf("read it, so its %d messages and all after them are not sent", last-s.read), err)
-	}
-	entries := make([]entry, len(page))
-	for i := range entries {
+	page, err := s.store.Read(ctx, contract.Query{After: s.read, Through: last, MaxRecords: batchMessages, MaxBytes: batchBytes})
+	var entries []entry
+	for _, rec := range page.Records {
+		if rec.Seq != s.read+1 { // no append to SQLite leaves a hole
+			break
+		}
 		s.read++
 		fromEarlierRun := s.read <= s.found.last
-		entries[i] = entry{Prepared: page[i].FromSpill(fromEarlierRun), number: s.read}
+		stored := write.Prepare(rec, false)
+		entries = append(entries, entry{Prepared: stored.FromSpill(fromEarlierRun), number: s.read})
+	}
+	if err == nil && len(entries) == 0 {
+		err = fmt.Errorf("message %d is missing", s.read+1)
+	}
+	if err != nil {
+		return nil, s.failed(fmt.Sprintf("read it, so its %d messages and all after them are not sent", last-s.read), err)
 	}
 	return entries, nil
 }

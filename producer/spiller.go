@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 )
 
 // offload is the goroutine that moves the front of memory to the end of the spill.

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/transfer"
 )
 

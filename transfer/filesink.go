@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 )
 
 // FileSink writes JSON Lines. It refuses a file that has content, unless the task

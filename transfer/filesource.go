@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 )
 
 // FileSource reads CSV or JSON Lines.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
 )
 
 const dateTimeLayout = "2006-01-02 15:04:05.999999999"

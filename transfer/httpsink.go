@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 )
 
 const longestRetryAfter = 15 * time.Minute

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/kfka-go/eventlog/internal/batch"
+	"github.com/kfka-go/eventlog/internal/base/batch"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

@@ -7,9 +7,9 @@ import (
 	"maps"
 	"time"
 
-	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Difference is what [JavaImport.Verify] has found.
@@ -80,7 +80,7 @@ func (j JavaImport) compare(ctx context.Context, msgs []kfka.Message) (c compari
 		return c, err
 	}
 	_, floor := st.Horizon.Bounds(predicate.All())
-	next, err := store.Entries(ctx, "", floor, st.Head, 1)
-	c.evictedBy = append(next, evict.Entry{Appended: st.Appended})[0].Appended
+	next, err := store.Entries(ctx, contract.Range{After: floor, Through: st.Last, Limit: 1})
+	c.evictedBy = append(next, contract.Entry{Appended: st.Settled.Appended})[0].Appended
 	return c, err
 }

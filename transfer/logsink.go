@@ -10,7 +10,9 @@ import (
 	"reflect"
 	"strconv"
 
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	corewrite "github.com/kfka-go/eventlog/internal/core/write"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -95,13 +97,13 @@ func (l *LogSink) Open(_ context.Context, s Schema, start Start) (err error) {
 func (l *LogSink) Write(ctx context.Context, rows []Row) error { return prepareAndWrite(ctx, l, rows) }
 
 func (l *LogSink) prepare(rows []Row) (write, error) {
-	msgs, prepared := make([]kfka.Message, len(rows)), make([]kfka.Prepared, len(rows))
+	msgs, prepared := make([]kfka.Message, len(rows)), make([]corewrite.Prepared, len(rows))
 	for i, row := range rows {
 		err := l.fill(&msgs[i], row)
 		if err == nil && l.take != nil {
 			err = l.Manager.Validate(msgs[i])
 		} else if err == nil {
-			prepared[i], err = l.Manager.Encoder().Prepare(msgs[i])
+			prepared[i], err = hidden.In(l.Manager).Config().Prepare(msgs[i])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", l.schema.describe(row), err)
@@ -112,7 +114,7 @@ func (l *LogSink) prepare(rows []Row) (write, error) {
 		case l.take != nil:
 			err = l.take(ctx, msgs)
 		case !l.dryRun:
-			_, err = l.Manager.PublishPrepared(ctx, prepared)
+			_, err = hidden.In(l.Manager).Writer().PublishPrepared(ctx, prepared)
 		}
 		return err
 	}, nil

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/props"
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
+	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/dburl"
+	"github.com/kfka-go/eventlog/internal/app/dburl"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )

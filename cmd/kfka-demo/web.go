@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/kfka-go/eventlog/internal/serve"
+	"github.com/kfka-go/eventlog/internal/app/serve"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkahttp"
 	"github.com/kfka-go/eventlog/predicate"

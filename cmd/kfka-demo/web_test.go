@@ -10,8 +10,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/internal/testweb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testweb"
 )
 
 func TestChatSurvivesAReload(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 func checkStaged(ctx context.Context, m *kfka.Manager) (finding, error) {
 	const name = "staged messages"
 	st, err := m.Store().State(ctx)
-	if err != nil || !st.Staged {
+	if err != nil || !st.Staged() {
 		return finding{Check: name, Value: "none", OK: true}, err
 	}
 	if _, err := m.Stats(ctx); !errors.Is(err, kfka.ErrUnavailable) {
@@ -40,7 +40,7 @@ var fragileTables = map[migrations.Dialect]check{
 	},
 }
 
-var tableSuffixes = []string{"messages", "head", "staged", "rejected", "consumers", "positions", "leases"}
+var tableSuffixes = []string{"messages", "head", "staged", "rejected", "consumers", "positions", "leases", "lock"}
 
 // checkTables finds nothing on SQLite, which has one kind of table.
 func checkTables(ctx context.Context, db *sql.DB, dialect migrations.Dialect, log string) ([]finding, error) {

@@ -5,8 +5,8 @@ package main
 import (
 	"testing"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/internal/testserver"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testserver"
 )
 
 func TestDoctorNamesSettingsThatLoseOrRefuseMessages(t *testing.T) {

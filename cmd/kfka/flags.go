@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/selection"
+	"github.com/kfka-go/eventlog/internal/app/selection"
 	"github.com/kfka-go/eventlog/predicate"
 )
 

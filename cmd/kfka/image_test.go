@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 )
 
 func dockerfile(t *testing.T) string {

@@ -11,7 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kfka-go/eventlog/internal/batch"
-	"github.com/kfka-go/eventlog/internal/wire"
+	"github.com/kfka-go/eventlog/internal/app/wire"
+	"github.com/kfka-go/eventlog/internal/base/batch"
 	"github.com/kfka-go/eventlog/kfka"
 )
 

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/kfka-go/eventlog/internal/selection"
+	"github.com/kfka-go/eventlog/internal/app/selection"
 	"github.com/kfka-go/eventlog/predicate"
 )
 

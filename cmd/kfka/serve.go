@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/dburl"
-	"github.com/kfka-go/eventlog/internal/serve"
+	"github.com/kfka-go/eventlog/internal/app/dburl"
+	"github.com/kfka-go/eventlog/internal/app/serve"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkahttp"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/internal/testweb"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testweb"
 )
 
 type site struct {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 )
 
 // signed takes claims as text, since no encoder would write some of them.

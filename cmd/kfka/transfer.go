@@ -10,7 +10,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 	"github.com/kfka-go/eventlog/transfer"
 )
 

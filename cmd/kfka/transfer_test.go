@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 )
 
 func TestTransferFromFlagsAndFromAFile(t *testing.T) {

@@ -3,24 +3,19 @@ package memory
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
-	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/store/ledger"
-)
-
-var (
-	_ ledger.Store   = (*Store)(nil)
-	_ evict.Consumed = (*Store)(nil)
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 type group struct {
-	ledger.Group
+	contract.Group
 	leases map[string]time.Time
 }
 
-func (g *group) snapshot() ledger.Group {
+func (g *group) snapshot() contract.Group {
 	c := g.Group
 	c.Partitions = slices.Clone(c.Partitions)
 	c.Members = slices.DeleteFunc(slices.Sorted(maps.Keys(g.leases)), func(owner string) bool { return !g.isMember(owner) })
@@ -34,11 +29,11 @@ func (s *Store) group(name string) *group {
 	if g := s.groups[name]; g != nil {
 		return g
 	}
-	return &group{Group: ledger.Group{Name: name}, leases: map[string]time.Time{}}
+	return &group{Group: contract.Group{Name: name}, leases: map[string]time.Time{}}
 }
 
-// Groups implements [ledger.Store].
-func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group, err error) {
+// Groups implements [contract.Ledger].
+func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Group, err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, n := range slices.Sorted(maps.Keys(s.groups)) {
@@ -49,8 +44,8 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group,
 	return groups, ctx.Err()
 }
 
-// Rewrite implements [ledger.Store].
-func (s *Store) Rewrite(_ context.Context, name string, change func(*ledger.Group) error) error {
+// Rewrite implements [contract.Ledger].
+func (s *Store) Rewrite(_ context.Context, name string, change func(*contract.Group) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := s.group(name)
@@ -64,7 +59,7 @@ func (s *Store) Rewrite(_ context.Context, name string, change func(*ledger.Grou
 	return nil
 }
 
-// Renew implements [ledger.Store].
+// Renew implements [contract.Ledger].
 func (s *Store) Renew(_ context.Context, name, owner string, lease time.Duration) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,7 +69,7 @@ func (s *Store) Renew(_ context.Context, name, owner string, lease time.Duration
 	return nil
 }
 
-// Claim implements [ledger.Store].
+// Claim implements [contract.Ledger].
 func (s *Store) Claim(_ context.Context, name, owner string, partitions []int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -90,14 +85,14 @@ func (s *Store) Claim(_ context.Context, name, owner string, partitions []int) e
 	return nil
 }
 
-// Save implements [ledger.Store].
-func (s *Store) Save(_ context.Context, progress ledger.Progress) (err error) {
+// Save implements [contract.Ledger].
+func (s *Store) Save(_ context.Context, progress contract.Progress) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	partitions := s.group(progress.Name).Partitions
 	for i, pos := range progress.Positions {
 		if i >= len(partitions) || partitions[i].Owner != progress.Owner {
-			err = ledger.ErrFenced
+			err = contract.ErrFenced
 		} else if partitions[i].Position.Seq < pos.Seq {
 			partitions[i].Position = pos
 		}
@@ -105,11 +100,11 @@ func (s *Store) Save(_ context.Context, progress ledger.Progress) (err error) {
 	return err
 }
 
-// LowestPosition implements [evict.Consumed].
+// LowestPosition implements [contract.Ledger].
 func (s *Store) LowestPosition(context.Context) (int64, bool, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	lowest := s.state.Head
+	lowest := int64(math.MaxInt64)
 	for _, g := range s.groups {
 		for _, p := range g.Partitions {
 			lowest = min(lowest, p.Position.Seq)

@@ -18,7 +18,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(*testing.T) func() kfka.MessageStore {
 		store := memory.New()
-		return func() kfka.MessageStore { return store }
+		return func() kfka.MessageStore {
+			return storetest.WithTransactions(store, func() kfka.Tx { return store.Begin() })
+		}
 	})
 }
 

@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
-
-var _ kfka.Outbox = (*Store)(nil)
 
 // Tx stands in for a SQL transaction in calls of PublishTx. One goroutine at a time may use it.
 type Tx struct {
 	store *Store
-	recs  []kfka.Record
+	recs  []contract.Record
 	ended bool
 }
 
@@ -31,10 +29,13 @@ func (tx *Tx) Commit() error {
 	s := tx.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, r := range tx.recs {
+	for i := range tx.recs {
 		s.lastStaged++
-		r.Seq = s.lastStaged
-		s.staged = append(s.staged, r)
+		tx.recs[i].Seq = s.lastStaged
+		s.stagedIDs[tx.recs[i].ID] = append(s.stagedIDs[tx.recs[i].ID], &tx.recs[i])
+	}
+	if len(tx.recs) > 0 {
+		s.staged = append(s.staged, tx.recs)
 	}
 	return nil
 }
@@ -48,8 +49,8 @@ func (tx *Tx) Rollback() error {
 	return nil
 }
 
-// Stage implements [kfka.Outbox].
-func (s *Store) Stage(_ context.Context, tx kfka.Tx, recs []kfka.Record) error {
+// Stage implements [contract.Outbox].
+func (s *Store) Stage(_ context.Context, tx contract.Tx, recs []contract.Record) error {
 	own, ok := tx.(*Tx)
 	switch {
 	case !ok || own == nil || own.store != s:
@@ -63,48 +64,72 @@ func (s *Store) Stage(_ context.Context, tx kfka.Tx, recs []kfka.Record) error {
 	return nil
 }
 
-// Beside implements [kfka.Outbox].
-func (s *Store) Beside(kfka.Tx) (kfka.MessageStore, error) { return s, nil }
-
-// Staged implements [kfka.Outbox].
-func (s *Store) Staged(_ context.Context, maxRecords, maxBytes int) (recs []kfka.Record, err error) {
+// LookupBeside implements [contract.Outbox].
+func (s *Store) LookupBeside(ctx context.Context, _ contract.Tx, ids []string, found func(contract.Record)) (contract.Horizon, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for i := 0; i < min(len(s.staged), maxRecords) && maxBytes > 0; i++ {
-		recs, maxBytes = append(recs, copyOf(&s.staged[i])), maxBytes-s.staged[i].Size()
+	for _, id := range ids {
+		if r := s.byID[id]; r != nil {
+			found(copyOf(&r.Record))
+		} else if staged := s.stagedIDs[id]; len(staged) > 0 {
+			rec := copyOf(staged[0])
+			rec.Seq = 0
+			found(rec)
+		}
 	}
-	return recs, nil
+	return s.state.Horizon, ctx.Err()
 }
 
-// Sequence implements [kfka.Outbox]. Keys are given out at commit, so a move is
-// always of the first records.
-func (s *Store) Sequence(_ context.Context, move kfka.Move) (int64, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.staged) == 0 || s.staged[0].Seq != move.Keys[0] {
-		return 0, kfka.ErrUnstaged
+// Staged implements [contract.Outbox].
+func (s *Store) Staged(_ context.Context, maxRecords, maxBytes int) (transactions [][]contract.Record, err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for i := 0; i < len(s.staged) && maxRecords > 0 && maxBytes > 0; i++ {
+		recs := make([]contract.Record, len(s.staged[i]))
+		for j := range recs {
+			recs[j] = copyOf(&s.staged[i][j])
+			maxBytes -= recs[j].Size()
+		}
+		maxRecords -= len(recs)
+		transactions = append(transactions, recs)
 	}
-	first, err := s.add(newRows(move.Append))
-	if err != nil {
-		return 0, err
+	return transactions, nil
+}
+
+// stagedFirst reports whether the keys are still staged. They are given out at commit,
+// so a move is always of the first records.
+func (s *Store) stagedFirst(keys []int64) bool {
+	return len(keys) == 0 || len(s.staged) > 0 && s.staged[0][0].Seq == keys[0]
+}
+
+func (s *Store) unstage(c contract.Commit) {
+	for left := len(c.Unstage); left > 0; {
+		for _, r := range s.staged[0] {
+			s.stagedIDs[r.ID] = s.stagedIDs[r.ID][1:]
+			if len(s.stagedIDs[r.ID]) == 0 {
+				delete(s.stagedIDs, r.ID)
+			}
+			left--
+		}
+		s.staged[0] = nil
+		s.staged = s.staged[1:]
 	}
-	clear(s.staged[:len(move.Keys)])
-	s.staged = s.staged[len(move.Keys):]
-	for _, r := range move.Reject {
+	for _, r := range c.Reject {
 		r.Seq = int64(len(s.rejected) + 1)
 		s.rejected = append(s.rejected, r)
 	}
-	return first, nil
 }
 
-// Rejections implements [kfka.Outbox].
-func (s *Store) Rejections(_ context.Context, after int64, maxRecords, maxBytes int) ([]kfka.Rejection, error) {
+// Rejections implements [contract.Outbox].
+func (s *Store) Rejections(_ context.Context, after int64, maxRecords, maxBytes int) ([]contract.Rejection, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	rest := s.rejected[min(max(after, 0), int64(len(s.rejected))):]
 	page := slices.Clone(rest[:min(len(rest), maxRecords)])
 	for i := range page {
-		if page[i].Record, maxBytes = copyOf(&page[i].Record), maxBytes-page[i].Size(); maxBytes <= 0 {
+		page[i].Record = copyOf(&page[i].Record)
+		maxBytes -= page[i].Size()
+		if maxBytes <= 0 {
 			return page[:i+1], nil
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 

@@ -5,55 +5,75 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 
 	driver "github.com/go-sql-driver/mysql"
 
-	"github.com/kfka-go/eventlog/internal/batch"
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/internal/base/batch"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
 const (
-	statementRows  = 4000 // 10 placeholders each, of 65,535
+	statementRows  = 4000 // far from the limit of 65,535 placeholders
 	statementBytes = 8 << 20
 	rowOverhead    = 256 // bytes of SQL text around a row's values
 )
 
 // Append tries again at once if it was cut to a limit on packets that has since changed.
-func (e *engine) Append(ctx context.Context, recs []kfka.Record) (int64, error) {
+func (e *engine) Append(ctx context.Context, recs []contract.Record, before func(sqlstore.Querier) error) (int64, error) {
 	limit := e.maxPacket.Load()
-	first, err := e.appendOnce(ctx, recs)
+	first, err := e.appendOnce(ctx, recs, before)
 	if err == nil {
 		return first, nil
 	}
-	tooLarge := errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, driver.ErrPktTooLarge) || hasNumber(err, packetTooLarge)
+	tooLarge := errors.Is(err, contract.ErrInvalidMessage) || errors.Is(err, driver.ErrPktTooLarge) || hasNumber(err, packetTooLarge)
 	// A server may also answer a packet that is too large by hanging up.
 	if tooLarge || e.Classify(err) == sqlstore.Interrupted {
 		_ = e.askPacketLimit(ctx) // without an answer the limit stays
 	}
 	if tooLarge && e.maxPacket.Load() != limit {
-		return e.appendOnce(ctx, recs)
+		return e.appendOnce(ctx, recs, before)
 	}
 	return 0, err
 }
 
-// appendOnce is one INSERT, and so one commit, unless the batch is too large for a statement.
-func (e *engine) appendOnce(ctx context.Context, recs []kfka.Record) (first int64, err error) {
+// appendOnce takes the lock in shared mode if it can. Several statements get
+// consecutive numbers only under the exclusive lock.
+func (e *engine) appendOnce(ctx context.Context, recs []contract.Record, before func(sqlstore.Querier) error) (int64, error) {
 	chunks, err := e.Split(recs)
 	if err != nil {
 		return 0, err
 	}
+	if len(chunks) > 1 || e.mustTakeTurns() {
+		return e.insertAll(ctx, exclusive, chunks, before)
+	}
+	first, err := e.insertAll(ctx, shared, chunks, before)
+	if !hasNumber(err, cannotBeNull) {
+		return first, err
+	}
+	first, err = e.insertAll(ctx, exclusive, chunks, before)
+	e.trustCounter(ctx, first)
+	return first, err
+}
+
+// insertAll needs no transaction for one INSERT. That is one round trip, and a client
+// that freezes holds no lock.
+func (e *engine) insertAll(ctx context.Context, mode lockMode, chunks [][]contract.Record, before func(sqlstore.Querier) error) (first int64, err error) {
 	insert := func(q sqlstore.Querier) error {
-		first, err = e.insertChunks(ctx, q, chunks)
+		if before != nil {
+			if err := before(q); err != nil {
+				return err
+			}
+		}
+		first, err = e.insertChunks(ctx, q, mode, chunks)
 		return err
 	}
-	if len(chunks) > 1 {
+	if len(chunks) > 1 || before != nil {
 		err = e.Transact(ctx, insert)
 		return first, err
 	}
 	if e.Owned { // a prepared statement picks its own connection, which must not need a session's settings
-		first, err = e.insertPrepared(ctx, recs)
+		first, err = e.insertPrepared(ctx, mode, chunks[0])
 		if !errors.Is(err, errNotRecurring) && !hasNumber(err, tooManyPrepared) {
 			return first, err
 		}
@@ -62,17 +82,18 @@ func (e *engine) appendOnce(ctx context.Context, recs []kfka.Record) (first int6
 	return first, err
 }
 
-func (e *engine) insertPrepared(ctx context.Context, recs []kfka.Record) (int64, error) {
-	stmt, err := e.inserts.get(ctx, e, len(recs), bulky(recs))
+func (e *engine) insertPrepared(ctx context.Context, mode lockMode, recs []contract.Record) (int64, error) {
+	stmt, err := e.inserts.get(ctx, e, shape{mode, len(recs)}, bulky(recs))
 	if err != nil {
 		return 0, err
 	}
+	defer stmt.release()
 	return firstSeq(stmt.ExecContext(ctx, e.insertArgs(recs)...))
 }
 
 // bulky reports whether escaping the payloads, and parsing that, would cost more
 // than preparing a statement, which sends them as they are.
-func bulky(recs []kfka.Record) bool {
+func bulky(recs []contract.Record) bool {
 	bytes := 0
 	for i := range recs {
 		bytes += len(recs[i].Payload)
@@ -80,17 +101,9 @@ func bulky(recs []kfka.Record) bool {
 	return bytes >= max(64<<10, len(recs)*4<<10)
 }
 
-func (e *engine) Insert(ctx context.Context, tx sqlstore.Querier, recs []kfka.Record) (int64, error) {
-	chunks, err := e.Split(recs)
-	if err != nil {
-		return 0, err
-	}
-	return e.insertChunks(ctx, tx, chunks)
-}
-
-func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, chunks [][]kfka.Record) (first int64, err error) {
+func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, mode lockMode, chunks [][]contract.Record) (first int64, err error) {
 	for i, chunk := range chunks {
-		seq, err := firstSeq(sqlstore.Send(ctx, e.syntax, q.ExecContext, e.insertText(len(chunk)), e.insertArgs(chunk)))
+		seq, err := firstSeq(sqlstore.Send(ctx, e.syntax, q.ExecContext, e.insertText(shape{mode, len(chunk)}), e.insertArgs(chunk)))
 		if err != nil {
 			return 0, err
 		}
@@ -101,33 +114,10 @@ func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, chunks []
 	return first, nil
 }
 
-// insertText returns the statement that appends n rows.
-//
-// Its first value locks the head row and then reads the tip: the later of the
-// last message and the head row's copy of it. The lock lasts until the commit,
-// so Seqs become visible in order, which AUTO_INCREMENT cannot promise. Should two
-// writers ever read the same tip, as on two nodes of a cluster, the primary key
-// fails one of them.
-//
-// Advancing a counter first, in a transaction, takes four round trips. Three of
-// them hold the lock, and a client that freezes between them holds up everyone.
-func (e *engine) insertText(n int) string {
-	own := strings.Repeat(",?", sqlstore.OwnColumns) + ")"
-	tip := fmt.Sprintf("SELECT seq + 0 * (@kfka_time := GREATEST(appended_us, %s)) + 0 * (@kfka_size := total_size) FROM ("+
-		"(SELECT seq, appended_us, total_size FROM %s WHERE id = 1 FOR UPDATE) UNION ALL "+
-		"(SELECT seq, appended_us, total_size FROM %s ORDER BY seq DESC LIMIT 1 LOCK IN SHARE MODE)"+
-		") tips ORDER BY seq DESC LIMIT 1", e.Now(), e.tables.Head, e.tables.Messages)
-	return "INSERT INTO " + e.tables.Messages + " " + sqlstore.Columns +
-		" VALUES (LAST_INSERT_ID((@kfka_seq := (" + tip + ")) + ?),@kfka_time,@kfka_size+?" + own +
-		strings.Repeat(",(@kfka_seq+?,@kfka_time,@kfka_size+?"+own, n-1)
-}
-
-func (e *engine) insertArgs(recs []kfka.Record) []any {
-	args := make([]any, 0, len(recs)*(2+sqlstore.OwnColumns))
-	var size int64
+func (e *engine) insertArgs(recs []contract.Record) []any {
+	args := make([]any, 0, len(recs)*len(sqlstore.Columns))
 	for i := range recs {
-		size += int64(recs[i].Size())
-		args = sqlstore.AppendArgs(append(args, int64(i+1), size), e.syntax, &recs[i])
+		args = sqlstore.AppendArgs(args, e.syntax, &recs[i])
 	}
 	return args
 }
@@ -139,16 +129,16 @@ func firstSeq(result sql.Result, err error) (int64, error) {
 	return result.LastInsertId()
 }
 
-func rowSize(r *kfka.Record) int { return r.Size() + rowOverhead }
+func rowSize(r *contract.Record) int { return r.Size() + rowOverhead }
 
 // Split cuts recs into statements that fit a packet even if every byte needs escaping.
-func (e *engine) Split(recs []kfka.Record) (chunks [][]kfka.Record, err error) {
+func (e *engine) Split(recs []contract.Record) (chunks [][]contract.Record, err error) {
 	limit := int(e.maxPacket.Load())
 	room := limit/2 - 1024
 	for i := range recs {
 		if size := rowSize(&recs[i]); size > room {
 			return nil, fmt.Errorf("%w: it is %d bytes, and the server's max_allowed_packet of %d must be more than twice that",
-				kfka.ErrInvalidMessage, size, limit)
+				contract.ErrInvalidMessage, size, limit)
 		}
 	}
 	return batch.Split(recs, statementRows, min(room, statementBytes), rowSize), nil

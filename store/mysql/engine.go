@@ -21,13 +21,15 @@ type engine struct {
 	patience time.Duration
 	// maxPacket is the server's max_allowed_packet when it was last asked.
 	maxPacket atomic.Int64
+	// turnsSince is when the server last said that appends must take turns.
+	turnsSince atomic.Pointer[time.Time]
 }
 
 func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tables, error) {
 	e.tables = cfg.Tables
 	ctx, cancel := context.WithTimeout(ctx, e.patience)
 	defer cancel()
-	err := session(ctx, e.Reader, e.unlessOwned(basics), func(conn *sql.Conn) (err error) {
+	err := session(ctx, e.Own, e.unlessOwned(basics), func(conn *sql.Conn) (err error) {
 		if e.Owned {
 			defer sqlstore.Discard(conn) // it was made before the profiles were known
 		}
@@ -46,7 +48,7 @@ func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tab
 // askPacketLimit takes the lower of this session's limit and that of new ones.
 func (e *engine) askPacketLimit(ctx context.Context) error {
 	var limit int64
-	err := e.Writer.QueryRowContext(ctx, "SELECT LEAST(@@session.max_allowed_packet, @@global.max_allowed_packet) LIMIT 1").Scan(&limit)
+	err := e.Own.QueryRowContext(ctx, "SELECT LEAST(@@session.max_allowed_packet, @@global.max_allowed_packet) LIMIT 1").Scan(&limit)
 	if err == nil {
 		e.maxPacket.Store(limit)
 	}
@@ -75,16 +77,16 @@ func (e *engine) ownSession(ctx context.Context, db *sql.DB, fn func(sqlstore.Qu
 }
 
 func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return e.ownSession(ctx, e.Reader, fn)
+	return e.ownSession(ctx, e.Own, fn)
 }
 
 func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return e.ownSession(ctx, e.Writer, fn)
+	return e.ownSession(ctx, e.Own, fn)
 }
 
-// Alter waits a second for a lock, which is the least that MySQL can be told.
-func (e *engine) Alter(ctx context.Context, statement string) error {
-	return e.ownSession(ctx, e.Writer, func(q sqlstore.Querier) error {
+// alter waits a second for a lock, which is the least that MySQL can be told.
+func (e *engine) alter(ctx context.Context, statement string) error {
+	return e.ownSession(ctx, e.Own, func(q sqlstore.Querier) error {
 		_, err := q.ExecContext(ctx, statement)
 		return err
 	}, setting{"lock_wait_timeout", "1"})
@@ -92,7 +94,7 @@ func (e *engine) Alter(ctx context.Context, statement string) error {
 
 func (e *engine) AddIndex(ctx context.Context, ix sqlstore.Index) error {
 	for _, statement := range e.CreateIndex(e.tables, ix) {
-		if err := e.Alter(ctx, statement); err != nil && e.Classify(err) != sqlstore.Exists {
+		if err := e.alter(ctx, statement); err != nil && e.Classify(err) != sqlstore.Exists {
 			return err
 		}
 	}
@@ -100,7 +102,7 @@ func (e *engine) AddIndex(ctx context.Context, ix sqlstore.Index) error {
 }
 
 func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return e.transact(ctx, e.Writer, e.profiles.own, sqlstore.FrozenFor, func(tx *sql.Tx) error { return fn(tx) })
+	return e.transact(ctx, e.Own, e.profiles.own, sqlstore.FrozenFor, func(tx *sql.Tx) error { return fn(tx) })
 }
 
 func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error {

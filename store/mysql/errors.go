@@ -11,8 +11,11 @@ import (
 )
 
 func (*engine) Classify(err error) sqlstore.Fault {
-	if tlsFailed(err) {
+	if tlsFailed(err) || errors.Is(err, errNoLockRow) || errors.Is(err, errForeignCopy) {
 		return sqlstore.Refused
+	}
+	if errors.Is(err, errOvertaken) {
+		return sqlstore.Passing
 	}
 	if server, ok := errors.AsType[*driver.MySQLError](err); ok {
 		return serverFaults[server.Number]
@@ -45,6 +48,8 @@ func clientFault(err error) sqlstore.Fault {
 
 // The errors that the engine acts on itself.
 const (
+	cannotBeNull     = 1048
+	noSuchTable      = 1146
 	packetTooLarge   = 1153 // over max_allowed_packet
 	tooManyPrepared  = 1461 // over max_prepared_stmt_count
 	notInTransaction = 1766 // a variable cannot be set while a transaction is open
@@ -59,15 +64,17 @@ func hasNumber(err error, number uint16) bool {
 var serverFaults = map[uint16]sqlstore.Fault{
 	packetTooLarge:  sqlstore.BadRow,
 	tooManyPrepared: sqlstore.Passing,
+	noSuchTable:     sqlstore.NoTable,
 
 	1062: sqlstore.Duplicate,
 	1644: sqlstore.BadRow, // a trigger's SIGNAL
 	3819: sqlstore.BadRow, // a CHECK constraint
 	4025: sqlstore.BadRow, // the same in MariaDB
-	1146: sqlstore.NoTable,
 	1050: sqlstore.Exists, // table
 	1060: sqlstore.Exists, // column
 	1061: sqlstore.Exists, // index
+	1054: sqlstore.Exists, // a column is unknown, once it has been dropped
+	1091: sqlstore.Exists, // the same in dropping it
 
 	1015: sqlstore.Demoted, // cannot lock, under innodb_read_only
 	1020: sqlstore.Passing, // MariaDB's snapshot conflict

@@ -13,8 +13,8 @@ import (
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/mysql"
@@ -28,7 +28,10 @@ var indexes = mysql.WithIndexedProperties(storetest.IndexedProperties()...)
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) func() kfka.MessageStore {
 		l := testdb.MySQL(t)
-		return func() kfka.MessageStore { return l.Open(t, indexes) }
+		db := l.DB(t)
+		return func() kfka.MessageStore {
+			return storetest.WithTransactions(l.Open(t, indexes), func() kfka.Tx { return testdb.Begin(t, db) })
+		}
 	})
 }
 

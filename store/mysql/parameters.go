@@ -12,7 +12,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 )
 
 // parameter is one name=value of an address.

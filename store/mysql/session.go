@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -51,12 +52,15 @@ var forOwnStatements = []setting{
 	{"unique_checks", "1"},
 }
 
-// profiles are the settings for each use of a connection.
-type profiles struct{ own, lent []setting }
+// profiles are what depends on the make of server.
+type profiles struct {
+	own, lent    []setting // for each use of a connection
+	counterWorks string    // the counterConditions, as SQL
+}
 
 // inspectProfiles leaves out the variables that this make of server does not have.
 func inspectProfiles(ctx context.Context, conn *sql.Conn) (profiles, error) {
-	var names []string
+	names := slices.Sorted(maps.Keys(counterConditions))
 	for _, s := range slices.Concat(causal, forOwnStatements) {
 		names = append(names, s.name)
 	}
@@ -76,8 +80,15 @@ func inspectProfiles(ctx context.Context, conn *sql.Conn) (profiles, error) {
 	existing := func(settings []setting) []setting {
 		return slices.DeleteFunc(slices.Clone(settings), func(s setting) bool { return !exists[s.name] })
 	}
+	var conditions []string
+	for _, name := range names {
+		if condition, ok := counterConditions[name]; ok && exists[name] {
+			conditions = append(conditions, condition)
+		}
+	}
 	lent := slices.Concat(basics, existing(causal))
-	return profiles{lent: lent, own: slices.Concat(lent, existing(forOwnStatements))}, rows.Err()
+	own := slices.Concat(lent, existing(forOwnStatements))
+	return profiles{lent: lent, own: own, counterWorks: strings.Join(conditions, " AND ")}, rows.Err()
 }
 
 // assignments returns the settings as the list of a SET statement.

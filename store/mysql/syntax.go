@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
@@ -14,7 +14,7 @@ import (
 // indexedBytes is how much of a property's value its index holds.
 const indexedBytes = 255
 
-type syntax struct{}
+type syntax struct{ sqlstore.Plain }
 
 func (syntax) Dialect() migrations.Dialect { return migrations.MySQL }
 

@@ -13,7 +13,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 )
 
 // tlsMode is a value of MySQL's ssl-mode. Each asks for more than the one before.

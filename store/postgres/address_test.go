@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/store/postgres"
 )
 

@@ -5,40 +5,86 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/kfka-go/eventlog/internal/batch"
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/internal/base/batch"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
-func (*engine) Split(recs []kfka.Record) ([][]kfka.Record, error) {
-	return batch.Split(recs, 4000, 8<<20, (*kfka.Record).Size), nil
+func (*engine) Split(recs []contract.Record) ([][]contract.Record, error) {
+	return batch.Split(recs, 4000, 8<<20, (*contract.Record).Size), nil
 }
 
-// Prepare writes the append: one statement for any number of rows, which advances
-// the tip in the head row, and keeps that row locked until the commit.
+// Prepare writes the append: one statement for any number of rows. The function that it
+// calls takes the shared lock and draws the numbers; migration 2 explains it.
 func (e *engine) Prepare(context.Context) error {
-	e.appendText = fmt.Sprintf(`WITH tip AS (
-  UPDATE %[1]s SET seq = seq + $1, appended_us = GREATEST(appended_us, %[3]s), total_size = total_size + $2 WHERE id = 1
-  RETURNING seq - $1 AS seq, appended_us, total_size - $2 AS total_size
+	var arrays []string
+	for i, c := range sqlstore.Columns {
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+3, typeOf(c)))
+	}
+	e.appendText = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
+  SELECT %[1]s_reserve(%[2]s, %[3]s, seq, $1) AS first, %[4]s AS appended_us FROM %[5]s WHERE id = 1
 ), added AS (
-  INSERT INTO %[2]s %[4]s
-  SELECT tip.seq + n, tip.appended_us, tip.total_size + running, size, id, topic, type, time_us, encoding, properties, payload
-  FROM tip, unnest($4::bigint[], $5::int[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::text[], $11::text[], $12::bytea[])
-    WITH ORDINALITY AS r (running, size, id, topic, type, time_us, encoding, properties, payload, n)
+  INSERT INTO %[6]s (seq, appended_us, %[7]s)
+  SELECT first + n - 1, appended_us, %[7]s FROM drawn, unnest(%[8]s) WITH ORDINALITY AS r (%[7]s, n)
 )
-SELECT seq + 1, CASE WHEN $3 THEN pg_notify('%[5]s', '')::text END, %[6]s FROM tip`,
-		e.tables.Head, e.tables.Messages, e.Now(), sqlstore.Columns, e.channel, durable)
+SELECT first, CASE WHEN $2 THEN pg_notify('%[9]s', '')::text END, %[10]s FROM drawn`,
+		e.tables.Prefix, e.counter(), regclass(e.tables.Messages), e.Now(), e.tables.Head, e.tables.Messages,
+		sqlstore.ColumnList, strings.Join(arrays, ", "), e.channel, durable)
 	return nil
 }
 
-func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, err error) {
-	err = e.Write(ctx, func(q sqlstore.Querier) error {
-		first, err = e.Insert(ctx, q, recs)
+func (e *engine) counter() string { return regclass(e.tables.Messages + "_seq") }
+
+func typeOf(c sqlstore.Column) string {
+	switch {
+	case c.Text != nil:
+		return "text"
+	case c.Integer != nil:
+		return "bigint"
+	default:
+		return "bytea"
+	}
+}
+
+// arrayOf returns the records' values in one column.
+func arrayOf(c sqlstore.Column, recs []contract.Record) any {
+	switch {
+	case c.Text != nil:
+		return collect(recs, func(r *contract.Record) string { return *c.Text(r) })
+	case c.Integer != nil:
+		return collect(recs, c.Integer)
+	default:
+		return collect(recs, c.Bytes)
+	}
+}
+
+func collect[T any](recs []contract.Record, value func(*contract.Record) T) []T {
+	values := make([]T, len(recs))
+	for i := range recs {
+		values[i] = value(&recs[i])
+	}
+	return values
+}
+
+func (e *engine) Append(ctx context.Context, recs []contract.Record, before func(sqlstore.Querier) error) (first int64, err error) {
+	insert := func(q sqlstore.Querier) error {
+		first, err = e.insert(ctx, q, recs)
 		return err
+	}
+	if before == nil {
+		err = e.Write(ctx, insert)
+		return first, err
+	}
+	err = e.Transact(ctx, func(tx sqlstore.Querier) error {
+		if err := before(tx); err != nil {
+			return err
+		}
+		return insert(tx)
 	})
 	return first, err
 }
@@ -47,27 +93,18 @@ func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, e
 // while messages flow, and NOTIFY takes a lock that the whole server shares.
 const quietMillis = 50
 
-func (e *engine) Insert(ctx context.Context, q sqlstore.Querier, recs []kfka.Record) (first int64, err error) {
-	n := len(recs)
-	running, sizes, times, payloads := make([]int64, n), make([]int32, n), make([]int64, n), make([][]byte, n)
-	ids, topics, types, encodings, properties := make([]string, n), make([]string, n), make([]string, n), make([]string, n), make([]string, n)
-	var total int64
-	for i := range recs {
-		r := &recs[i]
-		total += int64(r.Size())
-		running[i], sizes[i], times[i], payloads[i] = total, int32(r.Size()), r.Time.UnixMicro(), r.Payload
-		ids[i], topics[i], types[i], encodings[i], properties[i] = r.ID, r.Topic, r.Type, r.Encoding, r.Properties
-		if r.Payload == nil {
-			payloads[i] = []byte{}
-		}
-	}
+func (e *engine) insert(ctx context.Context, q sqlstore.Querier, recs []contract.Record) (first int64, err error) {
 	now := time.Now().UnixMilli()
 	notify := now-e.lastAppend.Swap(now) > quietMillis
-	var unused sql.Null[string]
-	args := []any{pgx.QueryExecModeCacheStatement, int64(n), total, notify, running, sizes, ids, topics, types, times, encodings, properties, payloads}
-	if !e.direct.Load() { // a named statement halves the cost of a small append, but needs the same server connection
-		args = args[1:]
+	args := make([]any, 0, 3+len(sqlstore.Columns))
+	if e.direct.Load() { // a named statement halves the cost of a small append, but needs the same server connection
+		args = append(args, pgx.QueryExecModeCacheStatement)
 	}
+	args = append(args, int64(len(recs)), notify)
+	for _, c := range sqlstore.Columns {
+		args = append(args, arrayOf(c, recs))
+	}
+	var unused sql.Null[string]
 	err = q.QueryRowContext(ctx, e.appendText, args...).Scan(&first, &unused, &unused)
 	if errors.Is(err, sql.ErrNoRows) {
 		return 0, sqlstore.ErrNoHead
@@ -77,3 +114,14 @@ func (e *engine) Insert(ctx context.Context, q sqlstore.Querier, recs []kfka.Rec
 	}
 	return first, err
 }
+
+// Barrier takes the appends' lock exclusively, until its statement ends.
+func (e *engine) Barrier(ctx context.Context, q sqlstore.Querier, patience time.Duration) error {
+	statement := fmt.Sprintf("SELECT set_config('lock_timeout', '%d', true), pg_advisory_xact_lock(%s::oid::int, 1)::text",
+		patience.Milliseconds(), e.counter())
+	var unused sql.Null[string]
+	return q.QueryRowContext(ctx, statement).Scan(&unused, &unused)
+}
+
+// KeepCounter has nothing to do: each append checks the counter against the settled mark.
+func (*engine) KeepCounter(context.Context, int64) error { return nil }

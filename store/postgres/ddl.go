@@ -34,14 +34,14 @@ func (e *engine) AddIndex(ctx context.Context, ix sqlstore.Index) error {
 FROM to_regclass($1) t`
 	name := e.schema + "." + ix.Name
 	var small, abandoned, building bool
-	if err := e.Writer.QueryRowContext(ctx, inspect, e.tables.Messages, name).Scan(&small, &abandoned, &building); err != nil {
+	if err := e.Own.QueryRowContext(ctx, inspect, e.tables.Messages, name).Scan(&small, &abandoned, &building); err != nil {
 		return err
 	}
 	if building {
 		return errBuilding
 	}
 	if abandoned {
-		if _, err := e.Writer.ExecContext(ctx, "DROP INDEX CONCURRENTLY IF EXISTS "+name); err != nil {
+		if _, err := e.Own.ExecContext(ctx, "DROP INDEX CONCURRENTLY IF EXISTS "+name); err != nil {
 			return err
 		}
 	}
@@ -49,14 +49,14 @@ FROM to_regclass($1) t`
 	if small {
 		err = e.Alter(ctx, e.createIndex(e.tables, ix, ""))
 	} else {
-		_, err = e.Writer.ExecContext(ctx, e.createIndex(e.tables, ix, "CONCURRENTLY "))
+		_, err = e.Own.ExecContext(ctx, e.createIndex(e.tables, ix, "CONCURRENTLY "))
 	}
 	if err != nil && e.Classify(err) != sqlstore.Exists {
 		return err
 	}
 	// The name may have been taken by a build of another process, which has yet to end.
 	var finished bool
-	err = e.Writer.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indisvalid)", name).Scan(&finished)
+	err = e.Own.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indisvalid)", name).Scan(&finished)
 	if err == nil && !finished {
 		return errBuilding
 	}

@@ -34,7 +34,7 @@ func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tab
 	defer cancel()
 	var encoding string
 	var schema sql.Null[string]
-	err := sqlstore.OnConnection(ctx, e.Writer, func(conn *sql.Conn) error {
+	err := sqlstore.OnConnection(ctx, e.Own, func(conn *sql.Conn) error {
 		err := conn.QueryRowContext(ctx, "SELECT current_setting('server_encoding'), current_schema()").Scan(&encoding, &schema)
 		if err != nil || !e.Owned {
 			return err
@@ -77,13 +77,13 @@ func (e *engine) Spare() sqlstore.Spare {
 }
 
 func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return onConnection(ctx, e.Reader, func(conn *sql.Conn) error { return fn(conn) })
+	return onConnection(ctx, e.Own, func(conn *sql.Conn) error { return fn(conn) })
 }
 
 // Write needs a transaction only where the default isolation has made a statement
 // fail that should have waited.
 func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	err := committing(ctx, e.Writer, func(conn *sql.Conn) error { return fn(durably{conn}) })
+	err := committing(ctx, e.Own, func(conn *sql.Conn) error { return fn(durably{conn}) })
 	if hasCode(err, serializationFailure) {
 		return e.Transact(ctx, fn)
 	}
@@ -91,7 +91,7 @@ func (e *engine) Write(ctx context.Context, fn func(sqlstore.Querier) error) err
 }
 
 func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return transact(ctx, e.Writer, sql.LevelReadCommitted, sqlstore.FrozenFor, func(tx *sql.Tx) error { return fn(tx) })
+	return transact(ctx, e.Own, sql.LevelReadCommitted, sqlstore.FrozenFor, func(tx *sql.Tx) error { return fn(tx) })
 }
 
 func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error {

@@ -7,15 +7,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/kfka-go/eventlog/internal/retry"
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 )
 
-var _ kfka.Notifier = (*Store)(nil)
-
-// Watch implements [kfka.Notifier], on a connection of its own.
+// Watch implements [contract.Notifier], on a connection of its own.
 func (s *Store) Watch(ctx context.Context, hint func()) {
-	for s.listen != nil && !s.listenOnce(ctx, hint) {
+	for !s.listenOnce(ctx, hint) {
 		if retry.Sleep(ctx, 2*time.Second) != nil {
 			return
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -20,6 +21,16 @@ type Store struct {
 	*sqlstore.Store
 	channel string
 	listen  *pgx.ConnConfig // nil on a borrowed pool
+}
+
+// Abilities implements [contract.Store].
+func (s *Store) Abilities() contract.Abilities {
+	abilities := s.Store.Abilities()
+	abilities.Outbox = s
+	if s.listen != nil {
+		abilities.Notifier = s
+	}
+	return abilities
 }
 
 // Open connects, and creates or migrates the log's tables. The address is a URL,

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kfka-go/eventlog/internal/testdb"
-	. "github.com/kfka-go/eventlog/internal/testlog"
-	"github.com/kfka-go/eventlog/internal/wake"
+	"github.com/kfka-go/eventlog/internal/base/wake"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/postgres"
 	"github.com/kfka-go/eventlog/store/storetest"
@@ -22,7 +22,10 @@ var indexes = postgres.WithIndexedProperties(storetest.IndexedProperties()...)
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) func() kfka.MessageStore {
 		l := testdb.Postgres(t)
-		return func() kfka.MessageStore { return l.Open(t, indexes) }
+		db := l.DB(t)
+		return func() kfka.MessageStore {
+			return storetest.WithTransactions(l.Open(t, indexes), func() kfka.Tx { return testdb.Begin(t, db) })
+		}
 	})
 }
 
@@ -73,7 +76,7 @@ func TestBorrowedPoolThatRecodesTextIsRefused(t *testing.T) {
 func TestAppendAfterAPauseGivesAHint(t *testing.T) {
 	l := testdb.Postgres(t)
 	ctx, stop := context.WithCancel(Context(t))
-	hints, done, store := wake.New(), make(chan struct{}), l.Open(t).(kfka.Notifier)
+	hints, done, store := wake.New(), make(chan struct{}), l.Open(t).Abilities().Notifier
 	go func() {
 		defer close(done)
 		store.Watch(ctx, hints.Raise)

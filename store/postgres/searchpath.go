@@ -25,7 +25,7 @@ func (e *engine) checkSearchPath(ctx context.Context, current string, cfg sqlsto
 	var first string
 	var ofUser bool
 	var withLog sql.Null[string]
-	err := e.Writer.QueryRowContext(ctx, firstOnPath, cfg.Head).Scan(&first, &ofUser, &withLog)
+	err := e.Own.QueryRowContext(ctx, firstOnPath, cfg.Head).Scan(&first, &ofUser, &withLog)
 	switch {
 	case errors.Is(err, sql.ErrNoRows): // the path has only an alias, such as pg_temp
 		return nil

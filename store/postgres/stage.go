@@ -7,13 +7,13 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
-// Stage implements [kfka.Outbox]. A transaction does not show its connection's
+// Stage implements [contract.Outbox]. A transaction does not show its connection's
 // encoding, so the server is asked, if there is text that it could recode.
-func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error {
+func (s *Store) Stage(ctx context.Context, tx contract.Tx, recs []contract.Record) error {
 	if slices.ContainsFunc(recs, beyondASCII) {
 		if err := requireUTF8(ctx, tx); err != nil {
 			return err
@@ -23,13 +23,13 @@ func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error
 }
 
 // beyondASCII leaves out the payload, which travels as bytes.
-func beyondASCII(r kfka.Record) bool {
+func beyondASCII(r contract.Record) bool {
 	return slices.ContainsFunc([]string{r.ID, r.Topic, r.Type, r.Encoding, r.Properties}, func(text string) bool {
 		return strings.ContainsFunc(text, func(c rune) bool { return c > unicode.MaxASCII })
 	})
 }
 
-func requireUTF8(ctx context.Context, tx kfka.Tx) error {
+func requireUTF8(ctx context.Context, tx contract.Tx) error {
 	q, err := sqlstore.QuerierOf(tx)
 	if err != nil {
 		return err

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
@@ -15,6 +17,23 @@ const indexedCharacters = 200
 type syntax struct{}
 
 func (syntax) Dialect() migrations.Dialect { return migrations.Postgres }
+
+func (syntax) Bind(text string) string { return sqlx.Rebind(sqlx.DOLLAR, text) }
+
+// Number is an argument, because pgx remembers each text that it has seen.
+func (syntax) Number(n int64) sqlstore.Fragment { return sqlstore.Fragment{Text: "?", Args: []any{n}} }
+
+// Limit hides the number from the planner. With stale statistics that would fetch and
+// sort the whole range; with a limit that it cannot see, it picks the plan that starts soonest.
+func (syntax) Limit(rows int) sqlstore.Fragment {
+	return sqlstore.Fragment{Text: " LIMIT (SELECT ?::bigint)", Args: []any{int64(rows)}}
+}
+
+// Page adds a limit that the planner can see. It prices the hidden one at a tenth of
+// the range, and on a large log would compile each statement to machine code.
+func (syntax) Page(query sqlstore.Fragment, rows int) sqlstore.Fragment {
+	return sqlstore.Fragment{Text: "SELECT * FROM (" + query.Text + ") page LIMIT ?", Args: append(query.Args, int64(rows))}
+}
 
 func (syntax) Text(s string) any { return s }
 
@@ -31,6 +50,8 @@ func (syntax) ReadOnly() string { return "current_setting('transaction_read_only
 // literal means the same whatever standard_conforming_strings is, and holds no
 // question mark that could be taken for a placeholder.
 var literal = strings.NewReplacer(`\`, `\\`, `'`, `''`, `?`, `\x3f`)
+
+func regclass(name string) string { return "E'" + literal.Replace(name) + "'::regclass" }
 
 func (syntax) Property(name string) string {
 	return fmt.Sprintf(`(CASE WHEN strpos(properties, E'%[1]s') > 0 THEN split_part(split_part(properties, E'%[1]s', 2), '"', 1) END)`,
@@ -52,7 +73,7 @@ func (s syntax) createIndex(t sqlstore.Tables, ix sqlstore.Index, manner string)
 
 func (syntax) ListIndexes(t sqlstore.Tables) string {
 	return "SELECT relname::text FROM pg_index JOIN pg_class ON oid = indexrelid " +
-		"WHERE indisvalid AND indrelid = E'" + literal.Replace(t.Messages) + "'::regclass"
+		"WHERE indisvalid AND indrelid = " + regclass(t.Messages)
 }
 
 // UseIndex is empty because PostgreSQL has no hints.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 )
 
 // tlsFailed reports whether connecting failed for want of the TLS that the address asks for. Waiting will not mend that.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/connstr"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 )
 
 var errMemory = errors.New("a log needs a file; for one in memory, use store/memory")

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/sqlite"
 )

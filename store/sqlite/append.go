@@ -3,11 +3,11 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -20,48 +20,62 @@ func (e *engine) Prepare(ctx context.Context) error {
 			return err
 		})
 	}
-	row := "(?,?,?" + strings.Repeat(",?", sqlstore.OwnColumns) + ")"
-	if err := prepare(&e.insertRow, "INSERT INTO "+e.tables.Messages+" "+sqlstore.Columns+" VALUES "+row); err != nil {
+	t := e.tables
+	insert := "INSERT INTO " + t.Messages + " (seq, appended_us, " + sqlstore.ColumnList + ") VALUES (?,?" + sqlstore.Placeholders + ")"
+	if err := prepare(&e.insertRow, insert); err != nil {
 		return err
 	}
-	return prepare(&e.readTip, "SELECT "+sqlstore.TipColumns+" FROM "+e.tables.TipSource())
+	return prepare(&e.readLast, "SELECT MAX(seq, COALESCE((SELECT MAX(seq) FROM "+t.Messages+"), 0)) FROM "+t.Head)
 }
 
-// Append needs no head lock: SQLite has one writer at a time, and refuses to
-// write in a transaction whose reads have gone stale.
-func (e *engine) Append(ctx context.Context, recs []kfka.Record) (first int64, err error) {
+// Append numbers its rows from the last one. SQLite has one writer at a time, and
+// refuses to write in a transaction whose reads have gone stale.
+func (e *engine) Append(ctx context.Context, recs []contract.Record, before func(sqlstore.Querier) error) (first int64, err error) {
 	err = e.transact(ctx, func(tx *sql.Tx) error {
+		if before != nil {
+			if err := before(tx); err != nil {
+				return err
+			}
+		}
 		first, err = e.insert(ctx, tx, recs)
 		return err
 	})
 	return first, err
 }
 
-func (e *engine) Insert(ctx context.Context, tx sqlstore.Querier, recs []kfka.Record) (int64, error) {
-	return e.insert(ctx, tx.(*sql.Tx), recs) // what Transact gave out
-}
-
-// Split stays below SQLite's 32,766 arguments.
-func (e *engine) Split(recs []kfka.Record) ([][]kfka.Record, error) {
-	return slices.Collect(slices.Chunk(recs, 1000)), nil
-}
-
-func (e *engine) insert(ctx context.Context, tx *sql.Tx, recs []kfka.Record) (first int64, err error) {
+func (e *engine) insert(ctx context.Context, tx *sql.Tx, recs []contract.Record) (first int64, err error) {
 	// The transaction watches the context; watching it in each statement too is costly.
 	ctx = context.WithoutCancel(ctx)
-	var seq, appended, total int64
-	if err := tx.StmtContext(ctx, e.readTip).QueryRowContext(ctx).Scan(&seq, &appended, &total); err != nil {
+	var last int64
+	err = tx.StmtContext(ctx, e.readLast).QueryRowContext(ctx).Scan(&last)
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, sqlstore.ErrNoHead
+	}
+	if err != nil {
 		return 0, err
 	}
-	first, appended = seq+1, max(appended, time.Now().UnixMicro())
+	first = last + 1
+	appended := time.Now().UnixMicro()
 	stmt := tx.StmtContext(ctx, e.insertRow)
 	var args []any
 	for i := range recs {
-		seq, total = seq+1, total+int64(recs[i].Size())
-		args = sqlstore.AppendArgs(append(args[:0], seq, appended, total), e.syntax, &recs[i])
+		args = sqlstore.AppendArgs(append(args[:0], first+int64(i), appended), e.syntax, &recs[i])
 		if _, err := stmt.ExecContext(ctx, args...); err != nil {
 			return 0, err
 		}
 	}
 	return first, nil
 }
+
+// Split stays below SQLite's 32,766 arguments.
+func (*engine) Split(recs []contract.Record) ([][]contract.Record, error) {
+	return slices.Collect(slices.Chunk(recs, 1000)), nil
+}
+
+func (*engine) IsServer() bool { return false }
+
+// Barrier has nothing to wait for: no append is in flight beside a write.
+func (*engine) Barrier(context.Context, sqlstore.Querier, time.Duration) error { return nil }
+
+// KeepCounter has no counter to keep.
+func (*engine) KeepCounter(context.Context, int64) error { return nil }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
@@ -30,11 +30,11 @@ var busyBackoff = retry.Backoff{Min: 200 * time.Microsecond, Max: 4 * time.Milli
 
 type engine struct {
 	syntax
-	reader, writer     *sql.DB
-	path               string // of the file; empty on a borrowed pool
-	foreign            bool   // someone else chose the connections' settings
-	tables             sqlstore.Tables
-	readTip, insertRow *sql.Stmt
+	reader, writer      *sql.DB
+	path                string // of the file; empty on a borrowed pool
+	foreign             bool   // someone else chose the connections' settings
+	tables              sqlstore.Tables
+	readLast, insertRow *sql.Stmt
 
 	// turn queues this process's writers fairly, and guards walChecked.
 	turn       *semaphore.Weighted
@@ -192,7 +192,7 @@ func whileBusy(ctx context.Context, fn func() error) (err error) {
 }
 
 func (e *engine) Close() error {
-	for _, stmt := range []*sql.Stmt{e.readTip, e.insertRow} {
+	for _, stmt := range []*sql.Stmt{e.readLast, e.insertRow} {
 		if stmt != nil {
 			_ = stmt.Close() // fails only if it was closed before
 		}

@@ -28,6 +28,8 @@ func (e *engine) Classify(err error) sqlstore.Fault {
 		return sqlstore.Duplicate
 	case says(err, "constraint failed", "too big"):
 		return sqlstore.BadRow
+	case says(err, "duplicate column name", "no such column"):
+		return sqlstore.Exists
 	case says(err, "no such table"):
 		return sqlstore.NoTable
 	case isBusy(err), says(err, "disk is full"):

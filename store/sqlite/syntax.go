@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/props"
+	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
-type syntax struct{}
+type syntax struct{ sqlstore.Plain }
 
 func (syntax) Dialect() migrations.Dialect { return migrations.SQLite }
 

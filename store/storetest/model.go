@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/props"
-	"github.com/kfka-go/eventlog/internal/testgen"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/base/props"
+	"github.com/kfka-go/eventlog/internal/core/retention"
+	"github.com/kfka-go/eventlog/internal/test/testgen"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkatest"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 func agreesWithModel(f fixture) {
@@ -37,9 +39,12 @@ type modelRow struct {
 	kfka.Message
 	appendedAfter time.Time // and every earlier batch before
 	expired       bool
+	removed       bool // on purpose, which is no loss
 	// blurred marks an expiry that the log need not tell from those of other topics.
 	blurred bool
 }
+
+func (r modelRow) isLive() bool { return !r.expired && !r.removed }
 
 type watcher struct {
 	*kfkatest.Collector
@@ -55,7 +60,9 @@ func runModel(f fixture, seed uint64) {
 			m.publish()
 		case step < 8:
 			m.evict()
-		case step < 10:
+		case step < 9:
+			m.remove()
+		case step < 11:
 			m.pageBack()
 		default:
 			m.read()
@@ -90,7 +97,7 @@ func (m *model) publish() {
 
 func (m *model) live(filter testgen.Filter, keep func(modelRow) bool) (msgs []kfka.Message) {
 	for _, r := range m.rows {
-		if !r.expired && wants(filter, r.Message) && keep(r) {
+		if r.isLive() && wants(filter, r.Message) && keep(r) {
 			msgs = append(msgs, r.Message)
 		}
 	}
@@ -119,7 +126,7 @@ func (m *model) read() {
 	case 1:
 		p, want = p.Since(from.appendedAfter), m.live(filter, func(r modelRow) bool { return !r.appendedAfter.Before(from.appendedAfter) })
 	case 2, 3:
-		if p, exact = p.After(from.Seq), true; !from.expired && m.IntN(2) == 0 {
+		if p, exact = p.After(from.Seq), true; from.isLive() && m.IntN(2) == 0 {
 			p = p.LastSeenID(from.ID)
 		}
 		want = m.live(filter, func(r modelRow) bool { return r.Seq > from.Seq })
@@ -154,7 +161,7 @@ type stoppedClock struct {
 	now time.Time
 }
 
-func (s stoppedClock) State(ctx context.Context) (evict.State, error) {
+func (s stoppedClock) State(ctx context.Context) (contract.State, error) {
 	st, err := s.MessageStore.State(ctx)
 	st.Now = s.now
 	return st, err
@@ -167,7 +174,7 @@ func (r modelRow) size() int64 {
 func (m *model) stats() kfka.Stats {
 	stats := kfka.Stats{LastSeq: int64(len(m.rows))}
 	for _, r := range slices.Backward(m.rows) {
-		if !r.expired {
+		if r.isLive() {
 			stats.Count, stats.Bytes, stats.FirstSeq = stats.Count+1, stats.Bytes+r.size(), r.Seq
 		}
 	}
@@ -195,26 +202,60 @@ func (m *model) evict() {
 		if !own {
 			age = policy.MaxAge
 		}
-		if !r.expired && age > 0 && r.appendedAfter.Before(cutoff) {
+		if r.isLive() && age > 0 && r.appendedAfter.Before(cutoff) {
 			expire(r)
 		}
 	}
 	left := m.stats()
 	for i := range m.rows {
-		if r := &m.rows[i]; !r.expired && (policy.MaxCount > 0 && left.Count > policy.MaxCount || policy.MaxBytes > 0 && left.Bytes > policy.MaxBytes) {
+		if r := &m.rows[i]; r.isLive() && (policy.MaxCount > 0 && left.Count > policy.MaxCount || policy.MaxBytes > 0 && left.Bytes > policy.MaxBytes) {
 			expire(r)
 			left.Count, left.Bytes = left.Count-1, left.Bytes-r.size()
 		}
 	}
 
-	evictor, err := evict.New(stoppedClock{m.store, cutoff.Add(time.Hour - time.Microsecond)}, policy)
+	store := stoppedClock{m.store, cutoff.Add(time.Hour - time.Microsecond)}
+	evictor, err := retention.New(store, settled(store), policy)
 	Check(m, err)
 	if _, err = evictor.Expire(m.Context()); err == nil && m.IntN(2) == 0 { // otherwise the rows stay, hidden
 		_, err = evictor.Sweep(m.Context())
-		rows, listErr := m.store.Entries(m.Context(), "", 0, int64(len(m.rows)), len(m.rows))
+		m.blurRetired()
+		rows, listErr := m.store.Entries(m.Context(), contract.Range{Through: int64(len(m.rows)), Limit: len(m.rows)})
 		Check(m, listErr)
 		Equal(m, "rows left", int64(len(rows)), m.stats().Count)
 	}
 	Check(m, err)
+	Equal(m, "stats", m.anyManager().Figures(), m.stats())
+}
+
+// blurRetired notes the topics whose floors a sweep has taken out of the horizon.
+func (m *model) blurRetired() {
+	st, err := m.store.State(m.Context())
+	Check(m, err)
+	for topic := range m.ownAge {
+		_, m.ownAge[topic] = st.Horizon.Topics[topic]
+	}
+	for i := range m.rows {
+		r := &m.rows[i]
+		r.blurred = r.blurred || r.expired && !m.ownAge[r.Topic]
+	}
+}
+
+// remove makes holes. A Manager may go on delivering those rows from memory, so it begins with new ones.
+func (m *model) remove() {
+	m.checkWatchers()
+	m.watchers = nil
+	filter := m.Filter(1)
+	after := m.IntN(len(m.rows))
+	through := after + 1 + m.IntN(len(m.rows)-after)
+	removeAll(m.fixture, m.store, contract.Removal{Filter: filter.Predicate, After: int64(after), Through: int64(through), Live: true})
+	for i := after; i < through; i++ {
+		r := &m.rows[i]
+		r.removed = r.removed || r.isLive() && wants(filter, r.Message)
+	}
+	for i := range m.managers {
+		Check(m, m.managers[i].Close(m.Context()))
+		m.managers[i] = New(m.T, m.managers[i].Store())
+	}
 	Equal(m, "stats", m.anyManager().Figures(), m.stats())
 }

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kfka-go/eventlog/internal/testgen"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testgen"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // pagesAreWholeAndBounded reads messages of very different sizes under random limits.
@@ -23,7 +24,7 @@ func pagesAreWholeAndBounded(f fixture) {
 	}
 	msgs = m.Put(msgs...)
 	for round := range 30 {
-		q := kfka.Query{Through: int64(len(msgs)), Backward: g.IntN(2) == 0, NoPayload: g.IntN(4) == 0}
+		q := contract.Query{Through: int64(len(msgs)), Backward: g.IntN(2) == 0, NoPayload: g.IntN(4) == 0}
 		q.MaxRecords, q.MaxBytes = 1<<g.IntN(10), 1<<(8+g.IntN(12))
 		if round%3 > 0 {
 			q.Filter = g.Filter(1).Predicate

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/predicate"
@@ -86,10 +86,10 @@ func sinceIgnoresMessageTime(f fixture) {
 func laterThanTip(f fixture, store kfka.MessageStore) (now time.Time) {
 	f.Helper()
 	Eventually(f, "the clock moves", func() bool {
-		st, err := store.State(f.Context())
+		st, err := settled(store)(f.Context())
 		Check(f, err)
 		now = st.Now
-		return now.After(st.Appended)
+		return now.After(st.Settled.Appended)
 	})
 	return now
 }

@@ -3,13 +3,18 @@ package storetest
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/kfka-go/eventlog/evict"
-	. "github.com/kfka-go/eventlog/internal/testlog"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 var retentionTests = []test{
@@ -18,7 +23,9 @@ var retentionTests = []test{
 	{"TopicsExpireApart", topicsExpireApart},
 	{"KeepsNewestBytes", keepsNewestBytes},
 	{"OvertakenListenerReportsLoss", overtakenListenerReportsLoss},
-	{"MissingRowIsALoss", missingRowIsALoss},
+	{"ReplayPassesOverAShortLivedTopic", replayPassesOverShortLivedTopic},
+	{"HorizonShrinksWithThePolicy", horizonShrinks},
+	{"WrapperKeepsWhatConsumersNeed", wrapperKeepsUnconsumed},
 	{"TickerDeletes", tickerDeletes},
 }
 
@@ -28,7 +35,7 @@ type fastForward struct {
 	ahead atomic.Int64
 }
 
-func (s *fastForward) State(ctx context.Context) (evict.State, error) {
+func (s *fastForward) State(ctx context.Context) (contract.State, error) {
 	st, err := s.MessageStore.State(ctx)
 	st.Now = st.Now.Add(time.Duration(s.ahead.Load()))
 	return st, err
@@ -89,7 +96,9 @@ func hiddenBeforeDeleted(f fixture) {
 	WantError(f, err, kfka.ErrUnknownID)
 	_ = wantStartError(f, m, predicate.All().LastSeenID("x"), kfka.ErrHistoryLost)
 
-	WantSeqs(f, m.Put(kfka.Message{ID: "x", Topic: "the ID is free again"}), 3)
+	if again := m.Put(kfka.Message{ID: "x", Topic: "the ID is free again"}); again[0].Seq <= 2 {
+		f.Fatalf("the expired message's ID got Seq %d", again[0].Seq)
+	}
 	advance(-61 * time.Minute)
 	Equal(f, "rows left to delete", m.Sweep(), 1)
 }
@@ -159,20 +168,94 @@ func overtakenListenerReportsLoss(f fixture) {
 	WantSeqs(f, quiet.All(), 1001)
 }
 
-func missingRowIsALoss(f fixture) {
-	store := f.open()
-	m := New(f, store)
-	m.PutOn("t", "t", "t")
-	_, err := store.Delete(m.Ctx, []int64{2})
+func replayPassesOverShortLivedTopic(f fixture) {
+	const chats = 1000 // several pages
+	m, advance := f.aging(evict.Policy{MaxAge: 3 * time.Hour, TopicMaxAge: map[string]time.Duration{"typing": time.Hour}})
+	m.Fill(chats-1, kfka.Message{Topic: "chat"})
+	m.PutOn("typing", "chat")
+	sub, err := m.Subscribe(m.Ctx, predicate.All().FromStart())
 	Check(f, err)
-	got, err := Collect(m.Read(m.Ctx, predicate.All()))
-	WantSeqs(f, got, 1)
-	WantError(f, err, kfka.ErrHistoryLost)
+	defer sub.Close()
+	_, err = sub.Next(m.Ctx)
+	Check(f, err)
+	stored := sub.Position()
 
-	_, err = store.Delete(m.Ctx, []int64{1})
-	Check(f, err)
-	_, err = m.Stats(m.Ctx)
+	seen := 0
+	for msg, err := range m.Read(m.Ctx, predicate.All()) {
+		Check(f, err)
+		Equal(f, "topic", msg.Topic, "chat")
+		if seen == 0 {
+			m.PutOn("typing") // beyond the end of this read
+			advance(2 * time.Hour)
+			Equal(f, "deleted", m.Sweep(), 2)
+		}
+		seen++
+	}
+	Equal(f, "messages", seen, chats)
+
+	// A stored position accepts the expiry of the history that it began with, and no more.
+	_, err = m.SubscribeAt(m.Ctx, predicate.All(), stored)
 	WantError(f, err, kfka.ErrHistoryLost)
+	m.PutOn("typing")
+	advance(-2 * time.Hour)
+	again, err := m.Subscribe(m.Ctx, predicate.All().FromStart())
+	Check(f, err)
+	defer again.Close()
+	stored = again.PositionAfter(1)
+	advance(2 * time.Hour)
+	Equal(f, "deleted", m.Sweep(), 1)
+	rest, err := Collect(m.ReadAt(m.Ctx, predicate.All(), stored))
+	Check(f, err)
+	Equal(f, "messages after the stored position", len(rest), chats-1)
+
+	advance(2 * time.Hour)
+	m.Sweep()
+	_, err = m.SubscribeAt(m.Ctx, predicate.All(), stored)
+	WantError(f, err, kfka.ErrHistoryLost)
+}
+
+func horizonShrinks(f fixture) {
+	before, advance := f.aging(evict.Policy{TopicMaxAge: map[string]time.Duration{"old": time.Hour, "unused": time.Hour, "kept": time.Hour}})
+	before.PutOn("plain", "old", "old")
+	advance(2 * time.Hour)
+	Equal(f, "deleted", before.Sweep(), 2)
+	Check(f, before.Close(before.Ctx))
+
+	m := f.retaining(evict.Policy{TopicMaxAge: map[string]time.Duration{"kept": time.Hour}})
+	m.PutOn("old")
+	m.Sweep()
+	st, err := m.Store().State(m.Ctx)
+	Check(f, err)
+	Equal(f, "topics with floors", fmt.Sprint(slices.Collect(maps.Keys(st.Horizon.Topics))), "[kept]")
+	WantSeqs(f, m.History(predicate.All()), 1, 4)
+	WantSeqs(f, m.History(predicate.Topic("old").After(3)), 4)
+	_ = wantStartError(f, m, predicate.Topic("old").After(2), kfka.ErrHistoryLost)
+	Equal(f, "count", m.Figures().Count, 2)
+}
+
+// unable is a wrapper that drops its store's ledger.
+type unable struct{ kfka.MessageStore }
+
+func (s unable) Abilities() contract.Abilities {
+	abilities := s.MessageStore.Abilities()
+	abilities.Ledger = nil
+	return abilities
+}
+
+func wrapperKeepsUnconsumed(f fixture) {
+	policy := kfka.WithRetention(evict.Policy{MaxCount: 1, WaitForConsumers: true, Interval: time.Hour})
+	store := f.open()
+	_, err := kfka.New(f.Context(), unable{store}, policy)
+	WantError(f, err, errors.ErrUnsupported)
+	if !strings.Contains(err.Error(), "Ledger") {
+		f.Fatalf("the error does not name what is missing: %v", err)
+	}
+
+	createGroup(f, f.ledger(store), "slow", 1)
+	m := New(f, struct{ kfka.MessageStore }{store}, policy)
+	m.Fill(10, kfka.Message{Topic: "t"})
+	Equal(f, "deleted", m.Sweep(), 0)
+	Equal(f, "count", m.Figures().Count, 10)
 }
 
 func tickerDeletes(f fixture) {
@@ -180,7 +263,7 @@ func tickerDeletes(f fixture) {
 	m := New(f, store, kfka.WithRetention(evict.Policy{MaxAge: 20 * time.Millisecond, Interval: 10 * time.Millisecond}))
 	m.Fill(2500, kfka.Message{Topic: "t"})
 	Eventually(f, "the rows are gone", func() bool {
-		rows, err := store.Entries(m.Ctx, "", 0, 2500, 1)
+		rows, err := store.Entries(m.Ctx, contract.Range{Through: 2500, Limit: 1})
 		Check(f, err)
 		return len(rows) == 0
 	})

@@ -1,20 +1,34 @@
 // Package storetest is the conformance suite that every kfka.MessageStore passes.
-// It drives a store through a Manager, as a program would.
+// It tests each part of package contract, and drives the store through a Manager, as
+// a program would. It skips the tests of an ability that the store does not have.
 package storetest
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/testgen"
-	"github.com/kfka-go/eventlog/internal/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testgen"
+	"github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // NewLog creates an empty log for one test. Each call of open returns another
 // store on that log, as another process would have. Both clean up through t.
 type NewLog func(t *testing.T) (open func() kfka.MessageStore)
+
+// WithTransactions tells the suite how to begin a transaction on a store's database.
+// A store that has an Outbox must be returned through it by a NewLog.
+func WithTransactions(store kfka.MessageStore, begin func() kfka.Tx) kfka.MessageStore {
+	return transacting{store, begin}
+}
+
+type transacting struct {
+	kfka.MessageStore
+	begin func() kfka.Tx
+}
 
 // IndexedProperties are properties that the suite uses. If a store can index
 // properties, run the suite with these indexed; it uses others too.
@@ -25,7 +39,10 @@ func IndexedProperties() []string {
 // Run runs the suite. With -short it leaves out the tests that move much data.
 func Run(t *testing.T, newLog NewLog) {
 	t.Helper()
-	tests := [][]test{publishTests, readTests, listenerTests, retentionTests, {{"AgreesWithModel", agreesWithModel}}}
+	tests := [][]test{
+		contractTests, publishTests, readTests, listenerTests, retentionTests, outboxTests, ledgerTests,
+		{{"AgreesWithModel", agreesWithModel}},
+	}
 	if !testing.Short() {
 		tests = append(tests, volumeTests)
 	}
@@ -40,7 +57,7 @@ func Run(t *testing.T, newLog NewLog) {
 // such as a connection's character set, change its behaviour.
 func RunQuick(t *testing.T, newLog NewLog) {
 	t.Helper()
-	for _, test := range publishTests {
+	for _, test := range append([]test{{"OverlappingCommitsSkipNothing", overlappingCommits}}, publishTests...) {
 		t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, newLog)) })
 	}
 	t.Run("AgreesWithModel", func(t *testing.T) { runModel(newFixture(t, newLog), 1) })
@@ -72,4 +89,25 @@ func (f fixture) retaining(policy evict.Policy) testlog.Log {
 	f.Helper()
 	policy.Interval = time.Hour
 	return f.manager(kfka.WithRetention(policy))
+}
+
+// settled returns how a Manager would ask for the store's state.
+func settled(store kfka.MessageStore) func(context.Context) (contract.State, error) {
+	return func(ctx context.Context) (contract.State, error) {
+		st, err := store.State(ctx)
+		if err != nil || st.Settled.Seq == st.Last {
+			return st, err
+		}
+		if err := store.Abilities().Settler.Settle(ctx, st.Last); err != nil {
+			return st, err
+		}
+		return store.State(ctx)
+	}
+}
+
+func (f fixture) state(store kfka.MessageStore) contract.State {
+	f.Helper()
+	st, err := settled(store)(f.Context())
+	testlog.Check(f, err)
+	return st
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kfka-go/eventlog/internal/names"
+	"github.com/kfka-go/eventlog/internal/base/names"
 	"github.com/kfka-go/eventlog/migrations"
 )
 

@@ -4,10 +4,11 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"strconv"
 	"time"
 
-	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Querier is a pool, a connection or a transaction.
@@ -19,7 +20,16 @@ type Querier interface {
 
 // Syntax is the SQL text that differs between databases.
 type Syntax interface {
+	// Dialect names the migrations.
 	Dialect() migrations.Dialect
+	// Bind turns question marks into the driver's placeholders.
+	Bind(text string) string
+	// Number writes one that differs from call to call.
+	Number(n int64) Fragment
+	// Limit follows an ORDER BY.
+	Limit(rows int) Fragment
+	// Page finishes a query that has a Limit of that many rows.
+	Page(query Fragment, rows int) Fragment
 	// Text returns s as an argument that is stored and compared byte for byte.
 	Text(s string) any
 	// Lines joins text columns with line feeds.
@@ -47,6 +57,27 @@ type Syntax interface {
 	UpdateByKey(table string) string
 }
 
+// Fragment is SQL text with the arguments for its question marks.
+type Fragment struct {
+	Text string
+	Args []any
+}
+
+// Plain is the part of a Syntax for a database that needs no tricks.
+type Plain struct{}
+
+// Bind implements [Syntax].
+func (Plain) Bind(text string) string { return text }
+
+// Number implements [Syntax].
+func (Plain) Number(n int64) Fragment { return Fragment{Text: strconv.FormatInt(n, 10)} }
+
+// Limit implements [Syntax].
+func (Plain) Limit(rows int) Fragment { return Fragment{Text: " LIMIT " + strconv.Itoa(rows)} }
+
+// Page implements [Syntax].
+func (Plain) Page(query Fragment, _ int) Fragment { return query }
+
 // Inliner is a Syntax whose server can refuse to prepare statements.
 type Inliner interface {
 	// Inline returns a statement with literals for its placeholders, if err is such a refusal.
@@ -60,7 +91,7 @@ type Engine interface {
 	// Read runs queries on one connection, which see everything that its server
 	// or cluster had committed before the call.
 	Read(ctx context.Context, fn func(Querier) error) error
-	// Write runs one statement, and commits it durably.
+	// Write runs statements on one connection, and commits durably the last, which writes.
 	Write(ctx context.Context, fn func(Querier) error) error
 	// Transact runs fn in a transaction, and commits it durably.
 	Transact(ctx context.Context, fn func(Querier) error) error
@@ -78,17 +109,22 @@ type Engine interface {
 	// Spare says whether Read can have a connection while callers hold transactions.
 	Spare() Spare
 	// Split cuts records into what one statement can carry.
-	Split(recs []kfka.Record) ([][]kfka.Record, error)
-	// Insert is Append inside a transaction of Transact.
-	Insert(ctx context.Context, tx Querier, recs []kfka.Record) (first int64, err error)
+	Split(recs []contract.Record) ([][]contract.Record, error)
+	// IsServer reports whether commits can overlap, and a connection can lead to a replica.
+	IsServer() bool
 	// Inspect is called first, to learn what kind of server this is. It returns the
 	// tables as statements must name them. A setting can change later, so none is
 	// taken for granted from here.
 	Inspect(ctx context.Context, cfg Config) (Tables, error)
 	// Prepare is called once the tables exist.
 	Prepare(ctx context.Context) error
-	// Append is [kfka.MessageStore.Append], with the driver's errors.
-	Append(ctx context.Context, recs []kfka.Record) (first int64, err error)
+	// Append gives recs consecutive Seqs above the settled mark, and commits them durably.
+	// If before is not nil, it runs first in the same transaction.
+	Append(ctx context.Context, recs []contract.Record, before func(Querier) error) (first int64, err error)
+	// Barrier returns, inside Write, once every append that has drawn numbers has ended.
+	Barrier(ctx context.Context, q Querier, patience time.Duration) error
+	// KeepCounter is called before the messages table stops showing that seq has been given out.
+	KeepCounter(ctx context.Context, seq int64) error
 	// Classify says what a driver's error means.
 	Classify(err error) Fault
 	// Close releases what the engine opened itself.
@@ -96,32 +132,15 @@ type Engine interface {
 }
 
 // Tables names the tables of one log.
-type Tables struct{ Messages, Head, Staged, Rejected, Consumers, Positions, Leases string }
+type Tables struct {
+	Prefix                                                         string // of all its objects
+	Messages, Head, Staged, Rejected, Consumers, Positions, Leases string
+}
 
 func newTables(prefix string) Tables {
 	return Tables{
+		Prefix:   prefix,
 		Messages: prefix + "_messages", Head: prefix + "_head", Staged: prefix + "_staged", Rejected: prefix + "_rejected",
 		Consumers: prefix + "_consumers", Positions: prefix + "_positions", Leases: prefix + "_leases",
 	}
 }
-
-// Columns are those of the messages table, in the order that a row is inserted:
-// three that depend on the row before, then those of [AppendArgs].
-const Columns = "(seq, appended_us, total_size, " + ownColumns + ")"
-
-const ownColumns = "size, id, topic, type, time_us, encoding, properties, payload"
-
-// OwnColumns is the number of values that [AppendArgs] adds.
-const OwnColumns = 8
-
-// AppendArgs adds the values of a row that come from the record alone.
-func AppendArgs(args []any, s Syntax, r *kfka.Record) []any {
-	payload := r.Payload
-	if payload == nil {
-		payload = []byte{} // drivers send nil as NULL
-	}
-	return append(args, int64(r.Size()), s.Text(r.ID), s.Text(r.Topic), s.Text(r.Type), r.Time.UnixMicro(),
-		s.Text(r.Encoding), s.Text(r.Properties), payload)
-}
-
-func fromMicros(us int64) time.Time { return time.UnixMicro(us).UTC() }

@@ -8,7 +8,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Fault is the meaning of a database error.
@@ -25,7 +25,7 @@ const (
 	Interrupted              // the answer was lost, so a write may have been committed
 	Unexplained              // no outage, and no proof that a write was not committed
 	NoTable
-	Exists // the column, index or table that DDL wanted to add
+	Exists // DDL has been done before: what it adds is there, or what it needs has been dropped
 )
 
 // isOutage reports whether waiting can mend the fault.
@@ -61,4 +61,4 @@ func ConnectError(e Engine, err error) error {
 	return fmt.Errorf("connect: %w", err)
 }
 
-func unavailable(cause error) error { return fmt.Errorf("%w: %w", kfka.ErrUnavailable, cause) }
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", contract.ErrUnavailable, cause) }

@@ -6,8 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // A server sends every row that a statement selects, also after the client has had
@@ -25,7 +24,7 @@ const shareFactor = 2
 func (r search) selectRows() *builder {
 	size := "size"
 	if r.q.NoPayload {
-		size = r.engine.ByteLength(textColumns(r.engine))
+		size = r.engine.ByteLength(allText(r.engine))
 	}
 	largest := int64(math.MaxInt32)
 	if r.q.MaxRecords > 1 {
@@ -36,7 +35,7 @@ func (r search) selectRows() *builder {
 		b.sql(", CASE WHEN ", size, " <= ").bound(largest).sql(" THEN ", ifSmall, " ELSE ", ifLarge, " END")
 	}
 	either("time_us", size)
-	either(textColumns(r.engine), "''")
+	either(allText(r.engine), "''")
 	if r.q.NoPayload {
 		return b.sql(", NULL")
 	}
@@ -46,16 +45,12 @@ func (r search) selectRows() *builder {
 
 // fetch runs a statement that returns, up to the page's limit, every match in w.
 // It tests each row once more, because an index may return too much.
-func (r search) fetch(ctx context.Context, b *builder, w kfka.Query) (kfka.Page, error) {
-	if r.engine.Dialect() == migrations.Postgres {
-		// The planner prices the limit that it cannot see at a tenth of the range, and on a
-		// large log would compile each statement to machine code. This one it can see.
-		b = r.build("SELECT * FROM (").include(b.done()).sql(") page LIMIT ").bound(int64(w.MaxRecords))
-	}
-	var page kfka.Page
+func (r search) fetch(ctx context.Context, b *builder, w contract.Query) (contract.Page, error) {
+	b = r.build().fragment(r.engine.Page(Fragment{b.text.String(), b.args}, w.MaxRecords))
+	var page contract.Page
 	var withheld map[int64]int // the place in the page of each row that is yet to be loaded
 	err := r.query(ctx, b.done(), func(rows result) error {
-		page = kfka.Page{Records: make([]kfka.Record, 0, min(int64(w.MaxRecords), w.Through-w.After)), Rest: r.q.Past(w.Last())}
+		page = contract.Page{Records: make([]contract.Record, 0, min(int64(w.MaxRecords), w.Through-w.After)), Rest: r.q.Past(w.Last())}
 		withheld = map[int64]int{}
 		scanner := newRecordScanner()
 		for bytes := 0; rows.Next(); {
@@ -80,17 +75,17 @@ func (r search) fetch(ctx context.Context, b *builder, w kfka.Query) (kfka.Page,
 		page.Records = slices.DeleteFunc(page.Records, isWithheld) // those were deleted between the two statements
 	}
 	if !r.q.Filter.MatchesAll() {
-		page.Records = slices.DeleteFunc(page.Records, func(rec kfka.Record) bool { return !rec.Matches(r.q.Filter) })
+		page.Records = slices.DeleteFunc(page.Records, func(rec contract.Record) bool { return !rec.Matches(r.q.Filter) })
 	}
 	return page, err
 }
 
 // load puts each of the withheld rows in its place.
-func (r search) load(ctx context.Context, recs []kfka.Record, withheld map[int64]int) error {
+func (r search) load(ctx context.Context, recs []contract.Record, withheld map[int64]int) error {
 	payload := ", payload"
 	if r.q.NoPayload {
 		payload = ", NULL"
 	}
 	b := r.from(r.build("SELECT ", recordColumns(r.engine), payload), "").inSeqs(slices.Sorted(maps.Keys(withheld)))
-	return r.eachRecord(ctx, b.done(), func(rec kfka.Record) { recs[withheld[rec.Seq]] = rec })
+	return r.eachRecord(ctx, b.done(), func(rec contract.Record) { recs[withheld[rec.Seq]] = rec })
 }

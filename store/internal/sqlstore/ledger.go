@@ -11,15 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/store/ledger"
-)
-
-var (
-	_ ledger.Store      = (*Store)(nil)
-	_ ledger.Transactor = (*Store)(nil)
-	_ evict.Consumed    = (*Store)(nil)
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 func (s *Store) now() string {
@@ -33,8 +25,8 @@ func (b *builder) named(name string) *builder { return b.sql(" WHERE name = ").v
 
 func (b *builder) inParts(parts []int) *builder { return b.sql("part IN (", list(parts), ")") }
 
-// Groups implements [ledger.Store], in one statement so that the parts agree.
-func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group, err error) {
+// Groups implements [contract.Ledger], in one statement so that the parts agree.
+func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Group, err error) {
 	const definitionRow, leaseRow = -2, -1
 	b := s.build()
 	for i, part := range []string{
@@ -53,7 +45,7 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group,
 		name     string
 		part     int
 		redriven int64
-		ledger.Partition
+		contract.Partition
 	}
 	rows, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (r row, err error) {
 		err = rows.Scan(&r.name, &r.part, &r.Position.Seq, &r.Position.Excused, &r.redriven, &r.Owner)
@@ -66,7 +58,7 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group,
 		last := len(groups) - 1
 		switch {
 		case r.part == definitionRow:
-			groups = append(groups, ledger.Group{Name: r.name, Definition: r.Owner, Redriven: r.redriven, SeekTo: r.Position.Seq, SeekHead: r.Position.Excused})
+			groups = append(groups, contract.Group{Name: r.name, Definition: r.Owner, Redriven: r.redriven, SeekTo: r.Position.Seq, SeekHead: r.Position.Excused})
 		case last < 0 || groups[last].Name != r.name: // a lease that outlives its consumer
 		case r.part == leaseRow:
 			groups[last].Members = append(groups[last].Members, r.Owner)
@@ -77,8 +69,8 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []ledger.Group,
 	return groups, err
 }
 
-// Rewrite implements [ledger.Store].
-func (s *Store) Rewrite(ctx context.Context, name string, change func(*ledger.Group) error) error {
+// Rewrite implements [contract.Ledger].
+func (s *Store) Rewrite(ctx context.Context, name string, change func(*contract.Group) error) error {
 	return repeat(ctx, func() error {
 		return s.transact(ctx, func(ctx context.Context, tx Querier) error {
 			err := execAll(ctx, tx,
@@ -91,10 +83,10 @@ func (s *Store) Rewrite(ctx context.Context, name string, change func(*ledger.Gr
 			if err != nil {
 				return err
 			}
-			g := append(groups, ledger.Group{Name: name})[0]
+			g := append(groups, contract.Group{Name: name})[0]
 			before := len(g.Partitions)
 			if err := change(&g); err != nil {
-				return verdict{err}
+				return notOfDatabase{err}
 			}
 			return execAll(ctx, tx, s.storeGroup(g, len(groups) > 0, before)...)
 		})
@@ -103,7 +95,7 @@ func (s *Store) Rewrite(ctx context.Context, name string, change func(*ledger.Gr
 
 // storeGroup updates rows where it can: one that is deleted and inserted again
 // would be missed by a PostgreSQL statement that waits for it.
-func (s *Store) storeGroup(g ledger.Group, existed bool, partitionsBefore int) (writes []*builder) {
+func (s *Store) storeGroup(g contract.Group, existed bool, partitionsBefore int) (writes []*builder) {
 	switch {
 	case g.Definition == "":
 		for _, table := range []string{s.cfg.Consumers, s.cfg.Positions, s.cfg.Leases} {
@@ -140,7 +132,7 @@ func execAll(ctx context.Context, q Querier, statements ...*builder) error {
 	return nil
 }
 
-// Renew implements [ledger.Store].
+// Renew implements [contract.Ledger].
 func (s *Store) Renew(ctx context.Context, name, owner string, lease time.Duration) error {
 	expiry := func() string { return s.now() + " + " + strconv.FormatInt(lease.Microseconds(), 10) }
 	if lease > 0 {
@@ -160,7 +152,7 @@ func (s *Store) Renew(ctx context.Context, name, owner string, lease time.Durati
 	})
 }
 
-// Claim implements [ledger.Store].
+// Claim implements [contract.Ledger].
 func (s *Store) Claim(ctx context.Context, name, owner string, partitions []int) error {
 	update := func(to string) *builder {
 		return s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1, owner = ").value(to).named(name)
@@ -180,10 +172,10 @@ func (s *Store) Claim(ctx context.Context, name, owner string, partitions []int)
 
 // saving counts changes so that MySQL reports every row that it matched. It sets
 // excused first, because MySQL lets later assignments see earlier ones.
-func (s *Store) saving(p ledger.Progress) statement {
+func (s *Store) saving(p contract.Progress) statement {
 	parts := slices.Sorted(maps.Keys(p.Positions))
 	b := s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Positions), " SET changes = changes + 1")
-	set := func(column string, value func(kfka.Position) int64) {
+	set := func(column string, value func(contract.Position) int64) {
 		b.sql(", ", column, " = CASE")
 		for _, part := range parts {
 			pos := p.Positions[part]
@@ -191,16 +183,16 @@ func (s *Store) saving(p ledger.Progress) statement {
 		}
 		b.sql(" ELSE ", column, " END")
 	}
-	set("excused", func(pos kfka.Position) int64 { return pos.Excused })
-	set("seq", func(pos kfka.Position) int64 { return pos.Seq })
+	set("excused", func(pos contract.Position) int64 { return pos.Excused })
+	set("seq", func(pos contract.Position) int64 { return pos.Seq })
 	return b.named(p.Name).sql(" AND ").inParts(parts).sql(" AND owner = ").value(p.Owner).done()
 }
 
-// Save implements [ledger.Store].
-func (s *Store) Save(ctx context.Context, p ledger.Progress) error {
+// Save implements [contract.Ledger].
+func (s *Store) Save(ctx context.Context, p contract.Progress) error {
 	n, err := s.execRepeatable(ctx, s.saving(p))
 	if err == nil && n != int64(len(p.Positions)) {
-		return ledger.ErrFenced
+		return contract.ErrFenced
 	}
 	return err
 }
@@ -209,19 +201,19 @@ func (s *Store) Save(ctx context.Context, p ledger.Progress) error {
 // real one could take it for its database's, by its text or by what it wraps.
 var errWorkFailed = errors.New("the work in the transaction failed")
 
-// SaveWith implements [ledger.Transactor]. Saving last keeps the positions
+// SaveWith implements [contract.Transactor]. Saving last keeps the positions
 // unlocked while work runs, so a frozen worker cannot block a takeover.
-func (s *Store) SaveWith(ctx context.Context, p ledger.Progress, idle time.Duration, work func(*sql.Tx) error) error {
+func (s *Store) SaveWith(ctx context.Context, p contract.Progress, idle time.Duration, work func(*sql.Tx) error) error {
 	var workErr error
 	err := s.writing(ctx, func() error {
 		return s.engine.Lend(ctx, idle, func(tx *sql.Tx) error {
 			workErr = work(tx)
 			if workErr != nil {
-				return verdict{errWorkFailed}
+				return notOfDatabase{errWorkFailed}
 			}
 			n, err := s.saving(p).exec(ctx, s.asGuest(tx))
 			if err == nil && n != int64(len(p.Positions)) {
-				return verdict{ledger.ErrFenced}
+				return notOfDatabase{contract.ErrFenced}
 			}
 			return err
 		})
@@ -232,7 +224,7 @@ func (s *Store) SaveWith(ctx context.Context, p ledger.Progress, idle time.Durat
 	return err
 }
 
-// LowestPosition implements [evict.Consumed].
+// LowestPosition implements [contract.Ledger].
 func (s *Store) LowestPosition(ctx context.Context) (int64, bool, error) {
 	var lowest sql.Null[int64]
 	err := s.queryRow(ctx, s.build("SELECT MIN(seq) FROM ", s.cfg.Positions).done(), &lowest)

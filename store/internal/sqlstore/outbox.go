@@ -4,15 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"strings"
+	"math"
+	"slices"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
-var _ kfka.Outbox = (*Store)(nil)
-
 // QuerierOf returns a caller's transaction as one that runs statements.
-func QuerierOf(tx kfka.Tx) (Querier, error) {
+func QuerierOf(tx contract.Tx) (Querier, error) {
 	q, ok := tx.(Querier)
 	if plain, isPlain := tx.(*sql.Tx); !ok || isPlain && plain == nil {
 		return nil, fmt.Errorf("the transaction is nil, or a %T and not of database/sql", tx)
@@ -20,34 +19,51 @@ func QuerierOf(tx kfka.Tx) (Querier, error) {
 	return q, nil
 }
 
-// Stage implements [kfka.Outbox]. It returns the driver's errors as they are,
+// Stage implements [contract.Outbox]. It returns the driver's errors as they are,
 // because a deadlock or a lost connection is the whole transaction's to handle.
-func (s *Store) Stage(ctx context.Context, tx kfka.Tx, recs []kfka.Record) error {
+func (s *Store) Stage(ctx context.Context, tx contract.Tx, recs []contract.Record) error {
 	q, err := QuerierOf(tx)
 	if err != nil {
 		return err
 	}
-	chunks, err := s.engine.Split(recs)
+	number, err := s.transactions.add(tx, recs)
 	if err != nil {
 		return err
 	}
-	row := ",(?" + strings.Repeat(",?", OwnColumns-1) + ")"
-	for _, chunk := range chunks {
-		b := s.build("INSERT INTO ", s.cfg.Staged, " (", ownColumns, ") VALUES ", strings.Repeat(row, len(chunk))[1:])
-		for i := range chunk {
-			b.args = AppendArgs(b.args, s.engine, &chunk[i])
-		}
-		if err := execAll(ctx, s.asGuest(q), b); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.insert(ctx, s.asGuest(q), s.cfg.Staged, "tx", recs, func(b *builder, _ int) { b.arg(number) })
 }
 
-// Beside implements [kfka.Outbox]. It reads outside the transaction where it
-// can, because at SERIALIZABLE a read inside would lock a part of the ID index.
-// It never waits for a connection that callers' transactions may be holding.
-func (s *Store) Beside(tx kfka.Tx) (kfka.MessageStore, error) {
+// LookupBeside implements [contract.Outbox]. One statement asks both tables, so that
+// it cannot miss a record that is moved meanwhile.
+func (s *Store) LookupBeside(ctx context.Context, tx contract.Tx, ids []string, found func(contract.Record)) (contract.Horizon, error) {
+	view, err := s.beside(tx)
+	if err != nil {
+		return contract.Horizon{}, err
+	}
+	inLog := false
+	for chunk := range slices.Chunk(ids, listChunk) {
+		b := s.build("SELECT ", recordColumns(s.engine), ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
+		b.sql(" UNION ALL SELECT 0, time_us, ", allText(s.engine), ", payload FROM ", s.cfg.Staged, " WHERE ").inValues("id", chunk)
+		b.sql(" LIMIT ").number(math.MaxInt32) // in a caller's transaction only a LIMIT overrides MySQL's sql_select_limit
+		err := view.eachRecord(ctx, b.done(), func(rec contract.Record) {
+			inLog = inLog || rec.Seq > 0
+			found(rec)
+		})
+		if err != nil {
+			return contract.Horizon{}, err
+		}
+	}
+	if !inLog {
+		return contract.Horizon{}, nil
+	}
+	st, err := view.State(ctx)
+	return st.Horizon, err
+}
+
+// beside returns a store that reads outside the transaction where it can, because a
+// read inside may have an old snapshot, or lock a part of the ID index. It never
+// waits for a connection that callers' transactions may be holding.
+func (s *Store) beside(tx contract.Tx) (*Store, error) {
 	q, err := QuerierOf(tx)
 	if err != nil {
 		return nil, err
@@ -62,56 +78,21 @@ func (s *Store) Beside(tx kfka.Tx) (kfka.MessageStore, error) {
 	}
 }
 
-// Staged implements [kfka.Outbox].
-func (s *Store) Staged(ctx context.Context, maxRecords, maxBytes int) (recs []kfka.Record, err error) {
-	rows, err := s.firstRows(ctx, s.cfg.Staged, "''", 0, maxRecords, maxBytes)
-	for i := range rows {
-		recs = append(recs, rows[i].Record)
-	}
-	return recs, err
-}
-
-// Rejections implements [kfka.Outbox].
-func (s *Store) Rejections(ctx context.Context, after int64, maxRecords, maxBytes int) ([]kfka.Rejection, error) {
-	return s.firstRows(ctx, s.cfg.Rejected, "reason", after, maxRecords, maxBytes)
-}
-
-// firstRows lets the database stop at maxBytes, so that it sends no payload in vain.
-func (s *Store) firstRows(ctx context.Context, table, reason string, after int64, maxRecords, maxBytes int) ([]kfka.Rejection, error) {
-	b := s.build("SELECT ", recordColumns(s.engine), ", payload, ", reason, " FROM ", table, s.engine.UseIndex(""), " WHERE seq > ").number(after)
-	b.sql(" AND seq <= (SELECT MAX(seq) FROM (SELECT seq, SUM(size) OVER (ORDER BY seq) - size AS earlier FROM (SELECT seq, size FROM ", table, " WHERE seq > ").
-		number(after).ordered(false, maxRecords).sql(") a) b WHERE earlier < ").number(int64(maxBytes)).sql(")").ordered(false, maxRecords)
-	var row kfka.Rejection
+// Rejections implements [contract.Outbox]. The database stops at maxBytes, so that it sends no payload in vain.
+func (s *Store) Rejections(ctx context.Context, after int64, maxRecords, maxBytes int) ([]contract.Rejection, error) {
+	b := s.build("SELECT ", recordColumns(s.engine), ", payload, reason FROM ", s.cfg.Rejected, " WHERE seq > ").number(after)
+	b.sql(" AND seq <= (", EndOfPage(s.cfg.Rejected, after, maxRecords, maxBytes), ")").ordered(false, maxRecords)
+	var row contract.Rejection
 	scanner := newRecordScanner()
 	scanner.dest = append(scanner.dest, &row.Reason)
-	return queryAll(ctx, s, b.done(), func(rows *sql.Rows) (_ kfka.Rejection, err error) {
+	return queryAll(ctx, s, b.done(), func(rows *sql.Rows) (_ contract.Rejection, err error) {
 		row.Record, err = scanner.scan(rows)
 		return row, err
 	})
 }
 
-// Sequence implements [kfka.Outbox]. It deletes first, so that a Manager that
-// comes second waits there and not with the head lock.
-func (s *Store) Sequence(ctx context.Context, move kfka.Move) (first int64, err error) {
-	err = s.transact(ctx, func(ctx context.Context, tx Querier) error {
-		n, err := s.build(s.engine.DeleteByKey(s.cfg.Staged, list(move.Keys))).done().exec(ctx, tx)
-		if err != nil {
-			return err
-		}
-		if n != int64(len(move.Keys)) {
-			return verdict{kfka.ErrUnstaged}
-		}
-		for i := range move.Reject {
-			b := s.build("INSERT INTO ", s.cfg.Rejected, " (reason, ", ownColumns, ") VALUES (").value(move.Reject[i].Reason).sql(strings.Repeat(",?", OwnColumns), ")")
-			b.args = AppendArgs(b.args, s.engine, &move.Reject[i].Record)
-			if err := execAll(ctx, tx, b); err != nil {
-				return err
-			}
-		}
-		if len(move.Append) > 0 {
-			first, err = s.engine.Insert(ctx, tx, move.Append)
-		}
-		return err
-	})
-	return first, err
+// EndOfPage returns a query for the seq of the row that reaches either limit, or else of the last.
+func EndOfPage(table string, after int64, maxRecords, maxBytes int) string {
+	return fmt.Sprintf("SELECT MAX(seq) FROM (SELECT seq, SUM(size) OVER (ORDER BY seq) - size AS earlier FROM "+
+		"(SELECT seq, size FROM %s WHERE seq > %d ORDER BY seq LIMIT %d) a) b WHERE earlier < %d", table, after, maxRecords, maxBytes)
 }

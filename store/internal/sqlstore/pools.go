@@ -16,20 +16,23 @@ const ConnectTimeout = 5 * time.Second
 const (
 	readConnections  = 12
 	writeConnections = 4
-	lentConnections  = 32 // to consumers' handlers
-	// Shorter than the idle timeouts of common proxies and load balancers.
-	connectionIdleTime = 2 * time.Minute
+	// A Manager's appends, its sequencer and its settler never wait for the others.
+	appendConnections = 6
+	lentConnections   = 32 // to consumers' handlers
+	// A server has few connections, and a process may have many logs. The polls of a
+	// Manager keep one in use, since a pool hands out the one that it got back last.
+	connectionIdleTime = 5 * time.Second
 )
 
 // FrozenFor is how long a server waits for a client that has stopped in the
 // middle of one of the store's transactions before it frees that client's locks.
 const FrozenFor = 5 * time.Second
 
-// Pools are the connections to a database server. With a pool of their own,
-// publishers never wait behind readers or handlers.
+// Pools are the connections to a database server.
 type Pools struct {
-	Reader, Writer, Lent *sql.DB
-	Owned                bool
+	// Own serves the store's statements, and Lent the transactions of users' handlers.
+	Own, Lent *sql.DB
+	Owned     bool
 
 	reconnected atomic.Int64 // in Unix milliseconds
 }
@@ -43,11 +46,11 @@ func OwnPools(own, lent driver.Connector) *Pools {
 		db.SetConnMaxIdleTime(connectionIdleTime)
 		return db
 	}
-	return &Pools{Reader: pool(own, readConnections), Writer: pool(own, writeConnections), Lent: pool(lent, lentConnections), Owned: true}
+	return &Pools{Own: pool(own, readConnections+writeConnections+appendConnections), Lent: pool(lent, lentConnections), Owned: true}
 }
 
 // BorrowedPools uses db for everything.
-func BorrowedPools(db *sql.DB) *Pools { return &Pools{Reader: db, Writer: db, Lent: db} }
+func BorrowedPools(db *sql.DB) *Pools { return &Pools{Own: db, Lent: db} }
 
 // Spare is the chance of a connection for reading, while callers hold transactions.
 type Spare uint8
@@ -64,7 +67,7 @@ func (p *Pools) Spare() Spare {
 	if p.Owned {
 		return SpareCertain
 	}
-	return SpareIn(p.Reader)
+	return SpareIn(p.Own)
 }
 
 // SpareIn returns the chance in a pool that callers use too.
@@ -79,11 +82,14 @@ func SpareIn(db *sql.DB) Spare {
 	}
 }
 
+// IsServer implements [Engine].
+func (p *Pools) IsServer() bool { return true }
+
 // Close implements [Engine].
 func (p *Pools) Close() error {
 	if p.Owned {
 		// A pool fails to close only in saying goodbye to a server that has gone.
-		_, _, _ = p.Reader.Close(), p.Writer.Close(), p.Lent.Close()
+		_, _ = p.Own.Close(), p.Lent.Close()
 	}
 	return nil
 }
@@ -101,7 +107,7 @@ func (p *Pools) Renew(ctx context.Context, stale string) {
 	// others' time. Each holds its connection until all have one, so no two share it.
 	var probes, connected sync.WaitGroup
 	var idle []*sql.DB
-	for db := range map[*sql.DB]bool{p.Reader: true, p.Writer: true, p.Lent: true} {
+	for db := range map[*sql.DB]bool{p.Own: true, p.Lent: true} {
 		idle = append(idle, slices.Repeat([]*sql.DB{db}, db.Stats().Idle)...)
 	}
 	connected.Add(len(idle))

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // readPatience is how long each try of a read may hear nothing from the server. The
@@ -31,7 +31,7 @@ func (s *Store) reading(ctx context.Context, queries reads) (err error) {
 		return s.readError(ctx, queries(ctx, s))
 	case s.fallback != nil:
 		err = s.readOnce(ctx, sparePatience, queries)
-		if errors.Is(err, kfka.ErrUnavailable) {
+		if errors.Is(err, contract.ErrUnavailable) {
 			return s.within(s.fallback).reading(ctx, queries)
 		}
 		return err
@@ -54,11 +54,15 @@ func (s *Store) readOnce(ctx context.Context, patience time.Duration, queries re
 	defer cancel(nil)
 	watchdog := startWatchdog(patience, cancel)
 	defer watchdog.stop()
+	if err := s.readTurns.Acquire(ctx, 1); err != nil {
+		return s.readError(ctx, err)
+	}
 	err := s.engine.Read(ctx, func(conn Querier) error {
 		on := s.within(conn)
 		on.watchdog = watchdog
 		return queries(ctx, on)
 	})
+	s.readTurns.Release(1)
 	if err != nil && s.engine.Classify(err) == Demoted {
 		s.engine.Reconnect(ctx)
 	}
@@ -66,7 +70,7 @@ func (s *Store) readOnce(ctx context.Context, patience time.Duration, queries re
 }
 
 func (s *Store) readError(ctx context.Context, err error) error {
-	if err == nil || errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrClosed) {
+	if err == nil || errors.Is(err, contract.ErrUnavailable) || errors.Is(err, contract.ErrClosed) || errors.Is(err, contract.ErrUnstaged) {
 		return err
 	}
 	if quiet, timedOut := errors.AsType[silence](context.Cause(ctx)); timedOut {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 const (
@@ -21,11 +21,13 @@ const (
 	shrinkFactor  = 16
 )
 
-// Read implements [kfka.MessageStore].
-func (s *Store) Read(ctx context.Context, q kfka.Query) (page kfka.Page, err error) {
+// Read implements [contract.Store].
+func (s *Store) Read(ctx context.Context, q contract.Query) (page contract.Page, err error) {
 	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
-		if err := on.requireHead(ctx, q.Through); err != nil {
-			return err
+		if !q.Unsettled {
+			if err := on.requireWhole(ctx, q.Through); err != nil {
+				return err
+			}
 		}
 		page, err = on.page(ctx, shrunk(q, on.timeouts))
 		if err != nil || !q.WithState {
@@ -38,7 +40,7 @@ func (s *Store) Read(ctx context.Context, q kfka.Query) (page kfka.Page, err err
 }
 
 // shrunk asks for less after each try that has timed out.
-func shrunk(q kfka.Query, timeouts int) kfka.Query {
+func shrunk(q contract.Query, timeouts int) contract.Query {
 	for range timeouts {
 		q.MaxRecords = max(1, q.MaxRecords/shrinkFactor)
 		q.MaxBytes = max(1, q.MaxBytes/shrinkFactor)
@@ -48,9 +50,9 @@ func shrunk(q kfka.Query, timeouts int) kfka.Query {
 
 // page chooses the index itself. Left alone, planners answer ORDER BY seq LIMIT n
 // from the primary key, which for a rare topic reads the whole table.
-func (s *Store) page(ctx context.Context, q kfka.Query) (kfka.Page, error) {
+func (s *Store) page(ctx context.Context, q contract.Query) (contract.Page, error) {
 	if q.Done() {
-		return kfka.Page{Rest: q}, nil
+		return contract.Page{Rest: q}, nil
 	}
 	r := search{Store: s, q: q}
 	if !q.Filter.MatchesAll() {
@@ -89,12 +91,10 @@ func needsMoreThanKeys(p predicate.Predicate) bool {
 	return len(conditions) > 1 || slices.ContainsFunc(conditions[0].Branches(), needsMoreThanKeys)
 }
 
-// Lookup implements [kfka.MessageStore].
-func (s *Store) Lookup(ctx context.Context, ids []string, found func(kfka.Record)) error {
+// Lookup implements [contract.Store].
+func (s *Store) Lookup(ctx context.Context, ids []string, found func(contract.Record)) error {
 	for chunk := range slices.Chunk(ids, listChunk) {
 		b := s.build("SELECT ", recordColumns(s.engine), ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
-		// This may run in a caller's transaction, where only a LIMIT overrides MySQL's sql_select_limit.
-		b.sql(" LIMIT ").number(int64(len(chunk)))
 		if err := s.eachRecord(ctx, b.done(), found); err != nil {
 			return err
 		}

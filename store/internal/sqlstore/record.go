@@ -6,18 +6,17 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // recordColumns are what a recordScanner reads before the payload.
-func recordColumns(s Syntax) string { return "seq, time_us, " + textColumns(s) }
+func recordColumns(s Syntax) string { return "seq, time_us, " + allText(s) }
 
-// textColumns is a row's text as one value, because each column costs the driver an
-// allocation. No part of it can hold a line feed.
-func textColumns(s Syntax) string { return s.Lines("id", "topic", "type", "encoding", "properties") }
+// allText is a row's text as one value, because each column costs the driver an allocation.
+func allText(s Syntax) string { return s.Lines(textNames...) }
 
 // eachRecord runs a statement that selects [recordColumns] and the payload.
-func (s *Store) eachRecord(ctx context.Context, st statement, found func(kfka.Record)) error {
+func (s *Store) eachRecord(ctx context.Context, st statement, found func(contract.Record)) error {
 	scanner := newRecordScanner()
 	return s.query(ctx, st, func(rows result) error {
 		for rows.Next() {
@@ -33,7 +32,7 @@ func (s *Store) eachRecord(ctx context.Context, st statement, found func(kfka.Re
 
 // recordScanner reads rows into records.
 type recordScanner struct {
-	rec    kfka.Record
+	rec    contract.Record
 	micros int64
 	text   string
 	dest   []any
@@ -45,37 +44,41 @@ func newRecordScanner() *recordScanner {
 	return s
 }
 
-func (s *recordScanner) scan(rows *sql.Rows) (kfka.Record, error) {
+func (s *recordScanner) scan(rows *sql.Rows) (contract.Record, error) {
 	if err := rows.Scan(s.dest...); err != nil {
-		return kfka.Record{}, err
+		return contract.Record{}, err
 	}
 	return s.record()
 }
 
 // scanOrSize reads a row of [search.selectRows]. One that was withheld has no text,
 // and its size in the place of its time; its record has only the Seq.
-func (s *recordScanner) scanOrSize(rows *sql.Rows) (rec kfka.Record, size int, err error) {
+func (s *recordScanner) scanOrSize(rows *sql.Rows) (rec contract.Record, size int, err error) {
 	if err := rows.Scan(s.dest...); err != nil {
-		return kfka.Record{}, 0, err
+		return contract.Record{}, 0, err
 	}
 	if s.text == "" {
-		return kfka.Record{Seq: s.rec.Seq}, int(s.micros), nil
+		return contract.Record{Seq: s.rec.Seq}, int(s.micros), nil
 	}
 	rec, err = s.record()
 	return rec, rec.Size(), err
 }
 
-func isWithheld(rec kfka.Record) bool { return rec.ID == "" }
+func isWithheld(rec contract.Record) bool { return rec.ID == "" }
 
-func (s *recordScanner) record() (kfka.Record, error) {
+func (s *recordScanner) record() (contract.Record, error) {
 	r := &s.rec
-	r.Time, r.Properties = fromMicros(s.micros), s.text
-	for _, field := range [...]*string{&r.ID, &r.Topic, &r.Type, &r.Encoding} {
-		end := strings.IndexByte(r.Properties, '\n')
+	r.Time = fromMicros(s.micros)
+	rest := s.text
+	last := len(textColumns) - 1
+	for _, c := range textColumns[:last] {
+		end := strings.IndexByte(rest, '\n')
 		if end < 0 {
-			return kfka.Record{}, fmt.Errorf("row %d is damaged", r.Seq)
+			return contract.Record{}, fmt.Errorf("row %d is damaged", r.Seq)
 		}
-		*field, r.Properties = r.Properties[:end], r.Properties[end+1:]
+		*c.Text(r) = rest[:end]
+		rest = rest[end+1:]
 	}
+	*textColumns[last].Text(r) = rest
 	return *r, nil
 }

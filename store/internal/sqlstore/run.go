@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kfka-go/eventlog/internal/retry"
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// verdict carries an error that is not the database's out of a transaction.
-type verdict struct{ error }
+// notOfDatabase carries an error out of a transaction, without being classified on the way.
+type notOfDatabase struct{ error }
 
 // writing runs a write, and gives its error the meaning that a Manager acts on.
 func (s *Store) writing(ctx context.Context, write func() error) error {
@@ -24,17 +24,17 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 		s.engine.Reconnect(ctx) // the idle connections may have died with that one
 	}
 	err := write()
-	if err == nil || errors.Is(err, kfka.ErrInvalidMessage) {
+	if err == nil || errors.Is(err, contract.ErrInvalidMessage) {
 		return err
 	}
-	if own, ok := errors.AsType[verdict](err); ok {
+	if own, ok := errors.AsType[notOfDatabase](err); ok {
 		return own.error
 	}
 	switch s.engine.Classify(err) {
 	case BadRow:
-		return fmt.Errorf("%w: %w", kfka.ErrInvalidMessage, err)
+		return fmt.Errorf("%w: %w", contract.ErrInvalidMessage, err)
 	case Duplicate:
-		return fmt.Errorf("%w: %w", kfka.ErrDuplicateID, err)
+		return fmt.Errorf("%w: %w", contract.ErrDuplicateID, err)
 	case Demoted:
 		s.engine.Reconnect(ctx)
 		fallthrough
@@ -42,17 +42,26 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 		return unavailable(err)
 	case Interrupted, Unexplained:
 		s.writeTimedOut.Store(errors.Is(ctx.Err(), context.DeadlineExceeded))
-		return fmt.Errorf("%w: %w", kfka.ErrOutcomeUnknown, err)
+		return fmt.Errorf("%w: %w", contract.ErrOutcomeUnknown, err)
 	default:
 		return err
 	}
+}
+
+// writingInTurn is writing for all but appends, which must always find a connection.
+func (s *Store) writingInTurn(ctx context.Context, write func() error) error {
+	if err := s.writeTurns.Acquire(ctx, 1); err != nil {
+		return unavailable(err)
+	}
+	defer s.writeTurns.Release(1)
+	return s.writing(ctx, write)
 }
 
 // exec runs one statement, and returns the number of rows that it changed.
 func (s *Store) exec(ctx context.Context, st statement) (n int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err = s.writing(ctx, func() error {
+	err = s.writingInTurn(ctx, func() error {
 		return s.engine.Write(ctx, func(q Querier) error {
 			n, err = st.exec(ctx, q)
 			return err
@@ -74,7 +83,7 @@ func (s *Store) execRepeatable(ctx context.Context, st statement) (n int64, err 
 func repeat(ctx context.Context, write func() error) (err error) {
 	for try := range retry.Database.Tries(ctx) {
 		err = write()
-		passing := errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown) || errors.Is(err, kfka.ErrDuplicateID)
+		passing := errors.Is(err, contract.ErrUnavailable) || errors.Is(err, contract.ErrOutcomeUnknown) || errors.Is(err, contract.ErrDuplicateID)
 		if !passing || try == maxTries {
 			break
 		}
@@ -86,5 +95,7 @@ func repeat(ctx context.Context, write func() error) (err error) {
 func (s *Store) transact(ctx context.Context, fn func(context.Context, Querier) error) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	return s.writing(ctx, func() error { return s.engine.Transact(ctx, func(tx Querier) error { return fn(ctx, tx) }) })
+	return s.writingInTurn(ctx, func() error {
+		return s.engine.Transact(ctx, func(tx Querier) error { return fn(ctx, tx) })
+	})
 }

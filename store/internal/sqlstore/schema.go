@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/retry"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/migrations"
 )
 
@@ -102,7 +102,7 @@ func (s *Store) ddl(ctx context.Context, change func() error) (err error) {
 		case Exists:
 			return nil
 		case Blocked:
-			return verdict{err}
+			return notOfDatabase{err}
 		default:
 			return err
 		}

@@ -5,20 +5,20 @@ import (
 	"database/sql"
 	"slices"
 
-	"github.com/kfka-go/eventlog/internal/props"
-	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // search is one call of Read.
 type search struct {
 	*Store
-	q      kfka.Query
+	q      contract.Query
 	filter statement // " AND ...", or empty if there is nothing left to test
 }
 
 // window returns the part of the range that one statement searches.
-func (r search) window(size int64) kfka.Query {
+func (r search) window(size int64) contract.Query {
 	q := r.q
 	switch {
 	case r.filter.text == "":
@@ -34,7 +34,7 @@ func (r search) from(b *builder, index string) *builder {
 	return b.sql(" FROM ", r.cfg.Messages, r.engine.UseIndex(index), " WHERE ")
 }
 
-func (r search) byKey(b *builder, k predicate.Key, w kfka.Query, limit int) *builder {
+func (r search) byKey(b *builder, k predicate.Key, w contract.Query, limit int) *builder {
 	if k.Field == predicate.FieldTopic {
 		r.from(b, r.topicIndex()).sql("topic = ").value(k.Value)
 	} else {
@@ -49,7 +49,7 @@ func (s *Store) topicIndex() string { return s.cfg.Messages + "_topic" }
 
 // scan reads along the primary key. If a whole window holds no match, the topic
 // index may know all the rest.
-func (r search) scan(ctx context.Context) (kfka.Page, error) {
+func (r search) scan(ctx context.Context) (contract.Page, error) {
 	w := r.window(scanWindow)
 	b := r.from(r.selectRows(), "").between(w.After, w.Through).include(r.filter)
 	page, err := r.fetch(ctx, b.ordered(w.Backward, w.MaxRecords), w)
@@ -105,7 +105,7 @@ func (r search) sparseTopics(ctx context.Context) (seqs []int64, ok bool, err er
 // merge reads the first entries of each key's index, and then the rows. It asks
 // each key for little more than its share of the page; the page then ends where
 // the first key that filled its share does.
-func (r search) merge(ctx context.Context, keys []predicate.Key) (kfka.Page, error) {
+func (r search) merge(ctx context.Context, keys []predicate.Key) (contract.Page, error) {
 	w := r.window(indexWindow)
 	share := min(w.MaxRecords, 2*w.MaxRecords/len(keys)+8)
 	b := r.build()
@@ -121,7 +121,7 @@ func (r search) merge(ctx context.Context, keys []predicate.Key) (kfka.Page, err
 		return h, err
 	})
 	if err != nil {
-		return kfka.Page{}, err
+		return contract.Page{}, err
 	}
 	found := make([][]int64, len(keys))
 	for _, h := range hits {
@@ -140,10 +140,10 @@ func (r search) merge(ctx context.Context, keys []predicate.Key) (kfka.Page, err
 }
 
 // fetchSeqs reads the first rows among seqs, which hold every match in w.
-func (r search) fetchSeqs(ctx context.Context, seqs []int64, w kfka.Query) (kfka.Page, error) {
+func (r search) fetchSeqs(ctx context.Context, seqs []int64, w contract.Query) (contract.Page, error) {
 	seqs = slices.DeleteFunc(seqs, func(seq int64) bool { return seq <= w.After || seq > w.Through })
 	if len(seqs) == 0 {
-		return kfka.Page{Rest: r.q.Past(w.Last())}, nil
+		return contract.Page{Rest: r.q.Past(w.Last())}, nil
 	}
 	slices.Sort(seqs)
 	seqs = slices.Compact(seqs)

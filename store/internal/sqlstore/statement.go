@@ -4,10 +4,6 @@ import (
 	"context"
 	"strconv"
 	"strings"
-
-	"github.com/jmoiron/sqlx"
-
-	"github.com/kfka-go/eventlog/migrations"
 )
 
 // statement is SQL text with ? placeholders. Users' text is only ever in args,
@@ -18,12 +14,7 @@ type statement struct {
 	syntax Syntax
 }
 
-func (st statement) sql() string {
-	if st.syntax.Dialect() == migrations.Postgres {
-		return sqlx.Rebind(sqlx.DOLLAR, st.text)
-	}
-	return st.text
-}
+func (st statement) sql() string { return st.syntax.Bind(st.text) }
 
 // Send runs a statement through a Querier's ExecContext or QueryContext, and once
 // more without placeholders if the server will not prepare it.
@@ -74,13 +65,12 @@ func (b *builder) sql(parts ...string) *builder {
 
 func (b *builder) number(n int64) *builder { return b.sql(strconv.FormatInt(n, 10)) }
 
-// bound is a number that differs from call to call. pgx remembers each text that
-// it has seen, so there it is an argument.
-func (b *builder) bound(n int64) *builder {
-	if b.syntax.Dialect() == migrations.Postgres {
-		return b.arg(n)
-	}
-	return b.number(n)
+// bound is a number that differs from call to call.
+func (b *builder) bound(n int64) *builder { return b.fragment(b.syntax.Number(n)) }
+
+func (b *builder) fragment(f Fragment) *builder {
+	b.args = append(b.args, f.Args...)
+	return b.sql(f.Text)
 }
 
 func (b *builder) arg(value any) *builder {
@@ -118,13 +108,9 @@ func (b *builder) between(after, through int64) *builder {
 }
 
 func (b *builder) ordered(backward bool, limit int) *builder {
-	if b.sql(" ORDER BY seq"); backward {
+	b.sql(" ORDER BY seq")
+	if backward {
 		b.sql(" DESC")
 	}
-	if b.syntax.Dialect() == migrations.Postgres {
-		// Shown the limit, a planner with stale statistics fetches and sorts the whole
-		// range. With one that it cannot see, it picks the plan that starts soonest.
-		return b.sql(" LIMIT (SELECT ").arg(int64(limit)).sql("::bigint)")
-	}
-	return b.sql(" LIMIT ").number(int64(limit))
+	return b.fragment(b.syntax.Limit(limit))
 }

@@ -7,7 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kfka-go/eventlog/kfka"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // maxTries bounds the store's own retries, to about two seconds.
@@ -17,7 +19,7 @@ const maxTries = 11
 // network. Every statement but DDL is built to take a fraction of it.
 const writeTimeout = 30 * time.Second
 
-// Store is a [kfka.MessageStore] on an [Engine].
+// Store is a [contract.Store] on an [Engine].
 type Store struct {
 	*shared
 	engine Engine
@@ -31,21 +33,28 @@ type Store struct {
 
 // shared is the same for a store and its views.
 type shared struct {
-	cfg           Config
-	indexes       map[string]bool // by name; fixed after Open
-	closed        atomic.Bool
-	lastSighting  atomic.Pointer[sighting]
-	writeTimedOut atomic.Bool
+	cfg     Config
+	indexes map[string]bool // by name; fixed after Open
+	// The turns bound the connections that reads, and writes other than appends, can take.
+	readTurns, writeTurns *semaphore.Weighted
+
+	clock           *clock
+	transactions    transactions
+	replica         replicaWatch
+	closed          atomic.Bool
+	lastReach       atomic.Pointer[reach]
+	writeTimedOut   atomic.Bool
+	barrierFailures atomic.Int64
 }
 
-var (
-	_ kfka.MessageStore = (*Store)(nil)
-	_ kfka.Confirmer    = (*Store)(nil)
-)
+var _ contract.Store = (*Store)(nil)
 
 // Open migrates the log and returns its store. If it fails, it closes the engine.
 func Open(ctx context.Context, engine Engine, opts []Option) (*Store, error) {
-	s := &Store{engine: engine, shared: &shared{}}
+	s := &Store{engine: engine, shared: &shared{
+		readTurns: semaphore.NewWeighted(readConnections), writeTurns: semaphore.NewWeighted(writeConnections),
+		clock: newClock(),
+	}}
 	if err := s.open(ctx, opts); err != nil {
 		return nil, errors.Join(err, engine.Close())
 	}
@@ -53,10 +62,12 @@ func Open(ctx context.Context, engine Engine, opts []Option) (*Store, error) {
 }
 
 func (s *Store) open(ctx context.Context, opts []Option) (err error) {
-	if s.cfg, err = newConfig(opts); err != nil {
+	s.cfg, err = newConfig(opts)
+	if err != nil {
 		return err
 	}
-	if s.cfg.Tables, err = s.engine.Inspect(ctx, s.cfg); err != nil {
+	s.cfg.Tables, err = s.engine.Inspect(ctx, s.cfg)
+	if err != nil {
 		return err
 	}
 	if err := s.migrate(ctx); err != nil {
@@ -74,24 +85,9 @@ func (s *Store) Close() error {
 	return s.engine.Close()
 }
 
-var errClosed = fmt.Errorf("the store is %w", kfka.ErrClosed)
+var errClosed = fmt.Errorf("the store is %w", contract.ErrClosed)
 
-// Append implements [kfka.MessageStore].
-func (s *Store) Append(ctx context.Context, recs []kfka.Record) (first int64, err error) {
-	err = s.writing(ctx, func() error {
-		first, err = s.engine.Append(ctx, recs)
-		return err
-	})
-	return first, err
-}
-
-// Confirm implements [kfka.Confirmer]. Replicas receive commits in order, so once
-// they have this one they have all before it. It must change something to be sent
-// at all, and a microsecond more on the head row's clock does no harm.
-func (s *Store) Confirm(ctx context.Context) error {
-	changed, err := s.exec(ctx, s.build("UPDATE ", s.cfg.Head, " SET appended_us = appended_us + 1 WHERE id = 1").done())
-	if err == nil && changed == 0 {
-		return ErrNoHead
-	}
-	return err
+// Abilities implements [contract.Store].
+func (s *Store) Abilities() contract.Abilities {
+	return contract.Abilities{Outbox: s, Ledger: s, Transactor: s, Settler: s, Copier: s, Concurrent: s.engine.IsServer()}
 }

@@ -1,0 +1,87 @@
+package read
+
+import (
+	"context"
+
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// Pages begin small, for a reader that wants little, and grow to these limits.
+const (
+	firstPageRecords = 128
+	pageRecords      = 8192
+	PageBytes        = 2 << 20
+	pageGrowth       = 4
+)
+
+// pendingPage is read while the reader works on the page before.
+type pendingPage struct {
+	after int64
+	done  chan struct{}
+	page  contract.Page
+	err   error
+}
+
+func (s *Scan) query(through int64) contract.Query {
+	return contract.Query{
+		Filter: s.filter, After: s.seq, Through: through,
+		MaxRecords: s.limit, MaxBytes: PageBytes, NoPayload: s.noPayload, WithState: true,
+	}
+}
+
+// headerAt asks for one message without its payload.
+func headerAt(seq int64) contract.Query {
+	return contract.Query{After: seq - 1, Through: seq, MaxRecords: 1, MaxBytes: 1, NoPayload: true}
+}
+
+// fetch returns the page after the scan's position.
+func (s *Scan) fetch(ctx context.Context, through int64) (contract.Page, error) {
+	if p := s.ahead; p != nil && p.after == s.seq {
+		select {
+		case <-p.done:
+			s.ahead = nil
+			return p.page, p.err
+		case <-ctx.Done():
+			return contract.Page{}, ctx.Err()
+		}
+	}
+	s.ahead = nil
+	return s.r.readUntil(ctx, s.until, s.query(through))
+}
+
+// readAhead begins to read the next page. That ends by itself, whatever the reader does.
+func (s *Scan) readAhead(through int64) {
+	r, stage, q := s.r, s.until, s.query(through)
+	p := &pendingPage{after: s.seq, done: make(chan struct{})}
+	started := r.start(func() {
+		defer close(p.done)
+		p.page, p.err = r.readUntil(context.Background(), stage, q)
+	})
+	if started {
+		s.ahead = p
+	}
+}
+
+// readUntil is readPage that also ends with a stage of the Manager's life.
+func (r *Reader) readUntil(ctx, stage context.Context, q contract.Query) (contract.Page, error) {
+	return Until(ctx, stage, func(ctx context.Context) (contract.Page, error) { return r.readPage(ctx, q) })
+}
+
+func (r *Reader) readPage(ctx context.Context, q contract.Query) (contract.Page, error) {
+	return limited(ctx, r, func(ctx context.Context) (contract.Page, error) { return r.cfg.Store.Read(ctx, q) })
+}
+
+// firstLimit and nextLimit ask for about as many records as fit in a page,
+// because a database looks at every row asked for, even after the page is full.
+func firstLimit(st contract.State, want int64) int {
+	average := max(st.Bytes(), 0)/max(st.Count(), 1) + 1
+	return int(max(1, min(want, pageRecords, PageBytes/average)))
+}
+
+func nextLimit(limit int, last []contract.Record) int {
+	if len(last) == 0 {
+		return limit
+	}
+	average := contract.Footprint(last) / len(last)
+	return max(1, min(limit*pageGrowth, pageRecords, PageBytes*7/8/average))
+}

@@ -1,0 +1,148 @@
+package read
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// largestReread is about where fetching a message again costs more than a query without it.
+const largestReread = 16 << 10
+
+// poller is what the tail's goroutine keeps from one poll to the next.
+type poller struct {
+	*tail
+	limit int // of records, for the next page
+	// The head has stood at gapAfter since gapSince, before a number that is missing.
+	gapAfter int64
+	gapSince time.Time
+}
+
+// poll reads what has been appended since the head, and reports whether there was any.
+func (p *poller) poll(ctx context.Context) (news bool, err error) {
+	p.mu.Lock()
+	logID, head, active := p.logID, p.head.Load(), p.active.Load()
+	p.mu.Unlock()
+	st, err := p.cfg.Store.State(ctx)
+	if err != nil {
+		return false, err
+	}
+	p.cfg.Settler.Observe(st)
+	if st.Staged() && p.cfg.SawStaged != nil {
+		p.cfg.SawStaged()
+	}
+	if !active {
+		return false, nil
+	}
+	if err := sameLog(st, logID, head); err != nil {
+		return false, err
+	}
+	p.acceptAll()
+	head = p.head.Load()
+	if head >= st.Last {
+		return false, nil
+	}
+	return p.readConsecutive(ctx, head, st)
+}
+
+// readConsecutive moves the head up to the first number that is missing, and past it if that is settled.
+func (p *poller) readConsecutive(ctx context.Context, head int64, st contract.State) (news bool, err error) {
+	page, err := p.readOn(ctx, contract.Query{After: head, Through: st.Last, Unsettled: true})
+	if err != nil {
+		return false, err
+	}
+	// Rows that have expired unseen are delivered all the same, if they are still there.
+	run := consecutive(page.Records, head)
+	reached := head + int64(len(run))
+	p.advance(span{head, reached}, run)
+	switch {
+	case reached == st.Last:
+	case reached == page.Rest.After: // the page was full
+		p.poke.Raise()
+	case reached < st.Settled.Seq:
+		p.poke.Raise()
+		return true, p.readSettled(ctx, reached, st.Settled.Seq)
+	default:
+		return p.waitAtGap(reached, page.Records[len(run):], st.Last), nil
+	}
+	return true, nil
+}
+
+func consecutive(recs []contract.Record, after int64) []contract.Record {
+	for i := range recs {
+		if recs[i].Seq != after+1+int64(i) {
+			return recs[:i]
+		}
+	}
+	return recs
+}
+
+// waitAtGap reports whether the gap is new. If it stays, the settler is asked for a barrier.
+func (p *poller) waitAtGap(after int64, beyond []contract.Record, last int64) (isNew bool) {
+	if p.gapAfter != after || p.gapSince.IsZero() {
+		p.gapAfter, p.gapSince = after, time.Now()
+		return true
+	}
+	if len(beyond) > 0 {
+		last = beyond[0].Seq // the least that helps, which another process's barrier may already cover
+	}
+	p.cfg.Settler.Stalled(p.gapSince, last)
+	return false
+}
+
+// readSettled moves the head over holes. One that eviction may have made is for
+// each subscription to judge.
+func (p *poller) readSettled(ctx context.Context, head, through int64) error {
+	page, err := p.readOn(ctx, contract.Query{After: head, Through: through, WithState: true})
+	if err != nil {
+		return err
+	}
+	if floor := highestFloor(page.State.Horizon, predicate.All()); floor > head {
+		p.skip(floor) // all such holes at once: one poll for each could never catch up
+		return nil
+	}
+	p.advance(span{head, page.Rest.After}, page.Records)
+	return nil
+}
+
+// readOn also reads the last message that the tail knows, to notice a log that has been
+// restored and has grown past that again. A small one comes with the page.
+func (p *poller) readOn(ctx context.Context, q contract.Query) (contract.Page, error) {
+	q.MaxRecords, q.MaxBytes = p.limit, PageBytes
+	known, _ := p.recent.at(q.After)
+	if len(known) > 0 && known[0].Size() > largestReread {
+		page, err := p.cfg.Store.Read(ctx, headerAt(q.After))
+		if err == nil {
+			_, err = withoutKnown(page, known)
+		}
+		if err != nil {
+			return page, err
+		}
+	} else if len(known) > 0 {
+		q.After--
+		q.MaxRecords++
+		q.MaxBytes += known[0].Size()
+	}
+	page, err := p.cfg.Store.Read(ctx, q)
+	if err != nil {
+		return page, err
+	}
+	page, err = withoutKnown(page, known)
+	p.limit = nextLimit(p.limit, page.Records)
+	return page, err
+}
+
+// withoutKnown fails if the page begins with another message under the known one's Seq.
+func withoutKnown(page contract.Page, known []contract.Record) (contract.Page, error) {
+	if len(known) == 0 || len(page.Records) == 0 || page.Records[0].Seq != known[0].Seq {
+		return page, nil
+	}
+	if page.Records[0].ID != known[0].ID {
+		return contract.Page{}, fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, known[0].Seq)
+	}
+	page.Records = page.Records[1:]
+	return page, nil
+}

@@ -1,0 +1,113 @@
+package read
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// Start fixes the start position of p.
+func (r *Reader) Start(ctx context.Context, p predicate.Predicate) (*Scan, error) {
+	return r.startFrom(ctx, p, contract.Position{})
+}
+
+// StartAt resumes from a stored position.
+func (r *Reader) StartAt(ctx context.Context, filter predicate.Predicate, pos contract.Position) (*Scan, error) {
+	if filter.Start().Kind != predicate.Live {
+		return nil, fmt.Errorf("%w: the filter has a start position of its own", predicate.ErrInvalid)
+	}
+	return r.startFrom(ctx, filter.After(pos.Seq), pos)
+}
+
+// startFrom takes what is excused from pos, and all else from p.
+func (r *Reader) startFrom(ctx context.Context, p predicate.Predicate, pos contract.Position) (*Scan, error) {
+	if err := p.Err(); err != nil {
+		return nil, err
+	}
+	return Until(ctx, r.cfg.Serving, func(ctx context.Context) (*Scan, error) {
+		start := p.Start()
+		pos.Seq = start.N
+		if start.Kind == predicate.LastSeenID {
+			seen, err := r.find(ctx, start.ID)
+			if err != nil {
+				return nil, err
+			}
+			pos.Seq = seen.Seq
+		}
+		st, err := r.cfg.Complete(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s := &Scan{
+			allowance: allowance{filter: p, known: st.Horizon},
+			r:         r, until: r.cfg.Serving, opened: st, limit: firstLimit(st, firstPageRecords),
+		}
+		switch start.Kind {
+		case predicate.Live:
+			s.seq = s.end()
+		case predicate.After, predicate.LastSeenID:
+			err = s.resume(pos)
+		case predicate.FromStart:
+			s.takeWhatIsLeft(0, s.end())
+		case predicate.Since:
+			var before int64
+			before, err = limited(ctx, r, func(ctx context.Context) (int64, error) { return r.cfg.Store.SeqBefore(ctx, start.Time) })
+			s.takeWhatIsLeft(min(before, s.end()), s.end())
+		case predicate.Rewind:
+			err = s.rewind(ctx, start.N)
+		}
+		return s, err
+	})
+}
+
+// takeWhatIsLeft begins after a Seq, and accepts that history up to through may expire.
+func (s *Scan) takeWhatIsLeft(after, through int64) {
+	s.seq = max(after, lowestFloor(s.known, s.filter))
+	s.anyThrough = through
+	s.replayThrough = through
+}
+
+func (s *Scan) resume(pos contract.Position) error {
+	st := s.opened
+	if err := sameLog(st, st.LogID, pos.Seq); err != nil {
+		return err
+	}
+	if through := -pos.Excused; through > 0 && highestFloor(st.Horizon, s.filter) <= through {
+		s.takeWhatIsLeft(pos.Seq, min(through, s.end()))
+		return nil
+	}
+	s.seq = pos.Seq
+	s.replayThrough = min(pos.Replay.Through, s.end())
+	pos.Excused = max(pos.Excused, 0)
+	return checkLoss(st, s.filter, pos)
+}
+
+// rewind moves the scan to before the last n matches. It keeps them if they fit
+// in a page, and otherwise only counts.
+func (s *Scan) rewind(ctx context.Context, n int64) error {
+	s.takeWhatIsLeft(s.end(), s.end())
+	var kept []contract.Record
+	b := s.backward(s.end(), n)
+	b.query.NoPayload = n > pageRecords
+	for !b.done() {
+		recs, err := b.next(ctx)
+		if err != nil {
+			return err
+		}
+		if len(recs) > 0 {
+			s.seq = recs[len(recs)-1].Seq - 1
+		}
+		if !b.query.NoPayload {
+			kept = append(kept, recs...)
+			b.query.NoPayload = contract.Footprint(kept) > PageBytes
+		}
+	}
+	if !b.query.NoPayload {
+		slices.Reverse(kept)
+		s.ready = kept
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/base/batch"
+	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// retryFor is how long a publish keeps trying after its first failure: enough
+// for a deadlock, a dropped connection or a quick failover.
+const retryFor = 5 * time.Second
+
+// attemptTime is how long a write may take. The first attempt gets less, because
+// its connection may have died without a sign while new ones work.
+func attemptTime(group []*request, isFirst bool) time.Duration {
+	bytes := 0
+	for _, req := range group {
+		bytes += req.size
+	}
+	forBytes := time.Duration(bytes>>20) * time.Second
+	if isFirst {
+		return 8*time.Second + forBytes
+	}
+	return 30*time.Second + forBytes
+}
+
+// writeGroup gives every request of a group its outcome. Only one that the database objects to may fail.
+func (w *Writer) writeGroup(ctx context.Context, group []*request) {
+	if err := w.followTransactions(ctx); err != nil {
+		failAll(ctx, group, err)
+		return
+	}
+	_ = batch.Bisect(group, func(part []*request) ([]*request, error) { // errors go to the requests
+		return w.writeTogether(ctx, part), nil
+	})
+}
+
+// writeTogether gives the requests their outcomes, or returns those that the database has refused as a group.
+//
+// The common case is one commit. Anything else is repaired through the unique
+// index on the ID: an attempt whose outcome is unknown is simply repeated, and a
+// duplicate, ours or a caller's, is answered by looking the IDs up.
+func (w *Writer) writeTogether(ctx context.Context, group []*request) (refused []*request) {
+	var giveUp time.Time
+	lookUp := w.repeats.likelyIn(group)
+	for failures := 0; len(group) > 0; failures++ {
+		var err error
+		group, err = w.attempt(ctx, group, nil, lookUp, giveUp.IsZero())
+		if err == nil {
+			break
+		}
+		if errors.Is(err, contract.ErrDuplicateID) {
+			if !lookUp {
+				lookUp = true
+				continue
+			}
+			err = fmt.Errorf("%w: lost a race for a message ID", contract.ErrUnavailable)
+		}
+		if !mayPass(err) && len(group) > 1 && ctx.Err() == nil {
+			return group
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(retryFor)
+		}
+		if !mayPass(err) || time.Now().After(giveUp) || retry.Database.Wait(ctx, failures) != nil {
+			failAll(ctx, group, err)
+			break
+		}
+		group = slices.DeleteFunc(slices.Clone(group), func(req *request) bool { return req.abandoned.Load() })
+	}
+	return nil
+}
+
+func failAll(ctx context.Context, group []*request, err error) {
+	if ctx.Err() != nil {
+		err = contract.ErrClosed
+	}
+	for _, req := range group {
+		req.err = err
+		if req.doubtful {
+			req.err = req.outcomeUnknown(err)
+		}
+	}
+}
+
+// attempt commits the group once, in place of the staged records with these keys, if
+// it has any. With an error it returns the requests that are still open.
+func (w *Writer) attempt(ctx context.Context, group []*request, keys []int64, lookUp, isFirst bool) ([]*request, error) {
+	if err := ctx.Err(); err != nil {
+		return group, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, attemptTime(group, isFirst))
+	defer cancel()
+	p, err := w.plan(ctx, group, lookUp)
+	if err != nil {
+		return group, err
+	}
+	c := contract.Commit{Records: p.recs, Unstage: keys}
+	if keys != nil {
+		c.Reject = rejections(group)
+	} else if len(p.open) == 0 {
+		return nil, nil
+	}
+	// A plan that has only found its messages in the log is committed all the same,
+	// because the commit that put them there may not be durable yet.
+	err = w.commit(ctx, c, p)
+	if err == nil {
+		return nil, nil
+	}
+	if errors.Is(err, contract.ErrOutcomeUnknown) {
+		for _, req := range p.open {
+			req.doubtful = true
+		}
+	}
+	return p.open, err
+}
+
+// commit carries out a plan, gives out its Seqs and reports it.
+func (w *Writer) commit(ctx context.Context, c contract.Commit, p plan) error {
+	report := Committed{Records: p.recs, AfterFailure: len(p.recs) > 0 && w.failed.Swap(false)}
+	if w.cfg.Seen != nil {
+		report.SeenBefore = w.cfg.Seen()
+	}
+	first, err := w.cfg.Store.Commit(ctx, c)
+	if err != nil {
+		if report.AfterFailure || !errors.Is(err, contract.ErrUnstaged) {
+			w.failed.Store(true)
+		}
+		return err
+	}
+	p.number(first)
+	if len(p.recs) > 0 && w.cfg.Committed != nil {
+		w.cfg.Committed(report)
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// watchedGroups is for how many groups after a repeat the IDs are looked up first.
+const watchedGroups = 256
+
+// repeatWatch knows whether IDs have been repeating. A commit that fails on a duplicate
+// leaves a hole, which holds up every reader, so then a look-up beforehand is cheaper.
+type repeatWatch struct{ groupsLeft atomic.Int64 }
+
+func (r *repeatWatch) found() { r.groupsLeft.Store(watchedGroups) }
+
+func (r *repeatWatch) likelyIn(group []*request) bool {
+	if r.groupsLeft.Load() <= 0 || !slices.ContainsFunc(group, func(req *request) bool { return !req.unique }) {
+		return false
+	}
+	r.groupsLeft.Add(-1)
+	return true
+}
+
+// holder is the message that has a record's ID.
+type holder struct {
+	seq      int64 // 0 if it is only staged
+	topic    string
+	time     time.Time
+	conflict error // nil if the record repeats it
+}
+
+// holders compares records with the stored ones that have their IDs, one at a time.
+type holders struct {
+	compare func(stored, retry *contract.Record) error
+	byID    map[string][]*contract.Record
+	of      map[*contract.Record]holder
+}
+
+func (w *Writer) newHolders(group ...*request) *holders {
+	h := &holders{compare: w.cfg.Compare, byID: map[string][]*contract.Record{}, of: map[*contract.Record]holder{}}
+	for _, req := range group {
+		for i := range req.recs {
+			r := &req.recs[i]
+			h.byID[r.ID] = append(h.byID[r.ID], r)
+		}
+	}
+	return h
+}
+
+func (h *holders) ids() []string { return slices.Collect(maps.Keys(h.byID)) }
+
+// found lets a row of the log count before a staged one.
+func (h *holders) found(stored contract.Record) {
+	for _, r := range h.byID[stored.ID] {
+		if _, known := h.of[r]; !known || stored.Seq > 0 {
+			h.of[r] = holder{seq: stored.Seq, topic: stored.Topic, time: stored.Time, conflict: h.compare(&stored, r)}
+		}
+	}
+}
+
+// dropExpired returns, in order, the rows that still occupy an ID although they have expired.
+func (h *holders) dropExpired(horizon contract.Horizon) (expired []int64) {
+	for r, held := range h.of {
+		if held.seq > 0 && horizon.Hides(held.topic, held.seq) {
+			expired = append(expired, held.seq)
+			delete(h.of, r)
+		}
+	}
+	slices.Sort(expired)
+	return expired
+}
+
+// planAroundDuplicates fails the requests that conflict, and plans the first
+// occurrence of each new ID.
+func (w *Writer) planAroundDuplicates(ctx context.Context, group []*request) (plan, error) {
+	stored, err := w.liveHolders(ctx, group)
+	if err != nil {
+		return plan{}, err
+	}
+	p := plan{repeats: map[*contract.Record]*contract.Record{}}
+	planned := map[string]*contract.Record{}
+	for _, req := range group {
+		req.err = w.checkIDs(req, stored, planned)
+		if req.err != nil {
+			continue
+		}
+		p.open = append(p.open, req)
+		for i := range req.recs {
+			r := &req.recs[i]
+			if h, held := stored[r]; held {
+				r.Seq, r.Time = h.seq, h.time
+			} else if planned[r.ID] != nil {
+				p.repeats[r] = planned[r.ID]
+			} else {
+				planned[r.ID] = r
+				p.add(r)
+			}
+		}
+	}
+	if len(stored) > 0 || len(p.repeats) > 0 {
+		w.repeats.found()
+	}
+	return p, nil
+}
+
+// liveHolders also frees the IDs of messages that have expired.
+func (w *Writer) liveHolders(ctx context.Context, group []*request) (map[*contract.Record]holder, error) {
+	h := w.newHolders(group...)
+	if err := w.cfg.Store.Lookup(ctx, h.ids(), h.found); err != nil || len(h.of) == 0 {
+		return nil, err
+	}
+	st, err := w.cfg.Expire(ctx)
+	if err == nil {
+		err = w.deleteExpired(ctx, h.dropExpired(st.Horizon))
+	}
+	if errors.Is(err, contract.ErrOutcomeUnknown) { // whatever became of the eviction, no message has been written
+		err = fmt.Errorf("%w: free an expired ID: %s", contract.ErrUnavailable, err.Error())
+	}
+	return h.of, err
+}
+
+func (w *Writer) deleteExpired(ctx context.Context, seqs []int64) error {
+	var reached int64
+	for _, seq := range seqs {
+		if seq <= reached {
+			continue
+		}
+		removed, err := w.cfg.Store.Remove(ctx, contract.Removal{After: seq - 1, Through: seqs[len(seqs)-1]})
+		if err != nil {
+			return err
+		}
+		reached = removed.Through
+	}
+	return nil
+}
+
+// checkIDs returns an error if an ID of req belongs to a different message: a
+// stored one, one earlier in the group, or one earlier in req.
+func (w *Writer) checkIDs(req *request, stored map[*contract.Record]holder, planned map[string]*contract.Record) error {
+	own := make(map[string]*contract.Record, len(req.recs))
+	for i := range req.recs {
+		r := &req.recs[i]
+		h, held := stored[r]
+		earlier := planned[r.ID]
+		if earlier == nil {
+			earlier = own[r.ID]
+		}
+		switch {
+		case !held && earlier == nil:
+			own[r.ID] = r
+		case req.isGenerated(i) && (!held || !req.wrote(i, h)):
+			// Treating a generator's repeat as a retry would silently drop a message.
+			return fmt.Errorf("%w: the ID generator repeated %q", ErrIDConflict, r.ID)
+		case !held:
+			h.conflict = w.cfg.Compare(earlier, r)
+		}
+		if h.conflict != nil {
+			return h.conflict
+		}
+	}
+	return nil
+}

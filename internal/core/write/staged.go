@@ -1,0 +1,107 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// stagedPatience is how long a call waits while no staged message moves. It outlasts
+// the time for which a frozen writer can hold the log.
+const stagedPatience = 10 * time.Second
+
+// stagedBackoff spaces the looks of a call that waits for another process's moves.
+var stagedBackoff = retry.Backoff{Min: 20 * time.Millisecond, Max: 200 * time.Millisecond}
+
+// Stage adds the batch to a caller's transaction, unless one of its IDs is known to conflict.
+func (w *Writer) Stage(ctx context.Context, outbox contract.Outbox, tx contract.Tx, b Batch) error {
+	req := newRequest(b)
+	var err error
+	req.recs, err = b.Records()
+	if err != nil {
+		return err
+	}
+	if !b.Unique {
+		h := w.newHolders(req)
+		horizon, err := outbox.LookupBeside(ctx, tx, h.ids(), h.found)
+		if err != nil {
+			return err
+		}
+		h.dropExpired(horizon)
+		if err := w.checkIDs(req, h.of, nil); err != nil {
+			return err
+		}
+		if len(h.of) > 0 {
+			w.repeats.found()
+		}
+	}
+	// Repeats are staged too. The caller's commit then has something to make durable,
+	// and with it the messages that it repeats.
+	w.hasStaged.Store(true)
+	return outbox.Stage(ctx, tx, req.recs)
+}
+
+// SawStaged wakes the sequencer.
+func (w *Writer) SawStaged() { w.sequencer.wake.Raise() }
+
+// followTransactions keeps a publish behind the transactions that have staged through
+// this Writer and have committed. A transaction's messages are the cause of what follows it.
+func (w *Writer) followTransactions(ctx context.Context) (err error) {
+	if !w.hasStaged.Load() {
+		return nil
+	}
+	giveUp := time.Now().Add(retryFor)
+	for range retry.Database.Tries(ctx) {
+		_, err = w.AfterStaged(ctx, w.cfg.Store.State)
+		if !errors.Is(err, contract.ErrUnavailable) || time.Now().After(giveUp) {
+			break
+		}
+	}
+	return err
+}
+
+// AfterStaged returns what state does, once all that was staged at the call has entered
+// the log. It does not wait for later transactions, which may never stop coming.
+func (w *Writer) AfterStaged(ctx context.Context, state func(context.Context) (contract.State, error)) (contract.State, error) {
+	st, err := state(ctx)
+	last := st.LastStaged
+	lastMove := time.Now()
+	for looks := 0; err == nil && st.Staged() && st.FirstStaged <= last; looks++ {
+		if time.Since(lastMove) > stagedPatience {
+			return st, fmt.Errorf("%w: messages of committed transactions have yet to enter the log: %s",
+				contract.ErrUnavailable, w.sequencer.obstacle().Error())
+		}
+		w.sequencer.awaitMove(ctx, stagedBackoff.Delay(looks))
+		first := st.FirstStaged
+		st, err = state(ctx)
+		if st.FirstStaged != first {
+			lastMove = time.Now()
+		}
+	}
+	return st, err
+}
+
+// awaitMove asks for a move, and waits a while for one to end.
+func (s *sequencer) awaitMove(ctx context.Context, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	next := s.moves.Load() + 1
+	s.wake.Raise()
+	s.hurry.Raise()
+	_ = s.moves.Wait(ctx, next) // the caller looks at the log either way
+}
+
+// obstacle says why staged messages may be standing still.
+func (s *sequencer) obstacle() error {
+	if s.outbox == nil {
+		return errors.New("this process may not move them, and no other has; start one that may write")
+	}
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return errors.New("another transaction holds the log, on SQLite perhaps the caller's own")
+}

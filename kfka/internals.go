@@ -1,0 +1,89 @@
+package kfka
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/core/read"
+	"github.com/kfka-go/eventlog/internal/core/write"
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// internals is what this module's other packages get from hidden.In(manager). They
+// cannot name its type, nor that of config, but can call the exported methods of both.
+type internals struct{ m *Manager }
+
+type hiddenInternals = hidden.Value[internals]
+
+// Config returns the Manager's options, which prepare messages without a database.
+func (in internals) Config() *config { return in.m.cfg } //nolint:revive // unexported on purpose
+
+// Writer returns the Manager's write side.
+func (in internals) Writer() *write.Writer { return in.m.writer }
+
+// State returns the log's state, settled past every publish and transaction that has
+// committed. Its horizon is the stored one.
+func (in internals) State(ctx context.Context) (contract.State, error) {
+	m := in.m
+	return read.Until(ctx, m.serving, func(ctx context.Context) (contract.State, error) {
+		return m.writer.AfterStaged(ctx, m.settler.State)
+	})
+}
+
+// Relay publishes what the log has already held, as a dead letter does, in tx unless that
+// is nil. The Manager's limit on payloads is not for those: their publisher's may be higher.
+func (in internals) Relay(ctx context.Context, tx Tx, msgs ...Message) error {
+	msgs = slices.Clone(msgs)
+	if tx != nil {
+		return in.m.publishTx(ctx, tx, msgs, payloadCeiling)
+	}
+	return in.m.publish(ctx, msgs, payloadCeiling)
+}
+
+// Logger returns what [WithLogger] has set.
+func (c *config) Logger() *slog.Logger { return c.logger }
+
+// Hooks returns what [WithHooks] has set.
+func (c *config) Hooks() Hooks { return c.hooks }
+
+// Prepare checks msg, gives it its ID and time, and copies or compresses it.
+func (c *config) Prepare(msg Message) (write.Prepared, error) {
+	if _, err := msg.check(c.maxPayload); err != nil {
+		return write.Prepared{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	mayRepeatID := msg.ID == "" && c.ownIDs
+	rec, err := c.encode(&msg, time.Now())
+	return write.Prepare(rec, mayRepeatID), err
+}
+
+// Message returns a copy of what was prepared.
+func (c *config) Message(p write.Prepared) (Message, error) {
+	rec := p.Record()
+	return c.decode(&rec, true)
+}
+
+// Buffering runs accept inside the Buffer hook, and sets the trace in msgs.
+func (c *config) Buffering(ctx context.Context, msgs []Message, accept func() error) error {
+	if c.hooks.Buffer == nil {
+		return traced(ctx, c.hooks.Publish, msgs, accept)
+	}
+	return traced(ctx, c.hooks.Buffer, msgs, accept)
+}
+
+// Handling runs handle inside the Handle hook.
+func (c *config) Handling(ctx context.Context, consumer string, msgs []Message, handle func(context.Context) error) error {
+	if c.hooks.Handle == nil {
+		return handle(ctx)
+	}
+	ctx, done := c.hooks.Handle(ctx, consumer, msgs)
+	err := errHandlerLeft
+	if done != nil {
+		defer func() { done(err) }()
+	}
+	err = handle(ctx)
+	return err
+}

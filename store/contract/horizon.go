@@ -1,0 +1,127 @@
+package contract
+
+import (
+	"maps"
+	"math"
+
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// Horizon divides a log into expired and live messages. A store keeps it as it is.
+//
+// A topic with an age of its own has a floor of its own, and all other topics
+// share one. A floor is the Seq of the last message that expired under it, so a
+// reader below a floor has really missed something.
+type Horizon struct {
+	Floor  int64
+	Topics map[string]TopicFloor // read-only once the Horizon is shared
+	// Retired stands for the topics that no longer have floors of their own.
+	Retired Retired
+	// Count and Bytes total every message that has expired or been removed.
+	Count, Bytes int64
+	// Version rises by one with each change.
+	Version int64
+}
+
+// TopicFloor is the floor of one topic.
+type TopicFloor struct {
+	Floor int64 `json:"floor"`
+	// Inherited is the shared floor at the time when the topic left it.
+	Inherited int64 `json:"inherited"`
+}
+
+// Retired counts topics that have gone back to the shared floor, and keeps the
+// highest of their floors. It hides nothing, but a reader below it may have missed something.
+type Retired struct{ Topics, Floor int64 }
+
+// Hides reports whether the message has expired.
+func (h Horizon) Hides(topic string, seq int64) bool { return seq <= h.FloorOf(topic).Floor }
+
+// FloorOf returns the topic's own floor, or the one that it would get now.
+func (h Horizon) FloorOf(topic string) TopicFloor {
+	if t, own := h.Topics[topic]; own {
+		return t
+	}
+	return TopicFloor{Floor: h.Floor, Inherited: h.Floor}
+}
+
+// Bounds returns the Seq up to which all of the filter's matches have expired,
+// and the Seq above which none has.
+func (h Horizon) Bounds(filter predicate.Predicate) (all, some int64) {
+	all, some = h.Floor, max(h.Floor, h.Retired.Floor)
+	if h.confines(filter) {
+		all, some = math.MaxInt64, 0
+	}
+	for topic, t := range h.Topics {
+		if filter.AllowsTopic(topic) {
+			all = min(all, t.Floor)
+			some = max(some, t.Floor)
+		}
+	}
+	return min(all, some), some
+}
+
+// ExpiredAfter sums how far the filter's floors have risen beyond seq. It never
+// falls, and it grows when more expires there that the filter could match.
+func (h Horizon) ExpiredAfter(filter predicate.Predicate, seq int64) (sum int64) {
+	var shared int64
+	if !h.confines(filter) {
+		shared = h.Floor
+		sum = h.Retired.Topics * max(0, h.Retired.Floor-seq)
+	}
+	for topic, t := range h.Topics {
+		if filter.AllowsTopic(topic) {
+			shared = max(shared, t.Inherited)
+			sum += max(0, t.Floor-max(seq, t.Inherited))
+		}
+	}
+	return sum + max(0, shared-seq)
+}
+
+// ExpiredInReplay is [Horizon.ExpiredAfter] with only one floor counted up to
+// through: the shared one or, for a filter that cannot match under that, its lowest.
+func (h Horizon) ExpiredInReplay(filter predicate.Predicate, seq, through int64) int64 {
+	floor := h.Floor
+	if h.confines(filter) {
+		floor, _ = h.Bounds(filter)
+	}
+	return max(0, min(floor, through)-seq) + h.ExpiredAfter(filter, max(seq, through))
+}
+
+// confines reports whether the filter can match only topics with floors of their own.
+func (h Horizon) confines(filter predicate.Predicate) bool {
+	if len(h.Topics) == 0 {
+		return false
+	}
+	return filter.Keys(func(k predicate.Key) int {
+		_, own := h.Topics[k.Value]
+		if k.Field == predicate.FieldTopic && (own || !filter.AllowsTopic(k.Value)) {
+			return 1
+		}
+		return -1
+	}) != nil
+}
+
+// Clone returns a copy whose Topics may be changed.
+func (h Horizon) Clone() Horizon {
+	topics := make(map[string]TopicFloor, len(h.Topics))
+	maps.Copy(topics, h.Topics)
+	h.Topics = topics
+	return h
+}
+
+// Union returns floors that hide what either horizon does. It has no totals.
+func (h Horizon) Union(other Horizon) Horizon {
+	union := Horizon{
+		Floor:   max(h.Floor, other.Floor),
+		Topics:  map[string]TopicFloor{},
+		Retired: Retired{Topics: max(h.Retired.Topics, other.Retired.Topics), Floor: max(h.Retired.Floor, other.Retired.Floor)},
+	}
+	for _, topics := range []map[string]TopicFloor{h.Topics, other.Topics} {
+		for topic := range topics {
+			a, b := h.FloorOf(topic), other.FloorOf(topic)
+			union.Topics[topic] = TopicFloor{Floor: max(a.Floor, b.Floor), Inherited: max(a.Inherited, b.Inherited)}
+		}
+	}
+	return union
+}

@@ -1,0 +1,35 @@
+package contract
+
+import "context"
+
+// Tx is a transaction on the store's database.
+type Tx interface {
+	Commit() error
+	Rollback() error
+}
+
+// Outbox takes records inside its callers' transactions. They wait there, each
+// under a key above 0, until a [Commit] replaces them.
+type Outbox interface {
+	// Stage adds recs to tx, and takes no lock that another transaction needs.
+	Stage(ctx context.Context, tx Tx, recs []Record) error
+
+	// LookupBeside is [Store.Lookup] for a caller that holds tx, and waits for no
+	// transaction to end. It also finds what committed transactions have staged,
+	// with a Seq of 0. It returns the stored horizon if it has found a row of the log.
+	LookupBeside(ctx context.Context, tx Tx, ids []string, found func(Record)) (Horizon, error)
+
+	// Staged returns the records of the first committed transactions, each with
+	// its key as its Seq. A transaction is whole, and comes after every one that
+	// had committed before it last staged. The limits give way only to that.
+	Staged(ctx context.Context, maxRecords, maxBytes int) (transactions [][]Record, err error)
+
+	// Rejections returns the first that have a key above after.
+	Rejections(ctx context.Context, after int64, maxRecords, maxBytes int) ([]Rejection, error)
+}
+
+// Rejection is a staged record that the log refused.
+type Rejection struct {
+	Record
+	Reason string
+}

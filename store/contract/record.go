@@ -1,0 +1,129 @@
+package contract
+
+import (
+	"time"
+
+	"github.com/kfka-go/eventlog/predicate"
+)
+
+// Limits on a batch, and on all that one transaction stages.
+const (
+	MaxBatchRecords = 1_000_000
+	MaxBatchBytes   = 256 << 20
+)
+
+// Record is a message as it is stored.
+type Record struct {
+	Seq   int64
+	ID    string
+	Topic string
+	Type  string
+	Time  time.Time // in UTC, to the microsecond
+	// Properties is a JSON object, which a store must keep byte for byte.
+	Properties string
+	// Encoding names the payload's compressor, or is empty.
+	Encoding string
+	Payload  []byte
+}
+
+// Size is what the record adds to the log's totals, and to retention by bytes.
+func (r *Record) Size() int {
+	return len(r.ID) + len(r.Topic) + len(r.Type) + len(r.Properties) + len(r.Payload)
+}
+
+// RecordOverhead is roughly the memory that a record takes besides its Size.
+const RecordOverhead = 160
+
+// Footprint returns roughly the memory that the records take.
+func Footprint(recs []Record) (bytes int) {
+	for i := range recs {
+		bytes += recs[i].Size() + RecordOverhead
+	}
+	return bytes
+}
+
+// Matches reports whether the record passes the filter.
+func (r *Record) Matches(filter predicate.Predicate) bool {
+	return filter.MatchStored(r.Topic, r.Type, r.Properties)
+}
+
+// Query asks for records with After < Seq <= Through that pass Filter.
+type Query struct {
+	Filter         predicate.Predicate // its start position is ignored
+	After, Through int64
+	Backward       bool // newest first
+	// A page ends with the record that reaches either limit. Both are above 0.
+	MaxRecords, MaxBytes int
+	// NoPayload allows the store to leave the payloads out.
+	NoPayload bool
+	// WithState asks for Page.State.
+	WithState bool
+	// Unsettled says that the range may not be settled. The page then has what
+	// is committed by now, and a number that it lacks may still come.
+	Unsettled bool
+}
+
+// Page is the answer to a [Query]. A store may stop early, even with no
+// records, to keep its statements short, as long as it makes progress.
+type Page struct {
+	Records []Record
+	// Rest is the query with its range cut to what has not been searched yet.
+	Rest Query
+	// State is the log's as the same server has it after the search. The horizon
+	// moves before any row is evicted, so if that shows no loss, the page is whole.
+	State State
+}
+
+// Done reports whether the range is empty.
+func (q Query) Done() bool { return q.After >= q.Through }
+
+// Past returns q without the part of its range up to and including seq, in its direction.
+func (q Query) Past(seq int64) Query {
+	if q.Backward {
+		q.Through = seq - 1
+	} else {
+		q.After = seq
+	}
+	return q
+}
+
+// Last returns the last Seq of the range, in the query's direction.
+func (q Query) Last() int64 {
+	if q.Backward {
+		return q.After + 1
+	}
+	return q.Through
+}
+
+// Range asks for the first Limit entries with After < Seq <= Through.
+type Range struct {
+	Topic          string // empty for every topic
+	After, Through int64
+	Limit          int
+}
+
+// Entry is what retention knows of a row.
+type Entry struct {
+	Seq   int64
+	Topic string
+	Size  int64
+	// Appended is the database's clock at the time. It need not rise with Seq.
+	Appended time.Time
+}
+
+// Removal asks to delete the rows with After < Seq <= Through that pass Filter.
+// The range is settled.
+type Removal struct {
+	Filter         predicate.Predicate
+	After, Through int64
+	// Live includes the rows that the stored horizon does not hide. They are added
+	// to the horizon's totals, and its Version rises.
+	Live bool
+}
+
+// Removed is the result of one step of a [Removal].
+type Removed struct {
+	Count int64 // the rows that this step deleted
+	// Through is how far the step came. It is above the Removal's After.
+	Through int64
+}
