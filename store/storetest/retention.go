@@ -26,6 +26,7 @@ var retentionTests = []test{
 	{"ReplayPassesOverAShortLivedTopic", replayPassesOverShortLivedTopic},
 	{"HorizonShrinksWithThePolicy", horizonShrinks},
 	{"WrapperKeepsWhatConsumersNeed", wrapperKeepsUnconsumed},
+	{"RowsFromTheFutureAgeWithTheNext", futureRowsAgeWithTheNext},
 	{"TickerDeletes", tickerDeletes},
 }
 
@@ -267,4 +268,31 @@ func tickerDeletes(f fixture) {
 		Check(f, err)
 		return len(rows) == 0
 	})
+}
+
+// wrongClock is a store in which some rows were appended while the clock was a year ahead.
+type wrongClock struct {
+	*fastForward
+	first, last int64
+}
+
+func (s wrongClock) Entries(ctx context.Context, ranges ...contract.Range) ([]contract.Entry, error) {
+	entries, err := s.fastForward.Entries(ctx, ranges...)
+	for i := range entries {
+		if e := &entries[i]; s.first <= e.Seq && e.Seq <= s.last {
+			e.Appended = e.Appended.AddDate(1, 0, 0)
+		}
+	}
+	return entries, err
+}
+
+func futureRowsAgeWithTheNext(f fixture) {
+	store := wrongClock{fastForward: &fastForward{MessageStore: f.open()}, first: 2, last: 100}
+	policy := kfka.WithRetention(evict.Policy{MaxAge: time.Hour, Interval: time.Hour})
+	New(f, store).Fill(100, kfka.Message{Topic: "t"})
+	Equal(f, "deleted early", New(f, store, policy).Sweep(), 0)
+	store.ahead.Store(int64(2 * time.Hour))
+	Equal(f, "deleted with no later row", New(f, store, policy).Sweep(), 1)
+	New(f, store).PutOn("t")
+	Equal(f, "deleted with the later row", New(f, store, policy).Sweep(), 100)
 }
