@@ -30,6 +30,8 @@ func (s *stalling) stall(ctx context.Context, call string) {
 	}
 }
 
+func (s *stalling) Abilities() contract.Abilities { return contract.Abilities{Ledger: s} }
+
 func (s *stalling) Claim(ctx context.Context, name, owner string, partitions []int) error {
 	s.stall(ctx, "Claim")
 	return s.Store.Claim(ctx, name, owner, partitions)

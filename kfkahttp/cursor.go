@@ -75,8 +75,22 @@ func (h *Handler) cursorAt(ctx context.Context, logID string, pos kfka.Position)
 // verify fails with kfka.ErrBeyondHead if c was not made on this log as it is now.
 func (h *Handler) verify(ctx context.Context, logID string, c cursor) error {
 	now, err := h.cursorAt(ctx, logID, c.Position)
-	if err == nil && (now.log != c.log || now.anchor != c.anchor && now.anchor != 0 && c.anchor != 0) {
-		return fmt.Errorf("%w: the cursor is of another log", kfka.ErrBeyondHead)
+	if err != nil {
+		return err
+	}
+	foreign := fmt.Errorf("%w: the cursor is of another log", kfka.ErrBeyondHead)
+	switch {
+	case now.log != c.log:
+		return foreign
+	case c.anchor == 0 || now.anchor == c.anchor:
+		return nil
+	case now.anchor != 0:
+		return foreign
+	}
+	// The message is gone. After a restore its number can have become a hole.
+	st, err := h.m.Store().State(ctx)
+	if err == nil && !st.Horizon.MayHaveDeleted(c.Seq) {
+		return foreign
 	}
 	return err
 }

@@ -163,11 +163,11 @@ func TestReplacedLogGivesAReset(t *testing.T) {
 
 		// Restored to its first message, it grows past the cursor.
 		testdb.Exec(t, db, "DELETE FROM "+l.Table("messages")+" WHERE seq > 1")
-		testdb.Exec(t, db, "UPDATE "+l.Table("head")+" SET seq = 1")
-		r.PutOn("t", "t", "t")
-		r.stream("rewind=1", "Last-Event-ID", cursor).wantReset("unknown_position").wantSeqs(4)
+		testdb.Exec(t, db, "UPDATE "+l.Table("head")+" SET seq = 1, total_count = 1")
+		grown := Seqs(r.PutOn("t", "t", "t")) // where the counter has gone on, the cursor's place is a hole
+		r.stream("rewind=1", "Last-Event-ID", cursor).wantReset("unknown_position").wantSeqs(grown[2])
 
-		connected := r.stream("after=0").wantSeqs(1, 2, 3, 4)
+		connected := r.stream("after=0").wantSeqs(append([]int64{1}, grown...)...)
 		l.Drop(t, db)
 		recreated := serve(l.Manager(t), byUser)
 		recreated.PutOn("t", "t", "t", "t", "t")

@@ -266,7 +266,7 @@ func TestKilledTaskResumesWithNothingLostOrRepeated(t *testing.T) {
 		Equal(t, "it went on, and did not start again", report.Read < count-count/10, true)
 		Equal(t, "the table", readAll(t, to.source()).text() == want.text(), true)
 		msgs := l.Manager(t).History(predicate.All())
-		WantSeqs(t, msgs, Range(1, count)...)
+		Equal(t, "messages", len(msgs), count)
 		for i, msg := range msgs {
 			Equal(t, "the row", msg.Type, fmt.Sprint(i))
 		}

@@ -48,7 +48,7 @@ func TestMainJob(t *testing.T) {
 		sh.run("read --property user=1 --rewind 1", 0, "chat user=1 again")
 		sh.run("tail --topic news --since 3d --limit 1", 0, "news a,b")
 		sh.run("stats --json", 0, `{"count":4,`)
-		sh.run("doctor --json", 0, `"check":"schema version","value":"1","ok":true`)
+		sh.run("doctor --json", 0, `"check":"schema version","value":"2","ok":true`)
 
 		copied, all := shell{t: t, log: testdb.SQLite(t)}, sh.run("read --json", 0, "")
 		for range 2 {
@@ -73,7 +73,7 @@ func TestReadingCreatesNothing(t *testing.T) {
 		if _, err := os.Stat(l.Address); err == nil {
 			t.Fatal("the file was created")
 		}
-		sh.run("migrate", 0, "version 1")
+		sh.run("migrate", 0, "version 2")
 		sh.run("stats", 0, "messages 0")
 	})
 }

@@ -1,6 +1,7 @@
 -- The head row gets the settled mark: seq, with the totals up to it.
 ALTER TABLE {prefix}_head
   ADD COLUMN total_count    BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN last_removed   BIGINT NOT NULL DEFAULT 0,
   ADD COLUMN retired_topics BIGINT NOT NULL DEFAULT 0,
   ADD COLUMN retired_seq    BIGINT NOT NULL DEFAULT 0;
 

@@ -1,6 +1,7 @@
 -- The head row gets the settled mark: seq, with the totals up to it.
 ALTER TABLE {prefix}_head
   ADD COLUMN IF NOT EXISTS total_count    BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN IF NOT EXISTS last_removed   BIGINT NOT NULL DEFAULT 0,
   ADD COLUMN IF NOT EXISTS retired_topics BIGINT NOT NULL DEFAULT 0,
   ADD COLUMN IF NOT EXISTS retired_seq    BIGINT NOT NULL DEFAULT 0;
 

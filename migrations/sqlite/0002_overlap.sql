@@ -1,6 +1,8 @@
 -- The head row gets the settled mark: seq, with the totals up to it.
 ALTER TABLE {prefix}_head ADD COLUMN total_count INTEGER NOT NULL DEFAULT 0;
 
+ALTER TABLE {prefix}_head ADD COLUMN last_removed INTEGER NOT NULL DEFAULT 0;
+
 ALTER TABLE {prefix}_head ADD COLUMN retired_topics INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE {prefix}_head ADD COLUMN retired_seq INTEGER NOT NULL DEFAULT 0;

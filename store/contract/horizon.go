@@ -17,6 +17,8 @@ type Horizon struct {
 	Topics map[string]TopicFloor // read-only once the Horizon is shared
 	// Retired stands for the topics that no longer have floors of their own.
 	Retired Retired
+	// LastRemoved is the highest Seq that a live [Removal] has deleted.
+	LastRemoved int64
 	// Count and Bytes total every message that has expired or been removed.
 	Count, Bytes int64
 	// Version rises by one with each change.
@@ -36,6 +38,13 @@ type Retired struct{ Topics, Floor int64 }
 
 // Hides reports whether the message has expired.
 func (h Horizon) Hides(topic string, seq int64) bool { return seq <= h.FloorOf(topic).Floor }
+
+// MayHaveDeleted reports whether eviction or removal can explain that a row is gone.
+// If neither can, the log has been restored to before that row.
+func (h Horizon) MayHaveDeleted(seq int64) bool {
+	_, floor := h.Bounds(predicate.All())
+	return seq <= max(floor, h.LastRemoved)
+}
 
 // FloorOf returns the topic's own floor, or the one that it would get now.
 func (h Horizon) FloorOf(topic string) TopicFloor {

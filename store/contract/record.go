@@ -117,7 +117,7 @@ type Removal struct {
 	Filter         predicate.Predicate
 	After, Through int64
 	// Live includes the rows that the stored horizon does not hide. They are added
-	// to the horizon's totals, and its Version rises.
+	// to the horizon's totals, and its LastRemoved and Version rise.
 	Live bool
 }
 

@@ -53,6 +53,7 @@ func (s *Store) Remove(ctx context.Context, removal contract.Removal) (contract.
 			continue
 		}
 		if isLive {
+			h.LastRemoved = max(h.LastRemoved, r.Seq)
 			h.Count++
 			h.Bytes += int64(r.Size())
 		}

@@ -134,7 +134,7 @@ func horizonVersions(f fixture) {
 	st := f.state(store)
 	st.Horizon = contract.Horizon{
 		Floor: 1, Topics: map[string]contract.TopicFloor{"é": {Floor: 2, Inherited: 1}}, Retired: contract.Retired{Topics: 3, Floor: 2},
-		Count: 1, Bytes: 4, Version: st.Horizon.Version + 1,
+		LastRemoved: 2, Count: 1, Bytes: 4, Version: st.Horizon.Version + 1,
 	}
 	commit(f, store, records("t", "c"))
 	newer := f.state(store).Settled
@@ -157,6 +157,8 @@ func removalKeepsTotals(f fixture) {
 		m.Fill(100, kfka.Message{Topic: "kept"})
 		m.Fill(100, kfka.Message{Topic: "gone", Payload: []byte("x")})
 	}
+	in := m.Listen(predicate.All().Rewind(1))
+	WantSeqs(f, in.All(), 1+2*each)
 	everything := contract.Removal{Through: 1 + 2*each}
 	Equal(f, "rows removed that have not expired", removeAll(f, store, everything), 0)
 
@@ -166,7 +168,9 @@ func removalKeepsTotals(f fixture) {
 	const size = 36 + len("kept") + len("{}")
 	Equal(f, "stats", m.Figures(), kfka.Stats{Count: each, Bytes: int64(each * size), FirstSeq: 2, LastSeq: 1 + 2*each})
 	Equal(f, "messages after a removed one", len(m.History(predicate.All().After(1))), each)
+	Equal(f, "the last Seq removed", f.state(store).Horizon.LastRemoved, 1+2*each)
 	WantSeqs(f, f.manager().PutOn("kept"), 2+2*each)
+	WantSeqs(f, in.All(), 1+2*each, 2+2*each)
 }
 
 func copyIsExact(f fixture) {

@@ -113,15 +113,7 @@ func (p *poller) readSettled(ctx context.Context, head, through int64) error {
 func (p *poller) readOn(ctx context.Context, q contract.Query) (contract.Page, error) {
 	q.MaxRecords, q.MaxBytes = p.limit, PageBytes
 	known, _ := p.recent.at(q.After)
-	if len(known) > 0 && known[0].Size() > largestReread {
-		page, err := p.cfg.Store.Read(ctx, headerAt(q.After))
-		if err == nil {
-			_, err = withoutKnown(page, known)
-		}
-		if err != nil {
-			return page, err
-		}
-	} else if len(known) > 0 {
+	if len(known) > 0 && known[0].Size() <= largestReread {
 		q.After--
 		q.MaxRecords++
 		q.MaxBytes += known[0].Size()
@@ -130,19 +122,32 @@ func (p *poller) readOn(ctx context.Context, q contract.Query) (contract.Page, e
 	if err != nil {
 		return page, err
 	}
-	page, err = withoutKnown(page, known)
+	if len(known) > 0 {
+		reread := len(page.Records) > 0 && page.Records[0].Seq == known[0].Seq
+		if !reread || page.Records[0].ID != known[0].ID {
+			err = p.stillThere(ctx, &known[0])
+		}
+		if reread {
+			page.Records = page.Records[1:]
+		}
+	}
 	p.limit = nextLimit(p.limit, page.Records)
 	return page, err
 }
 
-// withoutKnown fails if the page begins with another message under the known one's Seq.
-func withoutKnown(page contract.Page, known []contract.Record) (contract.Page, error) {
-	if len(known) == 0 || len(page.Records) == 0 || page.Records[0].Seq != known[0].Seq {
-		return page, nil
+// stillThere fails if the log has another message in the place of a known one, or has lost it without a reason.
+func (p *poller) stillThere(ctx context.Context, known *contract.Record) error {
+	q := headerAt(known.Seq)
+	q.WithState = true
+	page, err := p.cfg.Store.Read(ctx, q)
+	switch {
+	case err != nil:
+		return err
+	case len(page.Records) > 0 && page.Records[0].ID != known.ID:
+		return fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, known.Seq)
+	case len(page.Records) == 0 && !page.State.Horizon.MayHaveDeleted(known.Seq):
+		return fmt.Errorf("%w: message %d is no longer in the log", ErrBeyondHead, known.Seq)
+	default:
+		return nil
 	}
-	if page.Records[0].ID != known[0].ID {
-		return contract.Page{}, fmt.Errorf("%w: seq %d is now another message", ErrBeyondHead, known[0].Seq)
-	}
-	page.Records = page.Records[1:]
-	return page, nil
 }

@@ -109,10 +109,8 @@ func TestManyCallersShareTheirCommits(t *testing.T) {
 
 func TestPublishDoesNotOvertakeOneThatItsCallerGaveUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var order []string
-		w, _ := start(t, func(c write.Committed) {
-			order = append(order, fmt.Sprint(c.Records[0].ID, time.Now().UnixMilli()%1000))
-		})
+		var ends []time.Time
+		w, _ := start(t, func(write.Committed) { ends = append(ends, time.Now()) })
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		_, err := publish(ctx, w, "first")

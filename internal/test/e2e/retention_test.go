@@ -32,6 +32,8 @@ func TestReadWithManyAgesTakesFewQueriesAndWritesNothing(t *testing.T) {
 		Check(t, err)
 		Check(t, c.Close(plain.Ctx))
 
+		version := "SELECT horizon_version FROM " + l.Table("head")
+		before := testdb.Number(t, l.DB(t), version)
 		db, queries := countingPool(t, l)
 		m := New(t, l.Borrow(t, db), kfka.WithRetention(policy), kfka.WithoutSequencing())
 		for read, most := range []int64{20, 10} {
@@ -41,7 +43,7 @@ func TestReadWithManyAgesTakesFewQueriesAndWritesNothing(t *testing.T) {
 				t.Errorf("read %d took %d queries, want at most %d", read+1, got, most)
 			}
 		}
-		Equal(t, "changes to the horizon", testdb.Number(t, l.DB(t), "SELECT horizon_version FROM "+l.Table("head")), 0)
+		Equal(t, "the horizon's version", testdb.Number(t, l.DB(t), version), before)
 
 		// What was hidden is still there for a consumer that goes back before a sweep.
 		Check(t, consumer.Seek(plain.Ctx, plain.Manager, "c", predicate.All().After(100)))

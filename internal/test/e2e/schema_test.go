@@ -32,7 +32,7 @@ func TestPrintedSchemaServesWithMigrationsOff(t *testing.T) {
 		script, err := dburl.Schema(l.Dialect, dburl.WithLog(l.Name), indexed)
 		Check(t, err)
 		db := l.DB(t)
-		for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
+		for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n\n") {
 			testdb.Exec(t, db, statement)
 		}
 		WantSeqs(t, New(t, l.Open(t, off, indexed)).PutOn("t"), 1)
@@ -107,16 +107,20 @@ func TestRecreatedLogEndsItsListeners(t *testing.T) {
 }
 
 func TestRestoredLogThatHasGrownAgainEndsItsListeners(t *testing.T) {
-	testdb.Each(t, func(t *testing.T, l testdb.Log) {
-		m := l.Manager(t)
-		in := m.Listen(predicate.All())
-		m.PutOn("t")
-		WantSeqs(t, in.All(), 1)
-		testdb.Exec(t, l.DB(t), "UPDATE "+l.Table("messages")+" SET id = 'published after the restore'")
-		l.Manager(t).PutOn("t")
-		<-in.Done()
-		WantError(t, in.Err(), kfka.ErrBeyondHead)
-	})
+	for name, change := range map[string]string{"another message": "id = 'published after the restore'", "a hole": "seq = 2"} {
+		t.Run(name, func(t *testing.T) {
+			testdb.Each(t, func(t *testing.T, l testdb.Log) {
+				m := l.Manager(t)
+				in := m.Listen(predicate.All())
+				m.PutOn("t")
+				WantSeqs(t, in.All(), 1)
+				testdb.Exec(t, l.DB(t), "UPDATE "+l.Table("messages")+" SET "+change)
+				l.Manager(t).PutOn("t")
+				<-in.Done()
+				WantError(t, in.Err(), kfka.ErrBeyondHead)
+			})
+		})
+	}
 }
 
 func TestIndexWaitsForADumpWithoutHoldingUpOthers(t *testing.T) {

@@ -139,7 +139,7 @@ func (s *Store) removeLive(ctx context.Context, seqs []int64) (deleted int64, er
 		if err := execAll(ctx, tx, s.build("UPDATE ", s.cfg.Head, " SET horizon_version = horizon_version + 1 WHERE id = 1")); err != nil {
 			return err
 		}
-		count, bytes, err := s.within(tx).countLive(ctx, seqs)
+		h, err := s.within(tx).horizonWithout(ctx, seqs)
 		if err != nil {
 			return err
 		}
@@ -147,24 +147,27 @@ func (s *Store) removeLive(ctx context.Context, seqs []int64) (deleted int64, er
 		if err != nil {
 			return err
 		}
-		return execAll(ctx, tx, s.build("UPDATE ", s.cfg.Head, " SET expired_count = expired_count + ").bound(count).
-			sql(", expired_size = expired_size + ").bound(bytes).sql(" WHERE id = 1"))
+		return execAll(ctx, tx, s.build("UPDATE ", s.cfg.Head, " SET expired_count = ").bound(h.Count).
+			sql(", expired_size = ").bound(h.Bytes).sql(", last_removed = ").bound(h.LastRemoved).sql(" WHERE id = 1"))
 	}
 	err = repeat(ctx, func() error { return s.transact(ctx, remove) })
 	return deleted, err
 }
 
-func (s *Store) countLive(ctx context.Context, seqs []int64) (count, bytes int64, err error) {
+// horizonWithout returns the horizon as it is once those rows have been removed.
+func (s *Store) horizonWithout(ctx context.Context, seqs []int64) (contract.Horizon, error) {
 	st, err := s.state(ctx)
 	if err != nil {
-		return 0, 0, err
+		return contract.Horizon{}, err
 	}
+	h := st.Horizon
 	entries, err := s.entriesAt(ctx, seqs)
 	for _, e := range entries {
-		if !st.Horizon.Hides(e.Topic, e.Seq) {
-			count++
-			bytes += e.Size
+		if !h.Hides(e.Topic, e.Seq) {
+			h.LastRemoved = max(h.LastRemoved, e.Seq)
+			h.Count++
+			h.Bytes += e.Size
 		}
 	}
-	return count, bytes, err
+	return h, err
 }

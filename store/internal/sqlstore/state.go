@@ -29,7 +29,7 @@ func (s *Store) state(ctx context.Context) (contract.State, error) {
 		now = "NULL"
 	}
 	b := s.build("SELECT log_id, seq, total_count, total_size, appended_us, horizon_version, floor_seq, topic_floors, ",
-		"retired_topics, retired_seq, expired_count, expired_size, ", now, ", ", s.engine.ReadOnly(),
+		"retired_topics, retired_seq, last_removed, expired_count, expired_size, ", now, ", ", s.engine.ReadOnly(),
 		", (SELECT MAX(seq) FROM ", s.cfg.Messages, "), (SELECT MIN(seq) FROM ", s.cfg.Staged, "), (SELECT MAX(seq) FROM ", s.cfg.Staged, ")",
 		" FROM ", s.cfg.Head, " WHERE id = 1 LIMIT 1")
 	var st contract.State
@@ -38,7 +38,7 @@ func (s *Store) state(ctx context.Context) (contract.State, error) {
 	var clock, highest, firstStaged, lastStaged sql.Null[int64]
 	m, h := &st.Settled, &st.Horizon
 	err := s.queryHead(ctx, b.done(), &st.LogID, &m.Seq, &m.Count, &m.Bytes, &appended, &h.Version, &h.Floor, &floors,
-		&h.Retired.Topics, &h.Retired.Floor, &h.Count, &h.Bytes, &clock, &st.Replica, &highest, &firstStaged, &lastStaged)
+		&h.Retired.Topics, &h.Retired.Floor, &h.LastRemoved, &h.Count, &h.Bytes, &clock, &st.Replica, &highest, &firstStaged, &lastStaged)
 	if err != nil {
 		return contract.State{}, err
 	}
@@ -76,7 +76,7 @@ func (s *Store) settingHorizon(h contract.Horizon) (*builder, error) {
 	floors, err := json.Marshal(h.Topics)
 	return s.build("UPDATE ", s.cfg.Head, " SET horizon_version = ").number(h.Version).
 		sql(", floor_seq = ").number(h.Floor).sql(", topic_floors = ").value(string(floors)).
-		sql(", retired_topics = ").number(h.Retired.Topics).sql(", retired_seq = ").number(h.Retired.Floor).
+		sql(", retired_topics = ").number(h.Retired.Topics).sql(", retired_seq = ").number(h.Retired.Floor).sql(", last_removed = ").number(h.LastRemoved).
 		sql(", expired_count = ").number(h.Count).sql(", expired_size = ").number(h.Bytes), err
 }
 
