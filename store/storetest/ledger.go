@@ -91,8 +91,9 @@ func groupsAreRewritten(f fixture) {
 	wantLowest(f, other, 7)
 }
 
-func progress(owner string, partition int, seq int64) contract.Progress {
-	return contract.Progress{Name: "g", Owner: owner, Positions: map[int]contract.Position{partition: {Seq: seq, Excused: seq}}}
+// progress moves the first partition.
+func progress(owner string, seq int64) contract.Progress {
+	return contract.Progress{Name: "g", Owner: owner, Positions: map[int]contract.Position{0: {Seq: seq, Excused: seq}}}
 }
 
 func onlyOwnerSaves(f fixture) {
@@ -103,16 +104,16 @@ func onlyOwnerSaves(f fixture) {
 	}
 	Check(f, ledger.Claim(ctx, "g", "x", []int{0}))
 	Check(f, ledger.Claim(ctx, "g", "y", []int{0, 1}))
-	Check(f, ledger.Save(ctx, progress("x", 0, 5)))
-	Check(f, ledger.Save(ctx, progress("x", 0, 4)))
-	WantError(f, ledger.Save(ctx, progress("y", 0, 9)), contract.ErrFenced)
+	Check(f, ledger.Save(ctx, progress("x", 5)))
+	Check(f, ledger.Save(ctx, progress("x", 4)))
+	WantError(f, ledger.Save(ctx, progress("y", 9)), contract.ErrFenced)
 	wantGroup(f, ledger, "g", "g[x y] x:5:5 y:0:0;")
 	wantLowest(f, ledger, 0)
 
 	Check(f, ledger.Renew(ctx, "g", "x", time.Microsecond))
 	Eventually(f, "a lease has run out", func() bool {
 		Check(f, ledger.Claim(ctx, "g", "y", []int{0}))
-		return errors.Is(ledger.Save(ctx, progress("x", 0, 5)), contract.ErrFenced)
+		return errors.Is(ledger.Save(ctx, progress("x", 5)), contract.ErrFenced)
 	})
 	wantGroup(f, ledger, "g", "g[y] y:5:5 :0:0;")
 	Check(f, ledger.Renew(ctx, "g", "y", 0))
@@ -137,12 +138,12 @@ func savedWithWork(f fixture) {
 		}
 	}
 	failure := errors.New("the work fails")
-	WantError(f, transactor.SaveWith(ctx, progress("x", 0, 1), time.Minute, work(failure)), failure)
-	WantError(f, transactor.SaveWith(ctx, progress("y", 0, 2), time.Minute, work(nil)), contract.ErrFenced)
+	WantError(f, transactor.SaveWith(ctx, progress("x", 1), time.Minute, work(failure)), failure)
+	WantError(f, transactor.SaveWith(ctx, progress("y", 2), time.Minute, work(nil)), contract.ErrFenced)
 	wantGroup(f, ledger, "g", "g[] x:0:0;")
 	Equal(f, "work is committed after failures", f.state(store).Staged(), false)
 
-	Check(f, transactor.SaveWith(ctx, progress("x", 0, 3), time.Minute, work(nil)))
+	Check(f, transactor.SaveWith(ctx, progress("x", 3), time.Minute, work(nil)))
 	wantGroup(f, ledger, "g", "g[] x:3:3;")
 	Equal(f, "work is committed", f.state(store).Staged(), outbox != nil)
 }

@@ -11,7 +11,6 @@
 package settle
 
 import (
-	"context"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -27,7 +26,8 @@ const (
 	// markDistance. Every read that begins must count the rows above it.
 	markInterval = 900 * time.Millisecond
 	markDistance = 20_000
-	// routineDelay lets the commits below a mark finish, so that storing it needs no barrier.
+	// routineDelay lets the commits below a mark finish, so that storing it needs no
+	// barrier. With as much again at random, one process of many comes first.
 	routineDelay = 100 * time.Millisecond
 	// finishTime is how long a closing Manager tries to store the mark.
 	finishTime = time.Second
@@ -120,97 +120,4 @@ func (s *Settler) want(through int64) {
 func (s *Settler) need(through int64) {
 	s.needed = max(s.needed, through)
 	s.urgent.Raise()
-}
-
-// take empties a request.
-func (s *Settler) take(request *int64) int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	through := *request
-	*request = 0
-	return through
-}
-
-// Run stores the marks that are asked for, until ctx ends. It repeats none that
-// fails, because whoever needs it asks again.
-func (s *Settler) Run(ctx context.Context) {
-	var warner retry.Warner
-	var routine <-chan time.Time // nil unless a mark waits for its delay
-	var delayed int64
-	for failures := 0; s.ability != nil; {
-		var err error
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.urgent:
-			err = s.passGap(ctx, s.take(&s.needed))
-		case <-s.wake:
-			if routine == nil {
-				delayed = s.take(&s.wanted)
-				routine = time.After(routineDelay)
-			}
-			continue
-		case <-routine:
-			routine = nil
-			s.take(&s.wanted)
-			err = s.settle(ctx, delayed)
-		}
-		if err == nil || ctx.Err() != nil {
-			failures = 0
-			s.failure.Store(nil)
-			continue
-		}
-		s.failure.Store(&err)
-		warner.Warn(s.logger, "cannot store how far the log is settled", err)
-		_ = failureBackoff.Wait(ctx, failures) // the select sees the end
-		failures++
-	}
-}
-
-// passGap also learns whether the gap was worth a barrier.
-func (s *Settler) passGap(ctx context.Context, through int64) error {
-	if !s.mayWrite.Load() {
-		return nil
-	}
-	before, err := s.store.State(ctx)
-	if err != nil || before.Replica || before.Settled.Seq >= through {
-		return err
-	}
-	if err := s.settle(ctx, through); err != nil {
-		return err
-	}
-	after, err := s.store.State(ctx)
-	if err == nil {
-		s.patience.learn(holes(after.Settled) > holes(before.Settled))
-	}
-	return err
-}
-
-func holes(m contract.Mark) int64 { return m.Seq - m.Count }
-
-func (s *Settler) settle(ctx context.Context, through int64) error {
-	if through == 0 || !s.mayWrite.Load() {
-		return nil
-	}
-	if err := s.ability.Settle(ctx, through); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stored = through
-	return nil
-}
-
-// Finish stores a mark above all that this process has appended, since no other
-// that may write need be running. If that fails, the next one does it.
-func (s *Settler) Finish(ctx context.Context) {
-	s.mu.Lock()
-	appended, stored := s.appended, s.stored
-	s.mu.Unlock()
-	if s.ability == nil || appended <= stored {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, finishTime)
-	defer cancel()
-	_ = s.settle(ctx, appended)
 }

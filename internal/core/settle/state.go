@@ -74,6 +74,7 @@ func (s *Settler) counted(st contract.State, through int64) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.stored = st.Settled.Seq
 	s.want(through)
 }
 

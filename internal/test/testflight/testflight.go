@@ -40,7 +40,7 @@ func (s *Store) Begin() (seq int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	st, _ := s.Store.State(context.Background()) // neither call can fail
-	seq, _ = s.Store.Commit(context.Background(), contract.Commit{Records: []contract.Record{{ID: fmt.Sprint(st.Last), Topic: "t"}}})
+	seq, _ = s.Commit(context.Background(), contract.Commit{Records: []contract.Record{{ID: fmt.Sprint(st.Last), Topic: "t"}}})
 	s.inFlight[seq] = true
 	return seq
 }
