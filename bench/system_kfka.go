@@ -83,16 +83,16 @@ func openCeiling(ctx context.Context, p place) (system, error) {
 	if err != nil {
 		return nil, err
 	}
-	head := "INSERT INTO " + k.table + " (seq, appended_us, total_size, size, id, topic, type, time_us, encoding, properties, payload)"
-	return &ceilingLog{kfkaLog: k, inserts: statements{pool: k.pool, head: head, row: "(?,?,?,?,?,?,?,?,'',?,?)"}}, nil
+	head := "INSERT INTO " + k.table + " (seq, appended_us, size, id, topic, type, time_us, encoding, properties, payload)"
+	return &ceilingLog{kfkaLog: k, inserts: statements{pool: k.pool, head: head, row: "(?,?,?,?,?,?,?,'',?,?)"}}, nil
 }
 
 func (c *ceilingLog) publish(ctx context.Context, msgs []kfka.Message) error {
 	now := time.Now().UnixMicro()
-	args := make([]any, 0, 10*len(msgs))
+	args := make([]any, 0, 9*len(msgs))
 	for _, msg := range msgs {
 		c.seq++
-		args = append(args, c.seq, now, c.seq*200, 200, newID(), msg.Topic, msg.Type, now, `{"userId":"`+msg.Properties["userId"]+`"}`, msg.Payload)
+		args = append(args, c.seq, now, 200, newID(), msg.Topic, msg.Type, now, `{"userId":"`+msg.Properties["userId"]+`"}`, msg.Payload)
 	}
 	return c.inserts.exec(ctx, len(msgs), args)
 }
