@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -64,6 +65,7 @@ func lazy[T any](build func(context.Context) (T, error)) func(context.Context) (
 // database is a server, or for SQLite a folder with one file for each name.
 type database struct {
 	Kind, Address, Dir string
+	PoolSize           int // the most connections that a peer opens in one process; 256 if it is zero
 }
 
 func newName() string { return "b" + strings.ToLower(rand.Text()[:10]) }
@@ -80,7 +82,7 @@ func (db database) address(name string) string {
 func (db database) pool(name string) (*sql.DB, error) { return db.poolWith(name, true) }
 
 func (db database) poolWith(name string, interpolate bool) (*sql.DB, error) {
-	dsn, size := db.address(name), 256
+	dsn, size := db.address(name), cmp.Or(db.PoolSize, 256)
 	switch db.Kind {
 	case "sqlite":
 		dsn, size = dsn+"?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)", 1

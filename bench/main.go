@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -28,7 +29,7 @@ type flags struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	serveChild(ctx)
 	var f flags
 	cli := kong.Parse(&f, kong.Name("bench"), kong.Description("Measures kfka beside its peers, and prints a Markdown table."))
@@ -102,6 +103,6 @@ func workloads(e *env, db database) []workload {
 		return slices.Concat(inProcessWorkloads(), shapeWorkloads(e, db), apiWorkloads(e, db))
 	}
 	// Those that count idle queries come before any log that lasts, whose Manager polls too.
-	return slices.Concat(publishWorkloads(e, db), listenerWorkloads(e, db), sseWorkloads(db), readWorkloads(e, db), shapeWorkloads(e, db),
+	return slices.Concat(publishWorkloads(e, db), replicaWorkloads(e, db), listenerWorkloads(e, db), sseWorkloads(db), readWorkloads(e, db), shapeWorkloads(e, db),
 		consumerWorkloads(e, db), apiWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
 }

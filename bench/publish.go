@@ -101,7 +101,6 @@ func publishWorkloads(e *env, db database) []workload {
 		batches(small, target{1, watermill}),
 		batches(medium, target{1, watermill}),
 		processes(e, near, "", 4, 64, target{3, bestPeer}),
-		processes(e, near, "", 8, 1, target{0, bestPeer}),
 	}
 	if db.Kind != "mysql" {
 		return all
@@ -121,12 +120,21 @@ func processes(e *env, where func(context.Context) (database, error), prefix str
 				return 0, err
 			}
 			return fresh(ctx, db, contender, func(p place, s system) (float64, error) {
-				results, err := publisherRole.run(ctx, n, load{Place: p, Size: small, Publishers: publishers, Batch: 1, Time: e.Time}, nothing)
-				var total loadResult
-				for _, r := range results {
-					total.Stored, total.Rate = total.Stored+r.Stored, total.Rate+r.Rate
-				}
-				return total.Rate, errors.Join(err, holds(ctx, s, total.Stored))
+				return load{Place: p, Size: small, Publishers: publishers, Batch: 1, Time: e.Time}.rateOfProcesses(ctx, s, n)
 			})
 		})}
+}
+
+// rateOfProcesses applies the load from each of n processes, and checks that every message is stored.
+func (l load) rateOfProcesses(ctx context.Context, s system, n int) (float64, error) {
+	results, err := publisherRole.run(ctx, n, l, nothing)
+	if err != nil {
+		return 0, err
+	}
+	var total loadResult
+	for _, r := range results {
+		total.Stored += r.Stored
+		total.Rate += r.Rate
+	}
+	return total.Rate, holds(ctx, s, total.Stored)
 }
