@@ -21,7 +21,7 @@ type Info struct {
 	Members int `json:"members"`
 	// Position is the Seq that every partition has passed.
 	Position int64 `json:"position"`
-	// Lag counts the log's messages after Position, whether they match or not.
+	// Lag counts the log's Seqs after Position: matches, other messages and holes alike.
 	Lag int64 `json:"lag"`
 	// Lost is set if it needs a Seek: eviction has overtaken it, or it is past the log's end.
 	Lost bool `json:"lost"`

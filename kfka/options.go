@@ -103,7 +103,7 @@ func WithMaxPayload(bytes int) Option {
 }
 
 // WithoutSequencing is for a process that may only read the database, or reads a
-// replica. It takes no lock, and leaves it to other Managers to move the messages of
+// replica. Until it publishes it takes no lock, and leaves it to other Managers to move the messages of
 // [Manager.PublishTx] into the log and to settle the numbers of failed appends.
 func WithoutSequencing() Option {
 	return func(c *config) error {

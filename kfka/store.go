@@ -9,8 +9,8 @@ type MessageStore = contract.Store
 // Outbox is the ability of a [MessageStore] that [Manager.PublishTx] needs.
 type Outbox = contract.Outbox
 
-// Tx is a transaction on the store's database: a *sql.Tx or *sqlx.Tx, or a
-// memory.Tx for the memory store.
+// Tx is a transaction on the store's database: a *sql.Tx, a type that embeds one
+// as *sqlx.Tx does, or a memory.Tx for the memory store.
 type Tx = contract.Tx
 
 // Position is a place in the log that can be stored, whole, and resumed from with

@@ -15,13 +15,13 @@ import (
 func TestRejectedMessagesArePagedByTheirUnpackedSize(t *testing.T) {
 	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
 		const count = 20
-		m, tx := New(t, s.Open(), kfka.WithCompression(kfka.Zstd())), s.Begin()
-		for _, topic := range []string{"first", "conflicting"} {
-			for i := range count {
-				Check(t, m.PublishTx(m.Ctx, tx, kfka.Message{ID: fmt.Sprint(i), Topic: topic, Payload: make([]byte, 1<<20)}))
-			}
+		stager, tx := New(t, s.Open(), kfka.WithCompression(kfka.Zstd()), kfka.WithoutSequencing()), s.Begin()
+		for i := range count {
+			Check(t, stager.PublishTx(stager.Ctx, tx, kfka.Message{ID: fmt.Sprint(i), Topic: "t", Payload: make([]byte, 1<<20)}))
 		}
 		Check(t, tx.Commit())
+		New(t, s.Open(), kfka.WithoutSequencing()).Put(kfka.Message{ID: "0", Topic: "conflicting"})
+		m := New(t, s.Open())
 		var after int64
 		seen := 0
 		Eventually(t, "all are listed", func() bool {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
@@ -75,12 +76,12 @@ func (j JavaImport) compare(ctx context.Context, msgs []kfka.Message) (c compari
 		return c, err
 	}
 	store := j.Manager.Store()
-	st, err := store.State(ctx) // afterwards, so that it covers all that the look-up has missed
+	st, err := hidden.In(j.Manager).State(ctx) // afterwards, so that it covers all that the look-up has missed
 	if err != nil || st.Horizon.Count == 0 {
 		return c, err
 	}
 	_, floor := st.Horizon.Bounds(predicate.All())
-	next, err := store.Entries(ctx, contract.Range{After: floor, Through: st.Last, Limit: 1})
+	next, err := store.Entries(ctx, contract.Range{After: floor, Through: st.Settled.Seq, Limit: 1})
 	c.evictedBy = append(next, contract.Entry{Appended: st.Settled.Appended})[0].Appended
 	return c, err
 }

@@ -3,6 +3,7 @@ package contract
 import (
 	"maps"
 	"math"
+	"time"
 
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -28,13 +29,26 @@ type Horizon struct {
 // TopicFloor is the floor of one topic.
 type TopicFloor struct {
 	Floor int64 `json:"floor"`
-	// Inherited is the shared floor at the time when the topic left it.
-	Inherited int64 `json:"inherited"`
+	// Inherited and Retired are the horizon's Floor and Retired at the time when the topic left them.
+	Inherited int64   `json:"inherited"`
+	Retired   Retired `json:"retired,omitzero"`
+	// Trimmed is its last message that expired for another reason than its age.
+	Trimmed int64 `json:"trimmed,omitzero"`
+	// Age is its limit, or 0 for none. Brief says that the other topics are kept for longer.
+	Age   time.Duration `json:"age,omitzero"`
+	Brief bool          `json:"brief,omitzero"`
 }
 
 // Retired counts topics that have gone back to the shared floor, and keeps the
 // highest of their floors. It hides nothing, but a reader below it may have missed something.
-type Retired struct{ Topics, Floor int64 }
+type Retired struct {
+	Topics int64 `json:"topics"`
+	Floor  int64 `json:"floor"`
+}
+
+func (r Retired) union(other Retired) Retired {
+	return Retired{Topics: max(r.Topics, other.Topics), Floor: max(r.Floor, other.Floor)}
+}
 
 // Hides reports whether the message has expired.
 func (h Horizon) Hides(topic string, seq int64) bool { return seq <= h.FloorOf(topic).Floor }
@@ -51,7 +65,7 @@ func (h Horizon) FloorOf(topic string) TopicFloor {
 	if t, own := h.Topics[topic]; own {
 		return t
 	}
-	return TopicFloor{Floor: h.Floor, Inherited: h.Floor}
+	return TopicFloor{Floor: h.Floor, Inherited: h.Floor, Retired: h.Retired}
 }
 
 // Bounds returns the Seq up to which all of the filter's matches have expired,
@@ -64,37 +78,10 @@ func (h Horizon) Bounds(filter predicate.Predicate) (all, some int64) {
 	for topic, t := range h.Topics {
 		if filter.AllowsTopic(topic) {
 			all = min(all, t.Floor)
-			some = max(some, t.Floor)
+			some = max(some, t.Floor, t.Retired.Floor)
 		}
 	}
 	return min(all, some), some
-}
-
-// ExpiredAfter sums how far the filter's floors have risen beyond seq. It never
-// falls, and it grows when more expires there that the filter could match.
-func (h Horizon) ExpiredAfter(filter predicate.Predicate, seq int64) (sum int64) {
-	var shared int64
-	if !h.confines(filter) {
-		shared = h.Floor
-		sum = h.Retired.Topics * max(0, h.Retired.Floor-seq)
-	}
-	for topic, t := range h.Topics {
-		if filter.AllowsTopic(topic) {
-			shared = max(shared, t.Inherited)
-			sum += max(0, t.Floor-max(seq, t.Inherited))
-		}
-	}
-	return sum + max(0, shared-seq)
-}
-
-// ExpiredInReplay is [Horizon.ExpiredAfter] with only one floor counted up to
-// through: the shared one or, for a filter that cannot match under that, its lowest.
-func (h Horizon) ExpiredInReplay(filter predicate.Predicate, seq, through int64) int64 {
-	floor := h.Floor
-	if h.confines(filter) {
-		floor, _ = h.Bounds(filter)
-	}
-	return max(0, min(floor, through)-seq) + h.ExpiredAfter(filter, max(seq, through))
 }
 
 // confines reports whether the filter can match only topics with floors of their own.
@@ -124,12 +111,15 @@ func (h Horizon) Union(other Horizon) Horizon {
 	union := Horizon{
 		Floor:   max(h.Floor, other.Floor),
 		Topics:  map[string]TopicFloor{},
-		Retired: Retired{Topics: max(h.Retired.Topics, other.Retired.Topics), Floor: max(h.Retired.Floor, other.Retired.Floor)},
+		Retired: h.Retired.union(other.Retired),
 	}
 	for _, topics := range []map[string]TopicFloor{h.Topics, other.Topics} {
 		for topic := range topics {
 			a, b := h.FloorOf(topic), other.FloorOf(topic)
-			union.Topics[topic] = TopicFloor{Floor: max(a.Floor, b.Floor), Inherited: max(a.Inherited, b.Inherited)}
+			union.Topics[topic] = TopicFloor{
+				Floor: max(a.Floor, b.Floor), Inherited: max(a.Inherited, b.Inherited), Retired: a.Retired.union(b.Retired),
+				Trimmed: max(a.Trimmed, b.Trimmed), Age: max(a.Age, b.Age), Brief: a.Brief || b.Brief,
+			}
 		}
 	}
 	return union

@@ -15,8 +15,8 @@ type Outbox interface {
 	Stage(ctx context.Context, tx Tx, recs []Record) error
 
 	// LookupBeside is [Store.Lookup] for a caller that holds tx, and waits for no
-	// transaction to end. It also finds what committed transactions have staged,
-	// with a Seq of 0. It returns the stored horizon if it has found a row of the log.
+	// transaction to end. It also finds what tx and committed transactions have
+	// staged, with a Seq of 0. It returns the stored horizon if it has found a row of the log.
 	LookupBeside(ctx context.Context, tx Tx, ids []string, found func(Record)) (Horizon, error)
 
 	// Staged returns the records of the first committed transactions, each with

@@ -95,7 +95,7 @@ func (q Query) Last() int64 {
 	return q.Through
 }
 
-// Range asks for the first Limit entries with After < Seq <= Through.
+// Range asks for the first Limit entries with After < Seq <= Through, which are settled.
 type Range struct {
 	Topic          string // empty for every topic
 	After, Through int64

@@ -13,13 +13,14 @@ import (
 type Tx struct {
 	store *Store
 	recs  []contract.Record
+	byID  map[string]int // the first place of each ID in recs
 	ended bool
 }
 
 var errEnded = errors.New("memory: the transaction has ended")
 
 // Begin starts a transaction.
-func (s *Store) Begin() *Tx { return &Tx{store: s} }
+func (s *Store) Begin() *Tx { return &Tx{store: s, byID: map[string]int{}} }
 
 // Commit publishes what PublishTx has added.
 func (tx *Tx) Commit() error {
@@ -49,23 +50,38 @@ func (tx *Tx) Rollback() error {
 	return nil
 }
 
-// Stage implements [contract.Outbox].
-func (s *Store) Stage(_ context.Context, tx contract.Tx, recs []contract.Record) error {
+func (s *Store) ownTx(tx contract.Tx) (*Tx, error) {
 	own, ok := tx.(*Tx)
 	switch {
 	case !ok || own == nil || own.store != s:
-		return fmt.Errorf("the memory store takes only a transaction from its own Begin, not this %T", tx)
+		return nil, fmt.Errorf("the memory store takes only a transaction from its own Begin, not this %T", tx)
 	case own.ended:
-		return errEnded
+		return nil, errEnded
+	}
+	return own, nil
+}
+
+// Stage implements [contract.Outbox].
+func (s *Store) Stage(_ context.Context, tx contract.Tx, recs []contract.Record) error {
+	own, err := s.ownTx(tx)
+	if err != nil {
+		return err
 	}
 	for i := range recs {
+		if _, known := own.byID[recs[i].ID]; !known {
+			own.byID[recs[i].ID] = len(own.recs)
+		}
 		own.recs = append(own.recs, copyOf(&recs[i]))
 	}
 	return nil
 }
 
 // LookupBeside implements [contract.Outbox].
-func (s *Store) LookupBeside(ctx context.Context, _ contract.Tx, ids []string, found func(contract.Record)) (contract.Horizon, error) {
+func (s *Store) LookupBeside(ctx context.Context, tx contract.Tx, ids []string, found func(contract.Record)) (contract.Horizon, error) {
+	own, err := s.ownTx(tx)
+	if err != nil {
+		return contract.Horizon{}, err
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, id := range ids {
@@ -75,6 +91,8 @@ func (s *Store) LookupBeside(ctx context.Context, _ contract.Tx, ids []string, f
 			rec := copyOf(staged[0])
 			rec.Seq = 0
 			found(rec)
+		} else if i, known := own.byID[id]; known {
+			found(copyOf(&own.recs[i]))
 		}
 	}
 	return s.state.Horizon, ctx.Err()

@@ -15,19 +15,32 @@ import (
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
+const (
+	statementRows  = 4000
+	statementBytes = 8 << 20
+)
+
 func (*engine) Split(recs []contract.Record) ([][]contract.Record, error) {
-	return batch.Split(recs, 4000, 8<<20, (*contract.Record).Size), nil
+	return batch.Split(recs, statementRows, statementBytes, (*contract.Record).Size), nil
+}
+
+func isLarge(recs []contract.Record) bool {
+	return batch.Len(recs, statementRows, statementBytes, (*contract.Record).Size) < len(recs)
 }
 
 // Prepare writes the append: one statement for any number of rows. The function that it
 // calls takes the shared lock and draws the numbers; migration 2 explains it.
+//
+// A large batch takes the lock exclusively. Otherwise all later commits would be in
+// the log before it, and no read could begin until it had ended.
 func (e *engine) Prepare(context.Context) error {
 	var arrays []string
 	for i, c := range sqlstore.Columns {
-		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+3, typeOf(c)))
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+4, typeOf(c)))
 	}
 	e.appendText = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
-  SELECT %[1]s_reserve(%[2]s, %[3]s, seq, $1) AS first, %[4]s AS appended_us FROM %[5]s WHERE id = 1
+  SELECT CASE WHEN $3 THEN pg_advisory_xact_lock(%[2]s::oid::int, 1)::text END AS turn,
+    %[1]s_reserve(%[2]s, %[3]s, seq, $1) AS first, %[4]s AS appended_us FROM %[5]s WHERE id = 1
 ), added AS (
   INSERT INTO %[6]s (seq, appended_us, %[7]s)
   SELECT first + n - 1, appended_us, %[7]s FROM drawn, unnest(%[8]s) WITH ORDINALITY AS r (%[7]s, n)
@@ -96,11 +109,11 @@ const quietMillis = 50
 func (e *engine) insert(ctx context.Context, q sqlstore.Querier, recs []contract.Record) (first int64, err error) {
 	now := time.Now().UnixMilli()
 	notify := now-e.lastAppend.Swap(now) > quietMillis
-	args := make([]any, 0, 3+len(sqlstore.Columns))
+	args := make([]any, 0, 4+len(sqlstore.Columns))
 	if e.direct.Load() { // a named statement halves the cost of a small append, but needs the same server connection
 		args = append(args, pgx.QueryExecModeCacheStatement)
 	}
-	args = append(args, int64(len(recs)), notify)
+	args = append(args, int64(len(recs)), notify, isLarge(recs))
 	for _, c := range sqlstore.Columns {
 		args = append(args, arrayOf(c, recs))
 	}
@@ -123,5 +136,9 @@ func (e *engine) Barrier(ctx context.Context, q sqlstore.Querier, patience time.
 	return q.QueryRowContext(ctx, statement).Scan(&unused, &unused)
 }
 
-// KeepCounter has nothing to do: each append checks the counter against the settled mark.
-func (*engine) KeepCounter(context.Context, int64) error { return nil }
+// KeepCounter has work only in a copy. A counter that is behind the settled mark is mended by the next append.
+func (e *engine) KeepCounter(ctx context.Context, seq int64) error {
+	const raise = "SELECT COUNT(setval(%[1]s, $1)) WHERE COALESCE(pg_sequence_last_value(%[1]s), 0) < $1"
+	var raised int
+	return e.Own.QueryRowContext(ctx, fmt.Sprintf(raise, e.counter()), seq).Scan(&raised)
+}

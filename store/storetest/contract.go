@@ -133,7 +133,8 @@ func horizonVersions(f fixture) {
 	commit(f, store, records("t", "a", "b"))
 	st := f.state(store)
 	st.Horizon = contract.Horizon{
-		Floor: 1, Topics: map[string]contract.TopicFloor{"é": {Floor: 2, Inherited: 1}}, Retired: contract.Retired{Topics: 3, Floor: 2},
+		Floor: 1, Topics: map[string]contract.TopicFloor{"é": {Floor: 2, Inherited: 1, Trimmed: 2, Age: time.Hour, Brief: true}},
+		Retired:     contract.Retired{Topics: 3, Floor: 2},
 		LastRemoved: 2, Count: 1, Bytes: 4, Version: st.Horizon.Version + 1,
 	}
 	commit(f, store, records("t", "c"))
@@ -189,6 +190,10 @@ func copyIsExact(f fixture) {
 	target := newFixture(f.T, f.newLog).open()
 	to := target.Abilities().Copier
 	Check(f, to.Import(source.Ctx, rows))
+	interrupted := newFixture(f.T, f.newLog).open()
+	Check(f, interrupted.Abilities().Copier.Import(source.Ctx, rows))
+	Equal(f, "the next Seq in an unfinished copy", commit(f, interrupted, records("t", "new")), 5)
+
 	Check(f, to.Adopt(source.Ctx, st))
 	again, err := to.Export(source.Ctx, 0, st.Last)
 	Check(f, err)

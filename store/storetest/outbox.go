@@ -117,6 +117,7 @@ func knownConflict(f fixture) {
 	err := m.PublishTx(m.Ctx, tx, kfka.Message{ID: "x", Topic: "b"}, kfka.Message{ID: "y", Topic: "b"})
 	WantError(f, err, kfka.ErrIDConflict)
 	Check(f, m.PublishTx(m.Ctx, tx, kfka.Message{ID: "x", Topic: "a"}, kfka.Message{ID: "z", Topic: "a"}))
+	WantError(f, m.PublishTx(m.Ctx, tx, kfka.Message{ID: "z", Topic: "b"}), kfka.ErrIDConflict)
 	Check(f, tx.Commit())
 	Equal(f, "the log", idsOf(f.manager().History(predicate.All())), "x z")
 }

@@ -3,10 +3,8 @@ package storetest
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +22,8 @@ var retentionTests = []test{
 	{"KeepsNewestBytes", keepsNewestBytes},
 	{"OvertakenListenerReportsLoss", overtakenListenerReportsLoss},
 	{"ReplayPassesOverAShortLivedTopic", replayPassesOverShortLivedTopic},
+	{"ReplayReportsEveryOtherLoss", replayReportsOtherLosses},
+	{"ReadBesideASweepHidesNoMore", readBesideASweep},
 	{"HorizonShrinksWithThePolicy", horizonShrinks},
 	{"WrapperKeepsWhatConsumersNeed", wrapperKeepsUnconsumed},
 	{"RowsFromTheFutureAgeWithTheNext", futureRowsAgeWithTheNext},
@@ -169,69 +169,23 @@ func overtakenListenerReportsLoss(f fixture) {
 	WantSeqs(f, quiet.All(), 1001)
 }
 
-func replayPassesOverShortLivedTopic(f fixture) {
-	const chats = 1000 // several pages
-	m, advance := f.aging(evict.Policy{MaxAge: 3 * time.Hour, TopicMaxAge: map[string]time.Duration{"typing": time.Hour}})
-	m.Fill(chats-1, kfka.Message{Topic: "chat"})
-	m.PutOn("typing", "chat")
-	sub, err := m.Subscribe(m.Ctx, predicate.All().FromStart())
-	Check(f, err)
-	defer sub.Close()
-	_, err = sub.Next(m.Ctx)
-	Check(f, err)
-	stored := sub.Position()
-
-	seen := 0
-	for msg, err := range m.Read(m.Ctx, predicate.All()) {
-		Check(f, err)
-		Equal(f, "topic", msg.Topic, "chat")
-		if seen == 0 {
-			m.PutOn("typing") // beyond the end of this read
-			advance(2 * time.Hour)
-			Equal(f, "deleted", m.Sweep(), 2)
-		}
-		seen++
-	}
-	Equal(f, "messages", seen, chats)
-
-	// A stored position accepts the expiry of the history that it began with, and no more.
-	_, err = m.SubscribeAt(m.Ctx, predicate.All(), stored)
-	WantError(f, err, kfka.ErrHistoryLost)
-	m.PutOn("typing")
-	advance(-2 * time.Hour)
-	again, err := m.Subscribe(m.Ctx, predicate.All().FromStart())
-	Check(f, err)
-	defer again.Close()
-	stored = again.PositionAfter(1)
-	advance(2 * time.Hour)
-	Equal(f, "deleted", m.Sweep(), 1)
-	rest, err := Collect(m.ReadAt(m.Ctx, predicate.All(), stored))
-	Check(f, err)
-	Equal(f, "messages after the stored position", len(rest), chats-1)
-
-	advance(2 * time.Hour)
-	m.Sweep()
-	_, err = m.SubscribeAt(m.Ctx, predicate.All(), stored)
-	WantError(f, err, kfka.ErrHistoryLost)
+// overtaken is a store on which something happens before the first call of Entries.
+type overtaken struct {
+	kfka.MessageStore
+	meanwhile func()
 }
 
-func horizonShrinks(f fixture) {
-	before, advance := f.aging(evict.Policy{TopicMaxAge: map[string]time.Duration{"old": time.Hour, "unused": time.Hour, "kept": time.Hour}})
-	before.PutOn("plain", "old", "old")
-	advance(2 * time.Hour)
-	Equal(f, "deleted", before.Sweep(), 2)
-	Check(f, before.Close(before.Ctx))
+func (s overtaken) Entries(ctx context.Context, ranges ...contract.Range) ([]contract.Entry, error) {
+	s.meanwhile()
+	return s.MessageStore.Entries(ctx, ranges...)
+}
 
-	m := f.retaining(evict.Policy{TopicMaxAge: map[string]time.Duration{"kept": time.Hour}})
-	m.PutOn("old")
-	m.Sweep()
-	st, err := m.Store().State(m.Ctx)
-	Check(f, err)
-	Equal(f, "topics with floors", fmt.Sprint(slices.Collect(maps.Keys(st.Horizon.Topics))), "[kept]")
-	WantSeqs(f, m.History(predicate.All()), 1, 4)
-	WantSeqs(f, m.History(predicate.Topic("old").After(3)), 4)
-	_ = wantStartError(f, m, predicate.Topic("old").After(2), kfka.ErrHistoryLost)
-	Equal(f, "count", m.Figures().Count, 2)
+func readBesideASweep(f fixture) {
+	policy := evict.Policy{MaxCount: 100, Interval: time.Hour}
+	sweeper := f.retaining(policy)
+	sweeper.Fill(160, kfka.Message{Topic: "t"})
+	reader := New(f, overtaken{f.open(), sync.OnceFunc(func() { sweeper.Sweep() })}, kfka.WithRetention(policy))
+	WantSeqs(f, reader.History(predicate.All()), Range(61, 160)...)
 }
 
 // unable is a wrapper that drops its store's ledger.

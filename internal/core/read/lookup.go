@@ -82,7 +82,7 @@ func (r *Reader) IDAt(ctx context.Context, seq int64) (string, error) {
 	recs, known := r.tail.recent.at(seq)
 	if !known && seq > 0 {
 		page, err := r.readUntil(ctx, r.cfg.Serving, headerAt(seq))
-		if err != nil {
+		if err != nil && !r.isPastTheEnd(ctx, seq) {
 			return "", err
 		}
 		recs = page.Records
@@ -91,4 +91,10 @@ func (r *Reader) IDAt(ctx context.Context, seq int64) (string, error) {
 		return "", nil
 	}
 	return recs[0].ID, nil
+}
+
+// isPastTheEnd does not take the word of a replica, which may only be behind.
+func (r *Reader) isPastTheEnd(ctx context.Context, seq int64) bool {
+	st, err := r.cfg.Store.State(ctx)
+	return err == nil && !st.Replica && st.Last < seq
 }

@@ -50,8 +50,11 @@ func floorOf(h contract.Horizon, class string) int64 { return h.FloorOf(class).F
 // successor returns a copy to change, with a floor for each of the policy's topics.
 func successor(h contract.Horizon, p policy) contract.Horizon {
 	next := h.Clone()
-	for topic := range p.TopicMaxAge {
-		next.Topics[topic] = h.FloorOf(topic)
+	for topic, age := range p.TopicMaxAge {
+		t := h.FloorOf(topic)
+		t.Age = age
+		t.Brief = age > 0 && (p.MaxAge == 0 || age < p.MaxAge)
+		next.Topics[topic] = t
 	}
 	next.Version++
 	return next
@@ -65,6 +68,14 @@ func raise(h *contract.Horizon, topic string, seq int64) {
 	}
 	t.Floor = seq
 	h.Topics[topic] = t
+}
+
+// noteTrimmed says that the topic's floor has just risen for another reason than its age.
+func noteTrimmed(h *contract.Horizon, topic string) {
+	if t, own := h.Topics[topic]; own {
+		t.Trimmed = t.Floor
+		h.Topics[topic] = t
+	}
 }
 
 // hide expires e, which must be the oldest live message of its class.

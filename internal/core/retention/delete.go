@@ -9,10 +9,6 @@ import (
 )
 
 func (e *Evictor) deleteExpired(ctx context.Context, st contract.State) (deleted int64, err error) {
-	if err := e.deleting.Acquire(ctx, 1); err != nil {
-		return 0, err
-	}
-	defer e.deleting.Release(1)
 	e.swept = e.swept.continued(st)
 	for class := range classes(st.Horizon) {
 		removal := contract.Removal{After: e.swept.classes[class].after, Through: floorOf(st.Horizon, class)}
@@ -26,7 +22,7 @@ func (e *Evictor) deleteExpired(ctx context.Context, st contract.State) (deleted
 			}
 			deleted += removed.Count
 			removal.After = removed.Through
-			e.swept.classes[class] = mark{after: removed.Through}
+			e.swept.classes[class] = classProgress{after: removed.Through}
 		}
 	}
 	return deleted, nil

@@ -32,8 +32,10 @@ type Evictor struct {
 	expiring *semaphore.Weighted // guards progress
 	progress progress
 
-	deleting *semaphore.Weighted // guards swept
+	deleting *semaphore.Weighted // guards swept and unneeded
 	swept    progress
+	// unneeded says since when each topic has had a floor that the policy does not ask for.
+	unneeded map[string]time.Time
 }
 
 // New returns an Evictor, and starts nothing. Messages can expire up to the settled
@@ -84,6 +86,15 @@ func (e *Evictor) Sweep(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	return e.tidy(ctx, st)
+}
+
+// tidy deletes what the horizon hides, and then the floors that are no longer needed.
+func (e *Evictor) tidy(ctx context.Context, st contract.State) (int64, error) {
+	if err := e.deleting.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	defer e.deleting.Release(1)
 	deleted, err := e.deleteExpired(ctx, st)
 	if err != nil {
 		return deleted, err
@@ -115,6 +126,7 @@ func (e *Evictor) Clear(ctx context.Context) (int64, error) {
 		h.Count, h.Bytes = st.Settled.Count, st.Settled.Bytes
 		for class := range classes(h) {
 			raise(&h, class, st.Settled.Seq)
+			noteTrimmed(&h, class)
 		}
 		st.Horizon = h
 		saved, err := e.store.SaveHorizon(ctx, st)
@@ -122,7 +134,7 @@ func (e *Evictor) Clear(ctx context.Context) (int64, error) {
 			return 0, fmt.Errorf("move the horizon: %w", err)
 		}
 		if saved {
-			return e.deleteExpired(ctx, st)
+			return e.tidy(ctx, st)
 		}
 	}
 }

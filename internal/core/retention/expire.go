@@ -16,17 +16,17 @@ type progress struct {
 	last    int64 // the log's last Seq at the time
 	version int64
 	topics  map[string]contract.TopicFloor // those that had floors of their own
-	classes map[string]mark
+	classes map[string]classProgress
 	oldest  int64 // no message at or below it is live
 }
 
-type mark struct {
+type classProgress struct {
 	after int64     // the class needs no work at or below it
 	due   time.Time // nothing in the class reaches its age before then
 }
 
 // validFor reports false if the log has been restored or replaced, or if a topic has
-// gone back to the shared floor, whose mark has passed over that topic's rows.
+// gone back to the shared floor, whose progress has passed over that topic's rows.
 func (p progress) validFor(st contract.State) bool {
 	for topic := range p.topics {
 		if classOf(st.Horizon, topic) == others {
@@ -43,7 +43,7 @@ func (p progress) continued(st contract.State) progress {
 	}
 	next := progress{
 		logID: st.LogID, last: st.Last, version: st.Horizon.Version, topics: st.Horizon.Topics,
-		classes: make(map[string]mark, len(p.classes)), oldest: p.oldest,
+		classes: make(map[string]classProgress, len(p.classes)), oldest: p.oldest,
 	}
 	maps.Copy(next.classes, p.classes)
 	return next

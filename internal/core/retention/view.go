@@ -56,17 +56,32 @@ func (e *Evictor) view(ctx context.Context) (contract.State, error) {
 		}
 		w := e.newWalk(st, e.viewer.progress)
 		err = w.resume(ctx, &e.viewer)
+		stale := false
 		if err == nil {
-			err = w.run(ctx)
+			stale, err = w.runAndCheck(ctx)
 		}
 		if err != nil {
 			return contract.State{}, fmt.Errorf("find expired messages: %w", err)
+		}
+		if stale {
+			continue
 		}
 		e.viewer.horizon, e.viewer.progress = w.state.Horizon, w.next
 		if w.budget > 0 {
 			return w.state, nil
 		}
 	}
+}
+
+// runAndCheck reports whether the stored horizon has moved during a walk that hid something.
+// Rows may then have been deleted before it could count them, and it has gone too far.
+func (w *walk) runAndCheck(ctx context.Context) (stale bool, err error) {
+	before := w.state.Horizon.Count
+	if err := w.run(ctx); err != nil || w.state.Horizon.Count == before {
+		return false, err
+	}
+	st, err := w.store.State(ctx)
+	return st.Horizon.Version != w.next.version, err
 }
 
 // resume takes up the last view's horizon if that still holds. Otherwise the walk

@@ -125,7 +125,7 @@ func (w *walk) expirePage(class string, page []contract.Entry, limit int, throug
 	for _, e := range page {
 		due := e.Appended.Add(age)
 		if w.state.Now.Before(due) || e.Seq > through {
-			w.next.classes[class] = mark{after: e.Seq - 1, due: due}
+			w.next.classes[class] = classProgress{after: e.Seq - 1, due: due}
 			return true
 		}
 		if classOf(*h, e.Topic) == class {
@@ -134,10 +134,10 @@ func (w *walk) expirePage(class string, page []contract.Entry, limit int, throug
 		w.budget--
 	}
 	if len(page) < limit {
-		w.next.classes[class] = mark{after: w.state.Settled.Seq, due: w.earliestToCome().Add(age)}
+		w.next.classes[class] = classProgress{after: w.state.Settled.Seq, due: w.earliestToCome().Add(age)}
 		return true
 	}
-	w.next.classes[class] = mark{after: page[len(page)-1].Seq}
+	w.next.classes[class] = classProgress{after: page[len(page)-1].Seq}
 	return false
 }
 
@@ -163,6 +163,7 @@ func (w *walk) bySize(ctx context.Context) error {
 			}
 			if !h.Hides(e.Topic, e.Seq) {
 				hide(h, e)
+				noteTrimmed(h, e.Topic)
 			}
 			w.next.oldest = e.Seq
 			w.budget--

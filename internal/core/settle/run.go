@@ -12,7 +12,7 @@ import (
 func (s *Settler) takeWanted() lag {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	wanted := lag{mark: s.stored, last: s.wanted}
+	wanted := lag{stored: s.stored, last: s.wanted}
 	s.wanted = 0
 	return wanted
 }
@@ -33,10 +33,12 @@ func (s *Settler) Run(ctx context.Context) {
 	var delayed lag
 	for failures := 0; s.ability != nil; {
 		var err error
+		var began time.Time
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.urgent:
+			began = time.Now()
 			err = s.passGap(ctx, s.takeNeeded())
 		case <-s.wake:
 			if routine == nil {
@@ -46,6 +48,7 @@ func (s *Settler) Run(ctx context.Context) {
 			continue
 		case <-routine:
 			routine = nil
+			began = time.Now()
 			err = s.catchUp(ctx, delayed)
 		}
 		if err == nil || ctx.Err() != nil {
@@ -55,7 +58,8 @@ func (s *Settler) Run(ctx context.Context) {
 		}
 		s.failure.Store(&err)
 		warner.Warn(s.logger, "cannot store how far the log is settled", err)
-		_ = failureBackoff.Wait(ctx, failures) // the select sees the end
+		pause := max(failureBackoff.Delay(failures), min(restFactor*time.Since(began), longestRest))
+		_ = retry.Sleep(ctx, pause) // the select sees the end
 		failures++
 	}
 }
@@ -66,7 +70,7 @@ func (s *Settler) catchUp(ctx context.Context, wanted lag) error {
 		return nil
 	}
 	st, err := s.store.State(ctx)
-	if err == nil && st.Settled.Seq <= wanted.mark {
+	if err == nil && st.Settled.Seq <= wanted.stored {
 		err = s.settle(ctx, wanted.last)
 	} else if err == nil {
 		s.noteStored(st.Settled.Seq)

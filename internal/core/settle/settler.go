@@ -33,7 +33,12 @@ const (
 	finishTime = time.Second
 )
 
-// failureBackoff leaves the log to its writers between barriers that have given up.
+// After a barrier that has given up, the log is left to its writers for several times as long.
+const (
+	restFactor  = 4
+	longestRest = 5 * time.Second
+)
+
 var failureBackoff = retry.Backoff{Min: 200 * time.Millisecond, Max: 2 * time.Second}
 
 // Settler keeps a log's settled mark near its end. It is safe for concurrent use.
@@ -59,8 +64,8 @@ type Settler struct {
 
 // lag is a moment at which the stored mark was behind the log's last Seq.
 type lag struct {
-	mark, last int64
-	at         time.Time
+	stored, last int64
+	at           time.Time
 }
 
 // New returns a Settler. One that is read-only leaves the mark to others, until it appends.
@@ -79,8 +84,8 @@ func (s *Settler) Observe(st contract.State) {
 	switch {
 	case st.Settled.Seq == st.Last || st.Replica:
 		s.behind = lag{}
-	case s.behind.last == 0 || s.behind.mark != st.Settled.Seq:
-		s.behind = lag{mark: st.Settled.Seq, last: st.Last, at: time.Now()}
+	case s.behind.last == 0 || s.behind.stored != st.Settled.Seq:
+		s.behind = lag{stored: st.Settled.Seq, last: st.Last, at: time.Now()}
 	case time.Since(s.behind.at) >= markInterval:
 		s.want(st.Last)
 	}

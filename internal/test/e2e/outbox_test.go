@@ -254,3 +254,22 @@ func TestTransactionNeverWaitsForASecondConnection(t *testing.T) {
 		Equal(t, "messages", m.Figures().Count, callers*each)
 	})
 }
+
+func TestWrappedTransactionIsWhole(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		m, plain := l.Manager(t, kfka.WithoutSequencing()), testdb.Begin(t, l.DB(t))
+		type traced struct{ *sqlx.Tx }
+		stage(m, traced{&sqlx.Tx{Tx: plain}}, withIDs("x")...)
+		stage(m, struct{ *sql.Tx }{plain}, withIDs("y")...)
+		type opaque interface{ kfka.Tx }
+		if err := m.PublishTx(m.Ctx, struct{ opaque }{plain}, withIDs("z")...); err == nil {
+			t.Fatal("a transaction that cannot be told from others was accepted")
+		}
+		Check(t, plain.Commit())
+		l.Manager(t, kfka.WithoutSequencing()).Put(kfka.Message{ID: "x", Topic: "other"})
+		wantIDs(t, l.Manager(t).History(predicate.All()), "x")
+		id, err := m.IDAt(m.Ctx, 1000)
+		Check(t, err)
+		Equal(t, "the ID past the end", id, "")
+	})
+}

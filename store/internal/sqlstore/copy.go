@@ -14,11 +14,25 @@ const (
 )
 
 // Export implements [contract.Copier].
-func (s *Store) Export(ctx context.Context, after, through int64) ([]contract.Row, error) {
-	entries, err := s.Entries(ctx, contract.Range{After: after, Through: through, Limit: exportRows})
-	if err != nil || len(entries) == 0 {
-		return nil, err
-	}
+func (s *Store) Export(ctx context.Context, after, through int64) (rows []contract.Row, err error) {
+	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
+		for rows = nil; len(rows) == 0; { // eviction can take a whole page between its two queries
+			entries, err := on.Entries(ctx, contract.Range{After: after, Through: through, Limit: exportRows})
+			if err != nil || len(entries) == 0 {
+				return err
+			}
+			rows, err = on.exportPage(ctx, after, entries)
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return rows, err
+}
+
+// exportPage loads as many of the entries as make one page.
+func (s *Store) exportPage(ctx context.Context, after int64, entries []contract.Entry) ([]contract.Row, error) {
 	n := batch.Len(entries, exportRows, exportBytes, func(e *contract.Entry) int { return int(e.Size) })
 	var appended int64
 	scanner := newRecordScanner()
@@ -32,9 +46,14 @@ func (s *Store) Export(ctx context.Context, after, through int64) ([]contract.Ro
 
 // Import implements [contract.Copier].
 func (s *Store) Import(ctx context.Context, rows []contract.Row) error {
+	var last int64
 	recs := make([]contract.Record, len(rows))
 	for i := range rows {
 		recs[i] = rows[i].Record
+		last = max(last, rows[i].Seq)
+	}
+	if err := s.keepCounter(ctx, last); err != nil {
+		return err
 	}
 	return s.transact(ctx, func(ctx context.Context, tx Querier) error {
 		return s.insert(ctx, tx, s.cfg.Messages, "seq, appended_us", recs, func(b *builder, i int) {

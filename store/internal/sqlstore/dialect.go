@@ -123,7 +123,8 @@ type Engine interface {
 	Append(ctx context.Context, recs []contract.Record, before func(Querier) error) (first int64, err error)
 	// Barrier returns, inside Write, once every append that has drawn numbers has ended.
 	Barrier(ctx context.Context, q Querier, patience time.Duration) error
-	// KeepCounter is called before the messages table stops showing that seq has been given out.
+	// KeepCounter makes later appends go on above seq. It is called before the last row is
+	// deleted, and before rows or a mark are stored that the counter has not drawn.
 	KeepCounter(ctx context.Context, seq int64) error
 	// Classify says what a driver's error means.
 	Classify(err error) Fault

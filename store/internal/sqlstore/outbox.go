@@ -12,69 +12,82 @@ import (
 
 // QuerierOf returns a caller's transaction as one that runs statements.
 func QuerierOf(tx contract.Tx) (Querier, error) {
-	q, ok := tx.(Querier)
-	if plain, isPlain := tx.(*sql.Tx); !ok || isPlain && plain == nil {
-		return nil, fmt.Errorf("the transaction is nil, or a %T and not of database/sql", tx)
+	q, _, err := unwrap(tx)
+	return q, err
+}
+
+// unwrap keeps a wrapper in the way of the statements, since it may trace them.
+func unwrap(tx contract.Tx) (Querier, *sql.Tx, error) {
+	plain, err := plainTx(tx)
+	if q, ok := tx.(Querier); ok {
+		return q, plain, err
 	}
-	return q, nil
+	return plain, plain, err
 }
 
 // Stage implements [contract.Outbox]. It returns the driver's errors as they are,
 // because a deadlock or a lost connection is the whole transaction's to handle.
 func (s *Store) Stage(ctx context.Context, tx contract.Tx, recs []contract.Record) error {
-	q, err := QuerierOf(tx)
+	q, plain, err := unwrap(tx)
 	if err != nil {
 		return err
 	}
-	number, err := s.transactions.add(tx, recs)
+	number, err := s.transactions.add(plain, recs)
 	if err != nil {
 		return err
 	}
 	return s.insert(ctx, s.asGuest(q), s.cfg.Staged, "tx", recs, func(b *builder, _ int) { b.arg(number) })
 }
 
-// LookupBeside implements [contract.Outbox]. One statement asks both tables, so that
-// it cannot miss a record that is moved meanwhile.
+// LookupBeside implements [contract.Outbox].
 func (s *Store) LookupBeside(ctx context.Context, tx contract.Tx, ids []string, found func(contract.Record)) (contract.Horizon, error) {
-	view, err := s.beside(tx)
+	q, plain, err := unwrap(tx)
 	if err != nil {
 		return contract.Horizon{}, err
 	}
-	inLog := false
-	for chunk := range slices.Chunk(ids, listChunk) {
-		b := s.build("SELECT ", recordColumns(s.engine), ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
-		b.sql(" UNION ALL SELECT 0, time_us, ", allText(s.engine), ", payload FROM ", s.cfg.Staged, " WHERE ").inValues("id", chunk)
-		b.sql(" LIMIT ").number(math.MaxInt32) // in a caller's transaction only a LIMIT overrides MySQL's sql_select_limit
-		err := view.eachRecord(ctx, b.done(), func(rec contract.Record) {
-			inLog = inLog || rec.Seq > 0
-			found(rec)
-		})
-		if err != nil {
-			return contract.Horizon{}, err
-		}
+	q = s.asGuest(q)
+	// Only the transaction sees what it has staged itself.
+	if _, err := s.within(q).lookUpEverywhere(ctx, s.transactions.noteIDs(plain, ids), found); err != nil {
+		return contract.Horizon{}, err
 	}
-	if !inLog {
-		return contract.Horizon{}, nil
+	view := s.beside(q)
+	inLog, err := view.lookUpEverywhere(ctx, ids, found)
+	if err != nil || !inLog {
+		return contract.Horizon{}, err
 	}
 	st, err := view.State(ctx)
 	return st.Horizon, err
 }
 
+// lookUpEverywhere asks the log and the staged rows in one statement, so that it cannot
+// miss a record that is moved meanwhile.
+func (s *Store) lookUpEverywhere(ctx context.Context, ids []string, found func(contract.Record)) (inLog bool, err error) {
+	for chunk := range slices.Chunk(ids, listChunk) {
+		b := s.build("SELECT ", recordColumns(s.engine), ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
+		b.sql(" UNION ALL SELECT 0, time_us, ", allText(s.engine), ", payload FROM ", s.cfg.Staged, " WHERE ").inValues("id", chunk)
+		b.sql(" LIMIT ").number(math.MaxInt32) // in a caller's transaction only a LIMIT overrides MySQL's sql_select_limit
+		err := s.eachRecord(ctx, b.done(), func(rec contract.Record) {
+			inLog = inLog || rec.Seq > 0
+			found(rec)
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	return inLog, nil
+}
+
 // beside returns a store that reads outside the transaction where it can, because a
 // read inside may have an old snapshot, or lock a part of the ID index. It never
 // waits for a connection that callers' transactions may be holding.
-func (s *Store) beside(tx contract.Tx) (*Store, error) {
-	q, err := QuerierOf(tx)
-	if err != nil {
-		return nil, err
-	}
+func (s *Store) beside(tx Querier) *Store {
 	switch s.engine.Spare() {
 	case SpareCertain:
-		return s, nil
+		return s
 	case SpareLikely:
-		return &Store{shared: s.shared, engine: s.engine, fallback: s.asGuest(q)}, nil
+		return &Store{shared: s.shared, engine: s.engine, fallback: tx}
 	default:
-		return s.within(s.asGuest(q)), nil
+		return s.within(tx)
 	}
 }
 

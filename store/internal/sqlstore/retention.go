@@ -16,7 +16,22 @@ const (
 )
 
 // Entries implements [contract.Store].
-func (s *Store) Entries(ctx context.Context, ranges ...contract.Range) (all []contract.Entry, err error) {
+func (s *Store) Entries(ctx context.Context, ranges ...contract.Range) (entries []contract.Entry, err error) {
+	var through int64
+	for _, r := range ranges {
+		through = max(through, r.Through)
+	}
+	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
+		if err := on.requireWhole(ctx, through); err != nil {
+			return err
+		}
+		entries, err = on.entries(ctx, ranges)
+		return err
+	})
+	return entries, err
+}
+
+func (s *Store) entries(ctx context.Context, ranges []contract.Range) (all []contract.Entry, err error) {
 	for chunk := range slices.Chunk(ranges, maxBranches) {
 		b := s.build()
 		for i, r := range chunk {

@@ -15,11 +15,14 @@ import (
 // rows as numbers, none can be in flight.
 
 const (
-	// A barrier holds up new appends, so it waits only briefly for a frozen one. Each
-	// failure doubles that, since commits may simply be slow.
+	// A barrier holds up new appends, so it waits only briefly for a frozen one. Every
+	// second failure at one mark doubles that, since commits may simply be slow.
 	barrierPatience  = 100 * time.Millisecond
 	barrierDoublings = 6
 )
+
+// failedBarriers counts those that have given up while the stored mark stood at one Seq.
+type failedBarriers struct{ mark, count int64 }
 
 // Extend implements [contract.Settler].
 func (s *Store) Extend(ctx context.Context, from contract.Mark, through int64) (contract.Mark, error) {
@@ -89,11 +92,15 @@ func (s *Store) settleOnce(ctx context.Context, through int64) (bool, error) {
 // countBehindBarrier returns the mark at st.Last. Every number up to that was drawn
 // before the barrier, by an append that has ended after it.
 func (s *Store) countBehindBarrier(ctx context.Context, st contract.State) (contract.Mark, error) {
-	patience := barrierPatience << min(s.barrierFailures.Load(), barrierDoublings)
+	failed := failedBarriers{mark: st.Settled.Seq}
+	if last := s.failedBarriers.Load(); last != nil && last.mark == failed.mark {
+		failed = *last
+	}
+	patience := barrierPatience << min(failed.count/2, barrierDoublings)
 	if err := s.engine.Barrier(ctx, s.via, patience); err != nil {
-		s.barrierFailures.Add(1)
+		failed.count++
+		s.failedBarriers.Store(&failed)
 		return contract.Mark{}, fmt.Errorf("wait for the appends in flight: %w", err)
 	}
-	s.barrierFailures.Store(0)
 	return s.countOn(ctx, st.Settled, st.Last)
 }

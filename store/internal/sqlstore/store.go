@@ -38,13 +38,13 @@ type shared struct {
 	// The turns bound the connections that reads, and writes other than appends, can take.
 	readTurns, writeTurns *semaphore.Weighted
 
-	clock           *clock
-	transactions    transactions
-	replica         replicaWatch
-	closed          atomic.Bool
-	lastReach       atomic.Pointer[reach]
-	writeTimedOut   atomic.Bool
-	barrierFailures atomic.Int64
+	clock          *clock
+	transactions   transactions
+	replica        replicaWatch
+	closed         atomic.Bool
+	lastReach      atomic.Pointer[reach]
+	writeTimedOut  atomic.Bool
+	failedBarriers atomic.Pointer[failedBarriers]
 }
 
 var _ contract.Store = (*Store)(nil)
