@@ -85,3 +85,11 @@ func Statements(dialect Dialect, log string, version int) ([]string, error) {
 	}
 	return statements, nil
 }
+
+// Script joins statements for a database's own client.
+func Script(statements []string) string {
+	if len(statements) == 0 {
+		return ""
+	}
+	return strings.Join(statements, ";\n\n") + ";\n"
+}

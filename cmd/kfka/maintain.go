@@ -92,9 +92,16 @@ func isTerminal(in io.Reader) bool {
 type migrateCmd struct {
 	Index []string `sep:"none" placeholder:"PROPERTY" help:"Also index this property. Can be repeated."`
 	Print bool     `help:"Print the SQL for this kind of database, and do not connect."`
+	From  int      `placeholder:"VERSION" help:"With --print: only the SQL for a log that has this schema version."`
 }
 
 func (c *migrateCmd) Run(a *app) error {
+	if c.From < 0 || c.From > migrations.Latest {
+		return usage{fmt.Errorf("--from takes a schema version up to %d", migrations.Latest)}
+	}
+	if c.From > 0 && (!c.Print || len(c.Index) > 0) {
+		return usage{errors.New("--from needs --print, and takes no --index: a log keeps its indexes")}
+	}
 	indexes := dburl.WithIndexedProperties(c.Index...)
 	if !c.Print {
 		return a.withManager(access{store: []dburl.Option{indexes}}, func(*kfka.Manager) error {
@@ -105,10 +112,18 @@ func (c *migrateCmd) Run(a *app) error {
 	if err != nil {
 		return usage{err}
 	}
-	script, err := dburl.Schema(dialect, dburl.WithLog(a.Log), indexes)
+	script, err := c.script(dialect, a.Log)
 	if err != nil {
 		return usage{err}
 	}
 	_, err = io.WriteString(a.out, script)
 	return err
+}
+
+func (c *migrateCmd) script(dialect migrations.Dialect, log string) (string, error) {
+	if c.From == 0 {
+		return dburl.Schema(dialect, dburl.WithLog(log), dburl.WithIndexedProperties(c.Index...))
+	}
+	statements, err := migrations.Statements(dialect, log, c.From)
+	return migrations.Script(statements), err
 }

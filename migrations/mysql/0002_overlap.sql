@@ -26,10 +26,13 @@ CREATE TABLE IF NOT EXISTS {prefix}_lock (
   removed_seq BIGINT
 ) ENGINE = InnoDB;
 
+-- The row may be left from before a restore.
 INSERT INTO {prefix}_lock (id, removed_seq) VALUES (1, 0)
-ON DUPLICATE KEY UPDATE id = id;
+ON DUPLICATE KEY UPDATE removed_seq = COALESCE(removed_seq, 0);
 
 -- Format 1 has no holes, so its count is its last Seq. The new horizon version
 -- fails an eviction that a process of format 1 has begun.
+-- The last condition is for a client that has gone on after an error.
 UPDATE {prefix}_head SET total_count = seq, horizon_version = horizon_version + 1, schema_version = 2
-WHERE id = 1 AND schema_version = 1;
+WHERE id = 1 AND schema_version = 1 AND EXISTS (SELECT 1 FROM information_schema.columns
+  WHERE table_schema = DATABASE() AND table_name = '{prefix}_messages' AND extra = 'auto_increment');

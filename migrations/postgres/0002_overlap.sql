@@ -50,14 +50,17 @@ BEGIN
   -- Whoever may append may draw numbers.
   FOR writer IN
     SELECT CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(relacl) WHERE oid = '{prefix}_messages'::regclass AND privilege_type = 'INSERT'
+    FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner)))
+    WHERE oid = '{prefix}_messages'::regclass AND privilege_type = 'INSERT'
   LOOP
     EXECUTE format('GRANT USAGE, UPDATE ON SEQUENCE {prefix}_messages_seq TO %s', writer);
+    EXECUTE format('GRANT EXECUTE ON FUNCTION {prefix}_reserve TO %s', writer);
   END LOOP;
 END
 $do$;
 
 -- Format 1 has no holes, so its count is its last Seq. The new horizon version
 -- fails an eviction that a process of format 1 has begun.
+-- The last condition is for a client that has gone on after an error.
 UPDATE {prefix}_head SET total_count = seq, horizon_version = horizon_version + 1, schema_version = 2
-WHERE id = 1 AND schema_version = 1;
+WHERE id = 1 AND schema_version = 1 AND pg_get_serial_sequence('{prefix}_messages', 'seq') IS NOT NULL;

@@ -21,5 +21,6 @@ ALTER TABLE {prefix}_messages DROP COLUMN total_size;
 
 -- Format 1 has no holes, so its count is its last Seq. The new horizon version
 -- fails an eviction that a process of format 1 has begun.
+-- The last condition is for a client that has gone on after an error.
 UPDATE {prefix}_head SET total_count = seq, horizon_version = horizon_version + 1, schema_version = 2
-WHERE id = 1 AND schema_version = 1;
+WHERE id = 1 AND schema_version = 1 AND NOT EXISTS (SELECT 1 FROM pragma_table_info('{prefix}_messages') WHERE name = 'total_size');

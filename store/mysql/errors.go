@@ -11,7 +11,7 @@ import (
 )
 
 func (*engine) Classify(err error) sqlstore.Fault {
-	if tlsFailed(err) || errors.Is(err, errNoLockRow) || errors.Is(err, errForeignCopy) {
+	if tlsFailed(err) || errors.Is(err, errNoLockRow) || errors.Is(err, errCannotRebuild) {
 		return sqlstore.Refused
 	}
 	if errors.Is(err, errOvertaken) {

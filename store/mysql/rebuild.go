@@ -20,41 +20,49 @@ import (
 //  3. Copy the rest, and give the copy its name.
 //
 // Which tables exist says how far that has come, so any number of processes can share the
-// work or take it up. Step 2 also creates the lock table, and so can succeed only once.
+// work or take it up. Any of them may act on what it saw long ago. That is harmless, because
+// step 2 also gives the lock table its name, and so fails once that table exists; and no
+// process of format 2 starts before the lock table exists and step 3 is done.
 
-const (
-	copyRows  = 10_000
-	copyBytes = 16 << 20
-	// copiedColumns are those of format 1 that format 2 keeps.
-	copiedColumns = "seq, appended_us, size, id, topic, type, time_us, encoding, properties, payload"
-)
+var errOvertaken = errors.New("another process is migrating the log")
 
-var (
-	errOvertaken   = errors.New("another process is migrating the log")
-	errForeignCopy = errors.New("it is left from an unfinished migration of another log, or from before a restore; drop it")
-)
-
-// rebuild has the names of the tables.
+// rebuild has the names of the tables. None is a name that people give to their own backups.
 type rebuild struct {
 	*engine
-	messages, copy, stopped, finished string
+	messages string
+	copy     string // becomes the messages table in step 3
+	stopped  string // is the original between steps 2 and 3
+	replaced string // is the original after step 3
+	newLock  string // becomes the lock table in step 2
+}
+
+func (e *engine) rebuild() rebuild {
+	messages := e.tables.Messages
+	return rebuild{
+		engine:   e,
+		messages: messages,
+		copy:     messages + "_format2",
+		stopped:  messages + "_format1",
+		replaced: messages + "_replaced",
+		newLock:  e.lockTable() + "_format2",
+	}
 }
 
 // Alter runs a statement of a migration.
 func (e *engine) Alter(ctx context.Context, statement string) error {
-	messages := e.tables.Messages
-	r := rebuild{engine: e, messages: messages, copy: messages + "_new", stopped: messages + "_old", finished: messages + "_done"}
-	if _, change, isRebuild := strings.Cut(statement, "ALTER TABLE "+messages+" MODIFY seq"); isRebuild {
-		return r.run(ctx, "MODIFY seq"+change)
+	r := e.rebuild()
+	if _, change, isRebuild := strings.Cut(statement, "ALTER TABLE "+r.messages+" MODIFY seq"); isRebuild {
+		return e.overtaken(r.run(ctx, "MODIFY seq"+change))
 	}
 	err := e.alter(ctx, statement)
-	if hasNumber(err, noSuchTable) { // a rebuild may be between its steps 2 and 3
-		if err := e.overtaken(r.finish(ctx)); err != nil {
-			return err
-		}
-		return e.alter(ctx, statement)
+	if !hasNumber(err, noSuchTable) {
+		return err
 	}
-	return err
+	// A rebuild may be between its steps 2 and 3.
+	if err := e.overtaken(r.finish(ctx)); err != nil {
+		return err
+	}
+	return e.alter(ctx, statement)
 }
 
 // overtaken asks for another try if a table has come or gone. Such an error must not pass for "done before".
@@ -69,120 +77,137 @@ func (e *engine) overtaken(err error) error {
 }
 
 func (r rebuild) run(ctx context.Context, change string) error {
-	last, lastErr := r.lastSeq(ctx, r.messages)
-	stopped, err := r.exists(ctx, r.lockTable()) // afterwards, so that rows of format 2 never start a copy
+	// The tables are listed first. If the messages are of format 1 after that, step 2 did not make them.
+	ofStepTwo, err := r.existing(ctx, r.lockTable(), r.stopped)
+	if err != nil {
+		return err
+	}
+	last, err := r.number(ctx, "SELECT (SELECT seq FROM "+r.messages+" WHERE "+ofFormat1+" ORDER BY seq DESC LIMIT 1)")
 	switch {
+	case hasNumber(err, noSuchTable) && len(ofStepTwo) > 0:
+		return r.finish(ctx)
+	case err != nil && r.Classify(err) == sqlstore.Exists:
+		err = nil // the messages are of format 2 already
 	case err != nil:
 		return err
-	case stopped:
-		return r.overtaken(r.finish(ctx))
-	case lastErr != nil:
-		return r.overtaken(lastErr)
 	case last == 0:
-		return r.alter(ctx, "ALTER TABLE "+r.messages+" "+change)
+		err = r.changeInPlace(ctx, change, ofStepTwo)
+	default:
+		err = r.begin(ctx, change, ofStepTwo)
 	}
-	err = r.begin(ctx, change)
-	if err == nil {
-		err = r.finish(ctx)
+	if err != nil {
+		return err
 	}
-	return r.overtaken(err)
+	// After a change in place, this keeps a process that has seen rows from doing step 2 later.
+	if err := r.alter(ctx, createLockTable(r.lockTable())); err != nil {
+		return err
+	}
+	return r.finish(ctx)
+}
+
+func createLockTable(name string) string {
+	return "CREATE TABLE IF NOT EXISTS " + name + " (id INT NOT NULL PRIMARY KEY, removed_seq BIGINT) ENGINE = InnoDB"
+}
+
+// changeInPlace serves an empty table, so that creating a log takes no privilege to drop tables.
+func (r rebuild) changeInPlace(ctx context.Context, change string, ofStepTwo []string) error {
+	if err := r.refuseSecondOriginal(ofStepTwo); err != nil {
+		return err
+	}
+	return r.alter(ctx, "ALTER TABLE "+r.messages+" "+change)
 }
 
 // begin does steps 1 and 2.
-func (r rebuild) begin(ctx context.Context, change string) error {
-	newLock := r.lockTable() + "_new"
+func (r rebuild) begin(ctx context.Context, change string, ofStepTwo []string) error {
+	if err := r.refuseLeftovers(ofStepTwo); err != nil {
+		return err
+	}
+	if err := r.refuseAttachments(ctx); err != nil {
+		return err
+	}
 	for _, statement := range []string{
+		"DROP TABLE IF EXISTS " + r.replaced, // a leftover would fail step 3, with the log stopped
 		"CREATE TABLE IF NOT EXISTS " + r.copy + " LIKE " + r.messages,
 		"ALTER TABLE " + r.copy + " " + change,
-		"CREATE TABLE IF NOT EXISTS " + newLock + " (id INT NOT NULL PRIMARY KEY, removed_seq BIGINT) ENGINE = InnoDB",
+		createLockTable(r.newLock),
+		"INSERT IGNORE INTO " + r.newLock + " (id, removed_seq) VALUES (1, 0)",
 	} {
 		if err := r.alter(ctx, statement); err != nil && r.Classify(err) != sqlstore.Exists {
 			return err
 		}
 	}
-	if err := r.checkCopy(ctx); err != nil {
+	if err := r.refuseForeignCopy(ctx); err != nil {
 		return err
 	}
-	for behind := true; behind; {
-		copied, err := r.catchUp(ctx, r.messages)
+	if err := r.copyBesideWriters(ctx); err != nil {
+		return err
+	}
+	return r.alter(ctx, fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %s", r.messages, r.stopped, r.newLock, r.lockTable()))
+}
+
+// finish does step 3 if that is due, and tidies up. It drops the original only under
+// the name that it gets as the copy takes its place.
+func (r rebuild) finish(ctx context.Context) error {
+	locks, err := r.existing(ctx, r.lockTable())
+	if err != nil || len(locks) == 0 {
+		return err
+	}
+	due, err := r.existing(ctx, r.stopped)
+	if err != nil {
+		return err
+	}
+	if len(due) > 0 {
+		if err := r.copyRest(ctx); err != nil {
+			return err
+		}
+		if err := r.alter(ctx, fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %s", r.copy, r.messages, r.stopped, r.replaced)); err != nil {
+			return err
+		}
+	}
+	spent, err := r.existing(ctx, r.replaced, r.copy, r.newLock)
+	if err != nil || len(spent) == 0 {
+		return err
+	}
+	return r.alter(ctx, "DROP TABLE IF EXISTS "+strings.Join(spent, ", "))
+}
+
+// existing returns those of the tables that exist.
+func (r rebuild) existing(ctx context.Context, tables ...string) ([]string, error) {
+	return r.names(ctx, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name IN ('"+
+		strings.Join(tables, "', '")+"')")
+}
+
+// names returns the one column of a query's rows.
+func (r rebuild) names(ctx context.Context, query string) (names []string, err error) {
+	err = r.Read(ctx, func(q sqlstore.Querier) error {
+		rows, err := q.QueryContext(ctx, query)
 		if err != nil {
 			return err
 		}
-		behind = copied > copyRows
-	}
-	return r.alter(ctx, fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %s", r.messages, r.stopped, newLock, r.lockTable()))
+		defer rows.Close()
+		for rows.Next() {
+			var name string
+			if err := rows.Scan(&name); err != nil {
+				return err
+			}
+			names = append(names, name)
+		}
+		return rows.Err()
+	})
+	return names, err
 }
 
-// finish does step 3 if that is due, and tidies up. It drops the old table only under
-// the name that it gets as the copy takes its place.
-func (r rebuild) finish(ctx context.Context) error {
-	began, err := r.exists(ctx, r.lockTable())
-	if err != nil || !began {
+func (r rebuild) number(ctx context.Context, query string) (n int64, err error) {
+	err = r.Read(ctx, func(q sqlstore.Querier) error {
+		n, err = queryNumber(ctx, q, query)
 		return err
-	}
-	due, err := r.exists(ctx, r.stopped)
-	if err != nil {
-		return err
-	}
-	if due {
-		if _, err := r.catchUp(ctx, r.stopped); err != nil {
-			return err
-		}
-		if err := r.alter(ctx, fmt.Sprintf("RENAME TABLE %s TO %s, %s TO %s", r.copy, r.messages, r.stopped, r.finished)); err != nil {
-			return err
-		}
-	}
-	return r.alter(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s, %s, %s_new", r.finished, r.copy, r.lockTable()))
+	})
+	return n, err
 }
 
-// checkCopy fails unless the last row that has been copied is one of this log's.
-func (r rebuild) checkCopy(ctx context.Context) error {
-	foreign, err := r.number(ctx, fmt.Sprintf("SELECT COUNT(*) FROM (SELECT seq, id FROM %[1]s ORDER BY seq DESC LIMIT 1) c WHERE "+
-		"c.id <> (SELECT id FROM %[2]s WHERE seq = c.seq) OR c.seq > GREATEST((SELECT MAX(seq) FROM %[2]s), (SELECT seq FROM %[3]s))",
-		r.copy, r.messages, r.tables.Head))
-	if err == nil && foreign > 0 {
-		return fmt.Errorf("table %s: %w", r.copy, errForeignCopy)
-	}
-	return err
-}
-
-// catchUp copies what the source has now, and returns how many numbers that was.
-func (r rebuild) catchUp(ctx context.Context, source string) (int64, error) {
-	end, err := r.lastSeq(ctx, source)
-	if err != nil {
-		return 0, err
-	}
-	for copied := int64(0); ; {
-		after, err := r.lastSeq(ctx, r.copy)
-		if err != nil || after >= end {
-			return copied, err
-		}
-		through, err := r.number(ctx, sqlstore.EndOfPage(source, after, copyRows, copyBytes))
-		if err != nil || through == 0 {
-			return copied, err
-		}
-		// REPLACE lets a row take the ID of one that has expired since it was copied.
-		// The last condition fails on a table that is of format 2 by now.
-		const chunk = "REPLACE INTO %s (%s) SELECT %[2]s FROM %s WHERE seq > %d AND seq <= %d AND total_size IS NOT NULL"
-		if err := r.alter(ctx, fmt.Sprintf(chunk, r.copy, copiedColumns, source, after, through)); err != nil {
-			return copied, err
-		}
-		copied += through - after
-	}
-}
-
-func (r rebuild) lastSeq(ctx context.Context, table string) (int64, error) {
-	return r.number(ctx, "SELECT MAX(seq) FROM "+table)
-}
-
-func (r rebuild) exists(ctx context.Context, table string) (bool, error) {
-	n, err := r.number(ctx, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '"+table+"'")
-	return n > 0, err
-}
-
-// number returns 0 for NULL.
-func (r rebuild) number(ctx context.Context, query string) (int64, error) {
+// queryNumber returns 0 for NULL.
+func queryNumber(ctx context.Context, q sqlstore.Querier, query string) (int64, error) {
 	var n sql.Null[int64]
-	err := r.Read(ctx, func(q sqlstore.Querier) error { return q.QueryRowContext(ctx, query).Scan(&n) })
+	err := q.QueryRowContext(ctx, query).Scan(&n)
 	return n.V, err
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/base/retry"
@@ -25,7 +24,7 @@ func Schema(syntax Syntax, opts []Option) (string, error) {
 	for _, property := range cfg.indexed {
 		statements = append(statements, syntax.CreateIndex(cfg.Tables, cfg.index(property))...)
 	}
-	return strings.Join(statements, ";\n\n") + ";\n", nil
+	return migrations.Script(statements), nil
 }
 
 // migrate runs no DDL on a log that is up to date, so that needs no privilege for it.
@@ -42,12 +41,36 @@ func (s *Store) migrate(ctx context.Context) error {
 		return fmt.Errorf("%w: %s has version %d, this program needs %d, and migrations are off",
 			migrations.ErrSchemaMissing, s.cfg.Head, version, migrations.Latest)
 	}
-	for _, statement := range statements {
-		if err := s.ddl(ctx, func() error { return s.engine.Alter(ctx, statement) }); err != nil {
-			return fmt.Errorf("migrate from version %d: %w", version, err)
-		}
+	if err := s.apply(ctx, statements); err != nil {
+		return fmt.Errorf("migrate from version %d: %w", version, err)
 	}
 	return s.addIndexes(ctx)
+}
+
+// apply checks the version afterwards, because an error can pass for "done before" and
+// mean something else, as when a view needs the column that is to be dropped.
+func (s *Store) apply(ctx context.Context, statements []string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	var lastFailure error
+	for _, statement := range statements {
+		alter := func() error {
+			err := s.engine.Alter(ctx, statement)
+			if err != nil {
+				lastFailure = err
+			}
+			return err
+		}
+		if err := s.ddl(ctx, alter); err != nil {
+			return err
+		}
+	}
+	version, err := s.schemaVersion(ctx)
+	if err != nil || version >= migrations.Latest {
+		return err
+	}
+	return errors.Join(fmt.Errorf("%s still has version %d", s.cfg.Head, version), lastFailure)
 }
 
 func (s *Store) schemaVersion(ctx context.Context) (version int, err error) {
