@@ -17,6 +17,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # the upgrade tests build an earlier commit
       - uses: mamba-org/setup-micromamba@v2
       - name: Lint and test
         run: |
