@@ -35,7 +35,7 @@ func (a *app) withManager(how access, use func(*kfka.Manager) error, opts ...kfk
 	opts = append(append(opts, kfka.WithLogger(slog.New(slog.NewTextHandler(a.info, nil)))), how.manager...)
 	err := dburl.WithManager(a.ctx, a.DB, append([]dburl.Option{dburl.WithLog(a.Log)}, how.store...), use, opts...)
 	if errors.Is(err, migrations.ErrSchemaMissing) {
-		return fmt.Errorf("there is no such log; check --db and --log, or create it with kfka migrate (%w)", err)
+		return fmt.Errorf("there is no such log, or it has an older format; check --db and --log, or run kfka migrate (%w)", err)
 	}
 	return err
 }
