@@ -20,14 +20,16 @@ func (*engine) Split(recs []contract.Record) ([][]contract.Record, error) {
 }
 
 // Prepare writes the append: one statement for any number of rows. The function that it
-// calls takes the shared lock and draws the numbers; migration 2 explains it.
+// calls takes the shared lock and draws the numbers; migration 2 explains it. It is given the
+// highest Seq that has been committed, and mends a counter that is not above that.
 func (e *engine) Prepare(context.Context) error {
 	var arrays []string
 	for i, c := range sqlstore.Columns {
 		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+3, typeOf(c)))
 	}
 	e.appendText = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
-  SELECT %[1]s_reserve(%[2]s, %[3]s, seq, $1) AS first, %[4]s AS appended_us FROM %[5]s WHERE id = 1
+  SELECT %[1]s_reserve(%[2]s, %[3]s, GREATEST(seq, (SELECT MAX(seq) FROM %[6]s)), $1) AS first, %[4]s AS appended_us
+  FROM %[5]s WHERE id = 1
 ), added AS (
   INSERT INTO %[6]s (seq, appended_us, %[7]s)
   SELECT first + n - 1, appended_us, %[7]s FROM drawn, unnest(%[8]s) WITH ORDINALITY AS r (%[7]s, n)
@@ -123,5 +125,5 @@ func (e *engine) Barrier(ctx context.Context, q sqlstore.Querier, patience time.
 	return q.QueryRowContext(ctx, statement).Scan(&unused, &unused)
 }
 
-// KeepCounter has nothing to do: each append checks the counter against the settled mark.
+// KeepCounter has nothing to do: each append checks the counter against the settled mark and the last row.
 func (*engine) KeepCounter(context.Context, int64) error { return nil }
