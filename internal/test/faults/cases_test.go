@@ -4,47 +4,75 @@ package faults
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
-	"github.com/kfka-go/eventlog/internal/test/testproc"
 	"github.com/kfka-go/eventlog/internal/test/testserver"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/mysql"
-	"github.com/kfka-go/eventlog/store/postgres"
 	"github.com/kfka-go/eventlog/store/storetest"
 )
 
+// serverCase is a test on a log of its own.
+type serverCase struct {
+	name string
+	run  func(*testing.T, *testserver.Server, testdb.Log)
+}
+
+// TestCases uses one primary and one replica of each kind, since starting servers takes longer than the cases.
 func TestCases(t *testing.T) {
-	testserver.Each(t, func(t *testing.T, s *testserver.Server) {
-		for i, c := range []struct {
-			name string
-			run  func(*testing.T, *testserver.Server, testdb.Log)
-		}{
-			{"LostCommitReplyWritesOneRow", lostCommitReply},
-			{"NoCallOutlivesItsContext", noCallOutlivesItsContext},
-			{"FrozenWriterHoldsUpOthersBriefly", frozenWriter},
-			{"ListenersGoOnWhenTheirConnectionsFallSilent", silentConnections},
-			{"LargeMessagesAfterSmallOnesTravelOnce", largeAfterSmall},
-			{"ListenersSurviveARestartButNotARestore", restartAndRestore},
-			{"PublishingFollowsAFailover", failover},
-		} {
-			t.Run(c.name, func(t *testing.T) { c.run(t, s, s.Log(fmt.Sprint("case", i))) })
+	testserver.EachAtOnce(t, func(t *testing.T, kind testserver.Kind) {
+		s, replica := testserver.StartPair(t, kind)
+		var logs atomic.Int64
+		inTurn := func(cases ...serverCase) {
+			for _, c := range cases {
+				t.Run(c.name, func(t *testing.T) { c.run(t, s, s.Log(fmt.Sprint("case", logs.Add(1)))) })
+			}
 		}
+		// These only use the server, so those that mostly wait run beside the others.
+		var lanes sync.WaitGroup
+		lanes.Go(func() { inTurn(serverCase{"FrozenWriterStallsReadersBriefly", frozenWriter}) })
+		lanes.Go(func() { inTurn(serverCase{"ListenersGoOnWhenTheirConnectionsFallSilent", silentConnections}) })
+		lanes.Go(func() {
+			inTurn(
+				serverCase{"AppendsOfTwoProcessesOverlap", processesOverlap},
+				serverCase{"AppendsOfOneManagerOverlap", oneManagerOverlaps},
+				serverCase{"CheckerCatchesAReaderThatSkipsAGap", checkerCatchesSkippedGap},
+				serverCase{"ReplicaNeverSkipsARowInFlight", pair{replica}.waitsForRowInFlight},
+				serverCase{"ReplicaPassesAHoleOnceItIsSettled", pair{replica}.passesSettledHole},
+				serverCase{"MessagesAgeNormallyAfterOneFromTheFuture", futureMessage},
+				serverCase{"ClockThatJumpsAheadDoesNotEmptyTheLog", clockJump},
+			)
+		})
+		inTurn(
+			serverCase{"LostCommitReplyWritesOneRow", lostCommitReply},
+			serverCase{"NoCallOutlivesItsContext", noCallOutlivesItsContext},
+			serverCase{"SeqsRiseAfterClearAndACounterReset", counterReset},
+			serverCase{"SeqsRiseAfterADumpAndRestore", dumpAndRestore},
+			serverCase{"NoAppendRaisesAWarning", noWarnings},
+		)
+		lanes.Wait()
+		// These need the server to themselves. The replica follows it until it is promoted.
+		inTurn(
+			serverCase{"LargeMessagesAfterSmallOnesTravelOnce", largeAfterSmall},
+			serverCase{"ManyLogsShareADefaultPostgreSQL", manyLogs},
+			serverCase{"BatchesAreConsecutiveWhenTheCounterStepsByThree", counterSteps},
+			serverCase{"PublishingFollowsAFailover", pair{replica}.failover},
+			serverCase{"SeqsRiseAfterACrashInEveryAutoincLockMode", crashes},
+			serverCase{"ListenersSurviveARestartButNotARestore", restartAndRestore},
+		)
 	})
 }
 
@@ -111,58 +139,7 @@ func noCallOutlivesItsContext(t *testing.T, s *testserver.Server, l testdb.Log) 
 	}
 }
 
-// sequencing keeps the head lock busy, in transactions, on a borrowed pool.
-var sequencing = testproc.NewRole("sequencing", func(ctx context.Context, l testdb.Log) error {
-	db, err := l.Connect()
-	if err != nil {
-		return err
-	}
-	var store kfka.MessageStore
-	if l.Dialect == migrations.MySQL {
-		store, err = mysql.New(ctx, db, mysql.WithLog(l.Name))
-	} else {
-		store, err = postgres.New(ctx, db, postgres.WithLog(l.Name))
-	}
-	if err != nil {
-		return err
-	}
-	m, err := kfka.New(ctx, store, quiet)
-	for err == nil {
-		var tx *sql.Tx
-		if tx, err = db.BeginTx(ctx, nil); err == nil {
-			err = errors.Join(m.PublishTx(ctx, tx, slices.Repeat([]kfka.Message{{Topic: "t"}}, 500)...), tx.Commit())
-		}
-	}
-	return err
-})
-
-func frozenWriter(t *testing.T, _ *testserver.Server, l testdb.Log) {
-	m, db := l.Manager(t, kfka.WithoutSequencing()), l.DB(t)
-	writer := sequencing.Start(t, l)
-	locked := func() bool {
-		if l.Dialect == migrations.Postgres {
-			return testdb.Number(t, db, "SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock'") > 0
-		}
-		_, err := db.ExecContext(m.Ctx, "SELECT id FROM "+l.Table("lock")+" FOR UPDATE NOWAIT")
-		return err != nil
-	}
-	Eventually(t, "it is frozen with the lock", func() bool {
-		if !locked() {
-			return false
-		}
-		Check(t, writer.Signal(syscall.SIGSTOP))
-		time.Sleep(300 * time.Millisecond) // for a statement under way to end
-		return locked() || writer.Signal(syscall.SIGCONT) != nil
-	})
-	ctx, cancel := context.WithTimeout(m.Ctx, 10*time.Second)
-	defer cancel()
-	start := time.Now()
-	_, err := m.Publish(ctx, kfka.Message{Topic: "t"})
-	Check(t, err)
-	t.Log("held up for", time.Since(start).Round(100*time.Millisecond))
-	writer.Kill()
-}
-
+// restartAndRestore leaves the server stopped.
 func restartAndRestore(t *testing.T, s *testserver.Server, l testdb.Log) {
 	m := l.Manager(t)
 	in := m.Listen(predicate.All())
@@ -170,52 +147,28 @@ func restartAndRestore(t *testing.T, s *testserver.Server, l testdb.Log) {
 	s.Kill()
 	backup := s.Clone()
 	s.Restart()
-	l.Manager(t).PutOn("t", "t")
+	later := l.Manager(t).PutOn("t", "t")
 	Eventually(t, "it has caught up", func() bool { return in.WaitCaughtUp(m.Ctx) == nil })
-	WantSeqs(t, in.All(), 1, 2, 3)
+	WantSeqs(t, in.All(), 1, later[0].Seq, later[1].Seq)
 
 	s.Kill()
-	defer s.Restart()
 	backup.Port = s.Port
 	defer backup.Kill()
 
 	// As long as it takes no writes, a server that is behind may only be lagging.
-	backup.Flags = map[migrations.Dialect][]string{migrations.MySQL: {"--read-only"}, migrations.Postgres: {"--default_transaction_read_only=on"}}[l.Dialect]
+	readOnly := map[migrations.Dialect]string{migrations.MySQL: "--read-only", migrations.Postgres: "--default_transaction_read_only=on"}
+	backup.Flags = append(slices.Clone(s.Flags), readOnly[l.Dialect])
 	backup.Restart()
-	for _, p := range []predicate.Predicate{predicate.All().After(3), predicate.All().LastSeenID("later")} {
+	for _, p := range []predicate.Predicate{predicate.All().After(later[1].Seq), predicate.All().LastSeenID("later")} {
 		_, err := Collect(l.Manager(t).Read(m.Ctx, p))
 		WantError(t, err, kfka.ErrUnavailable)
 	}
 	Check(t, in.Err())
 	backup.Kill()
-	backup.Flags = nil
+	backup.Flags = s.Flags
 	backup.Restart()
 	<-in.Done()
 	WantError(t, in.Err(), kfka.ErrBeyondHead)
-}
-
-func failover(t *testing.T, s *testserver.Server, l testdb.Log) {
-	l.Manager(t).PutOn("t")
-	s.Kill()
-	successor := s.Clone()
-	s.Restart()
-	successor.Restart()
-	defer successor.Kill()
-
-	name := newLink(t, hostOf(s))
-	behindOneName, withBothHosts := at(l, s.AsUser(name.host)), at(l, s.AsUser(hostOf(s)+","+hostOf(successor)))
-	managers := []Log{behindOneName.Manager(t), withBothHosts.Manager(t)}
-	inboxes := []*kfkatest.Collector{behindOneName.Manager(t).Listen(predicate.All()), withBothHosts.Manager(t).Listen(predicate.All())}
-	for _, m := range managers {
-		m.Put(m.History(predicate.All())...) // opens a connection for writing, and writes nothing
-	}
-	name.leadTo(hostOf(successor))
-	s.SetReadOnly(true)
-	defer s.SetReadOnly(false)
-	WantSeqs(t, slices.Concat(managers[0].PutOn("t"), managers[1].PutOn("t")), 2, 3)
-	for _, in := range inboxes {
-		Eventually(t, "a listener has followed", func() bool { return in.WaitCaughtUp(t.Context()) == nil && len(in.All()) == 2 })
-	}
 }
 
 func TestPgBouncerInTransactionMode(t *testing.T) {

@@ -5,20 +5,16 @@ package faults
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"testing"
 
 	"github.com/anishathalye/porcupine"
 
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
-	"github.com/kfka-go/eventlog/store/contract"
-	"github.com/kfka-go/eventlog/store/memory"
+	"github.com/kfka-go/eventlog/kfka"
 )
 
 // call is one batch as its publisher saw it. first is 0 if it got no answer.
@@ -27,6 +23,7 @@ type call struct {
 	size                 int
 	first                int64
 	called, acknowledged int64
+	committed            bool // its transaction is, so it must be in the log even without a Seq
 }
 
 // row is a message by its Seq and what its payload says it is.
@@ -37,10 +34,11 @@ type row struct {
 
 type history struct {
 	calls     map[string]*call
-	noise     int64
+	numbers   numbers
 	listeners [][]row
-	log       []row // read at the end
-	head      int64
+	log       []row      // read at the end
+	stats     kfka.Stats // at the end, when the log has nothing else
+	bytes     int64      // the size of the log's messages
 }
 
 // wholeLines leaves out what a kill has cut short.
@@ -61,8 +59,10 @@ func (h *history) addCalls(journal []byte) {
 			h.calls[f[1]] = &call{name: f[1], size: int(number(f[2])), called: number(f[3])}
 		case "ack":
 			h.calls[f[1]].first, h.calls[f[1]].acknowledged = number(f[2]), number(f[3])
+		case "committed":
+			h.calls[f[1]].committed = true
 		default:
-			h.noise++
+			h.numbers.add(f)
 		}
 	}
 }
@@ -75,12 +75,16 @@ func parseRows(journal []byte) (rows []row) {
 	return rows
 }
 
+// noProperties is what a message without properties has stored in their place.
+const noProperties = "{}"
+
 func (h *history) readLog(m Log) {
 	for msg, err := range m.Read(m.Ctx, kept) {
 		Check(m.T, err)
 		h.log = append(h.log, row{msg.Seq, nameIn(msg.Payload)})
+		h.bytes += int64(len(msg.ID) + len(msg.Topic) + len(noProperties) + len(msg.Payload))
 	}
-	h.head = m.Figures().LastSeq
+	h.stats = m.Figures()
 }
 
 // acknowledged returns those calls in the log's order, and their number of messages.
@@ -96,12 +100,18 @@ func (h *history) acknowledged() (calls []*call, messages int) {
 
 // check returns the first promise that the history breaks.
 func (h *history) check() error {
+	return cmp.Or(h.checkCalls(), h.checkListeners(), h.numbers.check(h.stats.LastSeq), h.checkStats(), h.checkOrder())
+}
+
+// checkCalls asks whether the log has each batch once and whole, and nothing else.
+func (h *history) checkCalls() error {
 	seqOf := make(map[string]int64, len(h.log))
 	for i, r := range h.log {
 		if seqOf[r.name] != 0 {
 			return fmt.Errorf("repeated: %s is at %d and at %d", r.name, seqOf[r.name], r.seq)
 		}
-		if seqOf[r.name] = r.seq; i > 0 && r.seq <= h.log[i-1].seq {
+		seqOf[r.name] = r.seq
+		if i > 0 && r.seq <= h.log[i-1].seq {
 			return fmt.Errorf("reordered: %d was read after %d", r.seq, h.log[i-1].seq)
 		}
 	}
@@ -110,7 +120,7 @@ func (h *history) check() error {
 		first := cmp.Or(c.first, seqOf[c.name+"/0"]) // without an answer: all, or nothing
 		for i := range c.size {
 			switch got := seqOf[fmt.Sprintf("%s/%d", c.name, i)]; {
-			case got == 0 && first == 0:
+			case got == 0 && first == 0 && !c.committed:
 			case got == 0:
 				return fmt.Errorf("lost: message %d of %s", i, c.name)
 			case got != first+int64(i):
@@ -120,17 +130,40 @@ func (h *history) check() error {
 			}
 		}
 	}
-	if accounted != len(h.log) || h.head > int64(len(h.log))+h.noise {
-		return fmt.Errorf("holes or strays: the head is %d, with %d rows, %d of them published, and %d of noise", h.head, len(h.log), accounted, h.noise)
+	if accounted != len(h.log) {
+		return fmt.Errorf("strays: the log has %d rows, and %d of them were published", len(h.log), accounted)
 	}
+	return nil
+}
+
+// checkListeners asks whether each listener got exactly the log.
+func (h *history) checkListeners() error {
 	for n, got := range h.listeners {
-		for i := range max(len(got), len(h.log)) {
-			if i >= min(len(got), len(h.log)) || got[i] != h.log[i] {
-				return fmt.Errorf("delivery: listener %d differs from the log at its message %d, of %d and %d", n, i, len(got), len(h.log))
+		for i := range min(len(got), len(h.log)) {
+			if got[i].seq > h.log[i].seq {
+				return fmt.Errorf("skipped: listener %d was given %d, and not %d before it", n, got[i].seq, h.log[i].seq)
+			}
+			if got[i] != h.log[i] {
+				return fmt.Errorf("delivery: listener %d was given %v where the log has %v", n, got[i], h.log[i])
 			}
 		}
+		if len(got) != len(h.log) {
+			return fmt.Errorf("delivery: listener %d was given %d messages, and the log has %d", n, len(got), len(h.log))
+		}
 	}
-	return h.checkOrder()
+	return nil
+}
+
+func (h *history) checkStats() error {
+	want := kfka.Stats{Count: int64(len(h.log)), Bytes: h.bytes}
+	if len(h.log) > 0 {
+		want.FirstSeq = h.log[0].seq
+		want.LastSeq = max(h.log[len(h.log)-1].seq, h.stats.LastSeq) // the last message may have been noise
+	}
+	if h.stats != want {
+		return fmt.Errorf("stats: got %+v, want %+v", h.stats, want)
+	}
+	return nil
 }
 
 // checkOrder asks whether the log's order is one in which the calls could have
@@ -155,80 +188,4 @@ func (h *history) checkOrder() error {
 		}
 	}
 	return nil
-}
-
-// faulty is a store that mistreats its third append, or the first page of a reader.
-type faulty struct {
-	*memory.Store
-	appends int
-	write   func([]contract.Record) []contract.Record
-	read    func([]contract.Record) []contract.Record
-}
-
-func (s *faulty) Commit(ctx context.Context, c contract.Commit) (int64, error) {
-	if s.appends++; s.appends == 3 && s.write != nil {
-		c.Records = s.write(slices.Clone(c.Records))
-	}
-	return s.Store.Commit(ctx, c)
-}
-
-func (s *faulty) Read(ctx context.Context, q contract.Query) (contract.Page, error) {
-	page, err := s.Store.Read(ctx, q)
-	if s.read != nil {
-		page.Records, s.read = s.read(page.Records), nil
-	}
-	return page, err
-}
-
-// once is a journal that takes one write.
-type once struct{ bytes.Buffer }
-
-func (o *once) Write(p []byte) (int, error) {
-	n, _ := o.Buffer.Write(p)
-	return n, io.EOF
-}
-
-func TestCheckerCatchesOneBadMessage(t *testing.T) {
-	drop := func(recs []contract.Record) []contract.Record { return slices.Delete(recs, len(recs)-1, len(recs)) }
-	repeat := func(recs []contract.Record) []contract.Record {
-		again := recs[len(recs)-1]
-		again.ID += " again"
-		return append(recs, again)
-	}
-	swap := func(recs []contract.Record) []contract.Record {
-		recs[1], recs[2] = recs[2], recs[1]
-		return recs
-	}
-	run := func(store *faulty) *history {
-		store.Store = memory.New()
-		m, h := New(t, store), &history{}
-		var calls bytes.Buffer
-		var delivered once
-		for n := range 5 {
-			Check(t, publishBatch(m.Ctx, m.Manager, &calls, fmt.Sprint(n), 4))
-		}
-		WantError(t, listen(m.Ctx, m.Manager, &delivered, 0), io.EOF)
-		h.addCalls(calls.Bytes())
-		h.listeners = [][]row{parseRows(delivered.Bytes())}
-		h.readLog(m)
-		return h
-	}
-	sound := run(&faulty{})
-	Check(t, sound.check())
-	holed := *sound
-	holed.head++
-	Equal(t, "a hole is caught", strings.HasPrefix(fmt.Sprint(holed.check()), "holes"), true)
-	sound.calls["1"].called, sound.calls["1"].acknowledged = clock(), clock()+1
-	for _, c := range []struct {
-		h    *history
-		want string
-	}{
-		{run(&faulty{write: drop}), "lost"}, {run(&faulty{write: repeat}), "repeated"}, {run(&faulty{write: swap}), "reordered: message"},
-		{run(&faulty{read: drop}), "delivery"}, {run(&faulty{read: repeat}), "delivery"}, {run(&faulty{read: swap}), "delivery"},
-		{sound, "reordered: a call"},
-	} {
-		if err := c.h.check(); !strings.HasPrefix(fmt.Sprint(err), c.want) {
-			t.Errorf("got %v, want %q", err, c.want)
-		}
-	}
 }

@@ -53,25 +53,36 @@ func holds(s *testserver.Server, query string) (yes bool) {
 	return db.QueryRowContext(context.Background(), query).Scan(&yes) == nil && yes
 }
 
-func (c cluster) endure(addresses []string, victim func(kill int) *testserver.Server, rejoin func(*testserver.Server)) {
-	direct := c.nodes[0].Log("faults")
-	crew := newCrew(c.t, direct, addresses...)
+// endure stops appends in flight before each kill. writer returns a node that takes writes.
+func (c cluster) endure(writer func(kill int) *testserver.Server, rejoin func(*testserver.Server)) {
+	// Each address begins with another node, so all that take writes have writers.
+	crew := newCrew(c.t, writer(0).Log("faults"), c.address(0), c.address(1), c.address(2))
 	var recoveries []time.Duration
 	for kill := range *nodeKills {
+		node := writer(kill)
+		crew.direct = node.Log("faults")
+		for _, f := range crew.numberFaults() {
+			crew.awaitProgress(clock())
+			f.inject(func() { time.Sleep(300 * time.Millisecond) })
+		}
 		crew.awaitProgress(clock())
-		node := victim(kill)
 		node.Kill()
 		killed := clock()
 		crew.awaitProgress(killed)
 		recoveries = append(recoveries, time.Duration(clock()-killed).Round(100*time.Millisecond))
 		rejoin(node)
 	}
-	crew.direct = victim(0).Log("faults")
+	crew.direct = writer(0).Log("faults")
 	slices.Sort(recoveries)
 	c.t.Logf("%d acknowledged messages, and none lost, repeated or reordered; all publishers were back after %v", crew.finish(), recoveries)
 }
 
 func TestGroupReplication(t *testing.T) {
+	t.Run("SinglePrimary", func(t *testing.T) { groupReplication(t, true) })
+	t.Run("MultiPrimary", func(t *testing.T) { groupReplication(t, false) })
+}
+
+func groupReplication(t *testing.T, singlePrimary bool) {
 	c := newCluster(t, testserver.MySQL)
 	const online = "SELECT COUNT(*) = %d FROM performance_schema.replication_group_members WHERE member_state = 'ONLINE'"
 	members := 0
@@ -94,14 +105,19 @@ func TestGroupReplication(t *testing.T) {
 			"--plugin-load-add=group_replication.so", "--group-replication-group-name=aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa", "--group-replication-start-on-boot=OFF",
 			fmt.Sprint("--group-replication-local-address=127.0.0.1:", c.ports[i]), "--group-replication-group-seeds=" + c.peers(),
 			"--group-replication-ip-allowlist=127.0.0.1", "--group-replication-member-expel-timeout=0", "--group-replication-message-cache-size=128M",
+			fmt.Sprint("--group-replication-single-primary-mode=", singlePrimary),
+			fmt.Sprint("--group-replication-enforce-update-everywhere-checks=", !singlePrimary),
 		}
 		s.NoSetUp = true
 		join(s)
 	}
-	primary := func(int) *testserver.Server {
+	primary := func(kill int) *testserver.Server {
+		if !singlePrimary {
+			return c.nodes[kill%3]
+		}
 		return c.nodes[slices.IndexFunc(c.nodes, func(s *testserver.Server) bool { return holds(s, "SELECT NOT @@read_only") })]
 	}
-	c.endure([]string{c.address(0), c.address(1), c.address(2)}, primary, join)
+	c.endure(primary, join)
 }
 
 func TestGalera(t *testing.T) {
@@ -128,12 +144,13 @@ func TestGalera(t *testing.T) {
 			fmt.Sprint("--wsrep-sst-receive-address=127.0.0.1:", testserver.FreePort(t)),
 			fmt.Sprintf("--wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:%d;ist.recv_addr=127.0.0.1:%d;pc.recovery=false", c.ports[i], testserver.FreePort(t)),
 		}
-		if s.Flags, s.NoSetUp = flags, true; i == 0 {
+		s.Flags = flags
+		s.NoSetUp = true
+		if i == 0 {
 			s.Flags = append(slices.Clone(flags), "--wsrep-new-cluster")
 		}
 		join(s)
 		s.Flags = flags
 	}
-	// Each address begins with another node, so all three have writers.
-	c.endure([]string{c.address(0), c.address(1), c.address(2)}, func(kill int) *testserver.Server { return c.nodes[kill%3] }, join)
+	c.endure(func(kill int) *testserver.Server { return c.nodes[kill%3] }, join)
 }

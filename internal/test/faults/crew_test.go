@@ -3,7 +3,6 @@
 package faults
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +15,8 @@ import (
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/internal/test/testproc"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/predicate"
 )
 
 // member is one of the crew, through all its restarts.
@@ -32,16 +33,28 @@ type crew struct {
 	direct  testdb.Log
 	members []*member
 	starts  int
+	// own is the journal of what the test itself publishes.
+	own     *os.File
+	crashes int // of the database
+	gates   int
 }
+
+// sequencePrefetch is how far ahead PostgreSQL logs a sequence, and so what it may skip after a crash.
+const sequencePrefetch = 32
 
 const publishers = 3 // the first members
 
 // newCrew gives the members the addresses in turn.
 func newCrew(t *testing.T, direct testdb.Log, addresses ...string) *crew {
 	c, dir := &crew{t: t, direct: direct}, t.TempDir()
+	var err error
+	c.own, err = openJournal(filepath.Join(dir, "own"))
+	Check(t, err)
+	t.Cleanup(func() { Check(t, c.own.Close()) })
 	// The noise needs its own floor before any expires. Clusters want a key on every table.
-	m := direct.Manager(t, kfka.WithRetention(noisePolicy))
+	m := New(t, recorded{direct.Open(t), c.own}, kfka.WithRetention(noisePolicy))
 	m.Sweep()
+	Check(t, publishBatch(m.Ctx, m.Manager, c.own, fence, 1))
 	Check(t, m.Close(m.Ctx))
 	testdb.Exec(t, direct.DB(t), "CREATE TABLE "+projection+" (seq BIGINT NOT NULL, n "+map[string]string{
 		"mysql": "BIGINT AUTO_INCREMENT", "postgres": "BIGSERIAL", "sqlite": "INTEGER",
@@ -52,20 +65,29 @@ func newCrew(t *testing.T, direct testdb.Log, addresses ...string) *crew {
 		pace = roleArgs{MaxBatch: 500, Pause: 300 * time.Millisecond}
 	}
 	pace.MixSwitch = filepath.Join(dir, "mix")
-	roles := map[string]testproc.Role[roleArgs]{"publisher": publisher, "listener": listener, "projector": projector, "evictor": evictor}
-	for i, kind := range []string{"publisher", "publisher", "publisher", "listener", "listener", "projector", "projector", "evictor", "evictor"} {
-		args := pace
-		args.Log, args.Journal = direct, filepath.Join(dir, fmt.Sprint(kind, i))
-		args.Log.Address = addresses[i%len(addresses)]
-		Check(t, os.WriteFile(args.Journal, nil, 0o600))
-		c.members = append(c.members, &member{kind: kind, role: roles[kind], args: args})
-		c.start(c.members[i])
+	c.members = []*member{
+		{kind: "publisher", role: publisher}, {kind: "publisher", role: publisher}, {kind: "publisher", role: publisher},
+		{kind: "listener", role: listener}, {kind: "listener", role: readOnlyListener}, {kind: "listener", role: replayer},
+		{kind: "projector", role: projector}, {kind: "projector", role: projector},
+		{kind: "evictor", role: evictor}, {kind: "evictor", role: evictor},
+	}
+	for i, m := range c.members {
+		m.args = pace
+		m.args.Log = at(direct, addresses[i%len(addresses)])
+		m.args.Journal = filepath.Join(dir, fmt.Sprint(m.kind, i))
+		m.args.Appends = m.args.Journal + "-appends"
+		m.args.InTransactions = i == 0
+		Check(t, os.WriteFile(m.args.Journal, nil, 0o600))
+		Check(t, os.WriteFile(m.args.Appends, nil, 0o600))
+		c.start(m)
 	}
 	return c
 }
 
-func (c *crew) journal(m *member) []byte {
-	journal, err := os.ReadFile(m.args.Journal)
+func (c *crew) journal(m *member) []byte { return c.read(m.args.Journal) }
+
+func (c *crew) read(path string) []byte {
+	journal, err := os.ReadFile(path)
 	Check(c.t, err)
 	return wholeLines(journal)
 }
@@ -80,6 +102,7 @@ func (c *crew) lastLine(m *member) (row, int64) {
 func (c *crew) start(m *member) {
 	last, length := c.lastLine(m)
 	Check(c.t, os.Truncate(m.args.Journal, length))
+	Check(c.t, os.Truncate(m.args.Appends, int64(len(c.read(m.args.Appends)))))
 	c.starts++
 	m.args.Name, m.args.After = fmt.Sprint("p", c.starts), last.seq
 	m.process = m.role.Start(c.t, m.args)
@@ -87,10 +110,15 @@ func (c *crew) start(m *member) {
 
 func (c *crew) calls() *history {
 	h := &history{}
+	h.addCalls(c.read(c.own.Name()))
 	for _, m := range c.members {
-		if m.kind == "publisher" || m.kind == "evictor" {
+		h.addCalls(c.read(m.args.Appends))
+		if m.kind == "publisher" {
 			h.addCalls(c.journal(m))
 		}
+	}
+	if c.direct.Dialect == migrations.Postgres {
+		h.numbers.skippable = int64(c.crashes) * sequencePrefetch
 	}
 	return h
 }
@@ -123,12 +151,9 @@ func (c *crew) finish() int {
 			m.process.Kill()
 		}
 	}
-	// The server may still be working on a dead publisher's statement. One more append queues behind that.
-	m, closing := c.direct.Manager(t), &bytes.Buffer{}
-	time.Sleep(time.Second)
-	Check(t, publishBatch(m.Ctx, m.Manager, closing, "last", 1))
-	h := c.calls()
-	h.addCalls(closing.Bytes())
+	m := New(t, recorded{c.direct.Open(t), c.own}, kfka.WithRetention(noisePolicy))
+	c.awaitQuiet(m)
+	h := &history{}
 	h.readLog(m)
 	last := h.log[len(h.log)-1]
 	Check(t, consumer.WaitFor(m.Ctx, m.Manager, projection, last.seq))
@@ -139,7 +164,12 @@ func (c *crew) finish() int {
 		}
 		reader.process.Kill()
 	}
+	journals := c.calls()
+	h.calls = journals.calls
+	h.numbers = journals.numbers
 	Check(t, h.check())
+	t.Logf("%d of %d numbers are holes or got no answer, and failed appends could account for %d",
+		h.numbers.missing(h.stats.LastSeq), h.stats.LastSeq, h.numbers.doubtful)
 	db := c.direct.DB(t)
 	Equal(t, "rows in the projection", testdb.Number(t, db, "SELECT COUNT(*) FROM "+projection), int64(len(h.log)))
 	Equal(t, "different rows in the projection", testdb.Number(t, db, "SELECT COUNT(DISTINCT seq) FROM "+projection), int64(len(h.log)))
@@ -147,6 +177,18 @@ func (c *crew) finish() int {
 		"SELECT COUNT(*) FROM "+projection+" s LEFT JOIN "+c.direct.Table("messages")+" m ON m.seq = s.seq AND m.topic = 'kept' WHERE m.seq IS NULL"), 0)
 	_, messages := h.acknowledged()
 	return messages
+}
+
+// awaitQuiet ends the log with a message that is kept, and waits until all noise has expired.
+func (c *crew) awaitQuiet(m Log) {
+	time.Sleep(time.Second) // the server may still be working on a dead publisher's statement
+	m.Figures()             // which waits for what transactions have staged
+	Check(c.t, publishBatch(m.Ctx, m.Manager, c.own, "last", 1))
+	Eventually(c.t, "the noise has expired", func() bool {
+		m.Sweep()
+		noise, err := Collect(m.Read(m.Ctx, predicate.Topic("noise")))
+		return err == nil && len(noise) == 0
+	})
 }
 
 func answeredSince(journal []byte, since int64) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -28,12 +29,24 @@ type fault struct {
 }
 
 func TestFaults(t *testing.T) {
-	testserver.Each(t, func(t *testing.T, s *testserver.Server) {
+	var sqlite sync.WaitGroup
+	defer sqlite.Wait()
+	sqlite.Go(func() { t.Run("SQLite", faultsOfSQLite) })
+	testserver.EachAtOnce(t, func(t *testing.T, kind testserver.Kind) {
+		s := testserver.Start(t, kind)
 		network := newNetwork(t, s)
 		c := newCrew(t, s.Log("faults"), s.AsUser(network.Listen))
-		c.endure(
-			fault{"change the settings across a restart", 1, func(func()) { s.Kill(); toggleFlags(s); s.Restart() }},
-			fault{"kill the database", 1, func(func()) { s.Kill(); s.Restart() }},
+		crash := func(func()) {
+			s.Kill()
+			s.Restart()
+			c.crashes++
+		}
+		c.endure(append(c.numberFaults(),
+			fault{"change the settings across a restart", 1, func(meanwhile func()) {
+				toggleFlags(s)
+				crash(meanwhile)
+			}},
+			fault{"kill the database", 1, crash},
 			fault{"cut the connections", 2, func(meanwhile func()) { network.Stop(); meanwhile(); Check(t, network.Start()) }},
 			fault{"delay", 1, func(meanwhile func()) { network.delay(); meanwhile(); network.heal() }},
 			fault{"slow link", 1, func(meanwhile func()) { network.throttle(40); c.mixPayloads(meanwhile); network.heal() }},
@@ -51,28 +64,29 @@ func TestFaults(t *testing.T) {
 				meanwhile()
 				release()
 			}},
-		)
+		)...)
 	})
-	t.Run("SQLite", func(t *testing.T) {
-		dir := t.TempDir()
-		if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=4g"); err != nil {
-			testdb.Missing(t, "filling a disk needs the right to mount one: %v", err)
-		}
-		t.Cleanup(func() { Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
-		l := testdb.Log{Dialect: migrations.SQLite, Address: filepath.Join(dir, "log.db"), Name: "faults"}
-		resize := func(size string) error { return unix.Mount("", dir, "", unix.MS_REMOUNT, "size="+size) }
-		newCrew(t, l, l.Address).endure(fault{"fill the disk", 4, func(meanwhile func()) {
-			// Without its slack, the very next commit needs more room.
-			testdb.Exec(t, l.DB(t), "PRAGMA wal_checkpoint(TRUNCATE)")
-			Eventually(t, "the disk is as small as what is on it", func() bool {
-				var fs unix.Statfs_t
-				Check(t, unix.Statfs(dir, &fs))
-				return resize(fmt.Sprint(int64(fs.Blocks-fs.Bfree)*fs.Bsize)) == nil
-			})
-			meanwhile()
-			Check(t, resize("4g"))
-		}})
-	})
+}
+
+func faultsOfSQLite(t *testing.T) {
+	dir := t.TempDir()
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=4g"); err != nil {
+		testdb.Missing(t, "filling a disk needs the right to mount one: %v", err)
+	}
+	t.Cleanup(func() { Check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	l := testdb.Log{Dialect: migrations.SQLite, Address: filepath.Join(dir, "log.db"), Name: "faults"}
+	resize := func(size string) error { return unix.Mount("", dir, "", unix.MS_REMOUNT, "size="+size) }
+	newCrew(t, l, l.Address).endure(fault{"fill the disk", 4, func(meanwhile func()) {
+		// Without its slack, the very next commit needs more room.
+		testdb.Exec(t, l.DB(t), "PRAGMA wal_checkpoint(TRUNCATE)")
+		Eventually(t, "the disk is as small as what is on it", func() bool {
+			var fs unix.Statfs_t
+			Check(t, unix.Statfs(dir, &fs))
+			return resize(fmt.Sprint(int64(fs.Blocks-fs.Bfree)*fs.Bsize)) == nil
+		})
+		meanwhile()
+		Check(t, resize("4g"))
+	}})
 }
 
 // toggleFlags switches between the server's defaults and settings under which a careless client loses commits.
@@ -136,15 +150,19 @@ func (c *crew) endure(faults ...fault) {
 	}
 	counts, total := map[string]int{}, 0
 	enough := func() bool { _, n := c.calls().acknowledged(); return n >= *messageCount }
+	longest := map[string]time.Duration{}
+	c.awaitProgress(clock())
 	for ; total < max(*faultCount, len(faults)) || !enough(); total++ {
 		f := urn[g.IntN(len(urn))]
 		if total < len(faults) {
 			f = faults[total]
 		}
-		c.awaitProgress(clock())
+		began := time.Now()
 		f.inject(func() { time.Sleep(time.Duration(100+g.IntN(500)) * time.Millisecond) })
+		c.awaitProgress(clock())
 		counts[f.name]++
+		longest[f.name] = max(longest[f.name], time.Since(began).Round(100*time.Millisecond))
 	}
-	c.awaitProgress(clock())
+	t.Log("the longest of each fault, until all publishers were back:", longest)
 	t.Logf("%d acknowledged messages, and none lost, repeated or reordered, through %d faults: %v", c.finish(), total, counts)
 }

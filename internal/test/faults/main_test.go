@@ -5,6 +5,7 @@ package faults
 import (
 	"context"
 	"flag"
+	"io"
 	"log/slog"
 	"testing"
 
@@ -38,11 +39,11 @@ func TestMain(m *testing.M) {
 var quiet = kfka.WithLogger(slog.New(slog.DiscardHandler))
 
 // connect waits for the database, as a service that is restarted until it starts would.
-func connect(ctx context.Context, l testdb.Log, opts ...kfka.Option) (*kfka.Manager, error) {
+func connect(ctx context.Context, l testdb.Log, journal io.Writer, opts ...kfka.Option) (*kfka.Manager, error) {
 	for failures := 0; ; failures++ {
 		store, err := dburl.Open(ctx, l.Address, dburl.WithLog(l.Name))
 		if err == nil {
-			m, err := kfka.New(ctx, store, append(opts, quiet)...)
+			m, err := kfka.New(ctx, recorded{store, journal}, append(opts, quiet)...)
 			if err == nil {
 				return m, nil
 			}

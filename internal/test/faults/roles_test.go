@@ -10,18 +10,17 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math/rand/v2"
 	"os"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/internal/test/testproc"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
@@ -62,32 +61,6 @@ func nameIn(payload []byte) string {
 	return string(name)
 }
 
-// publishBatch publishes until it has an answer, always under the same IDs, and
-// records the call before it and the answer after it.
-func publishBatch(ctx context.Context, m *kfka.Manager, journal io.Writer, name string, size int) error {
-	msgs := make([]kfka.Message, size)
-	for i := range msgs {
-		id := fmt.Sprintf("%s/%d", name, i)
-		msgs[i] = kfka.Message{ID: id, Topic: "kept", Payload: payloadOf(id)}
-	}
-	if _, err := fmt.Fprintln(journal, "call", name, size, clock()); err != nil {
-		return err
-	}
-	for failures := 0; ; failures++ {
-		published, err := m.PublishAll(ctx, msgs)
-		if err == nil {
-			_, err = fmt.Fprintln(journal, "ack", name, published[0].Seq, clock())
-			return err
-		}
-		if errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrInvalidMessage) {
-			return err
-		}
-		if err := retry.Database.Wait(ctx, failures); err != nil {
-			return err
-		}
-	}
-}
-
 // listen records each delivery. Like a service, it resumes after the last that it has recorded.
 func listen(ctx context.Context, m *kfka.Manager, journal io.Writer, after int64) error {
 	sub, err := m.Subscribe(ctx, kept.After(after))
@@ -121,20 +94,31 @@ type roleArgs struct {
 	Log      testdb.Log
 	Name     string // differs at each start
 	Journal  string
+	Appends  string // the journal of its store
 	After    int64
 	MaxBatch int
 	Pause    time.Duration
 	// MixSwitch is a file. While it exists, batches are mixed.
 	MixSwitch string
+	// InTransactions makes a publisher use PublishTx too.
+	InTransactions bool
+}
+
+func openJournal(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 }
 
 func newRole(name string, run func(context.Context, *kfka.Manager, io.Writer, roleArgs) error, opts ...kfka.Option) testproc.Role[roleArgs] {
 	return testproc.NewRole(name, func(ctx context.Context, a roleArgs) error {
-		journal, err := os.OpenFile(a.Journal, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		journal, err := openJournal(a.Journal)
 		if err != nil {
 			return err
 		}
-		m, err := connect(ctx, a.Log, opts...)
+		appends, err := openJournal(a.Appends)
+		if err != nil {
+			return err
+		}
+		m, err := connect(ctx, a.Log, appends, opts...)
 		if err != nil {
 			return err
 		}
@@ -142,27 +126,34 @@ func newRole(name string, run func(context.Context, *kfka.Manager, io.Writer, ro
 	})
 }
 
-var publisher = newRole("publisher", func(ctx context.Context, m *kfka.Manager, journal io.Writer, a roleArgs) error {
-	g, ctx := errgroup.WithContext(ctx)
-	for w := range 3 {
-		g.Go(func() (err error) {
-			for n := 0; err == nil; n++ {
-				name := fmt.Sprintf("%s.%d.%d", a.Name, w, n)
-				if _, absent := os.Stat(a.MixSwitch); absent == nil {
-					name = mixed + name
-				}
-				if err = publishBatch(ctx, m, journal, name, 1+rand.IntN(2)*rand.IntN(a.MaxBatch)); err == nil {
-					err = retry.Sleep(ctx, rand.N(a.Pause))
-				}
-			}
-			return err
-		})
-	}
-	return g.Wait()
-})
-
-var listener = newRole("listener", func(ctx context.Context, m *kfka.Manager, journal io.Writer, a roleArgs) error {
+func listenAsRole(ctx context.Context, m *kfka.Manager, journal io.Writer, a roleArgs) error {
 	return listen(ctx, m, journal, a.After)
+}
+
+var (
+	listener = newRole("listener", listenAsRole)
+	// readOnlyListener passes a hole only once another process has settled it.
+	readOnlyListener = newRole("read-only listener", listenAsRole, kfka.WithoutSequencing())
+)
+
+// replayer reads the history again and again, each time after the last that it has recorded.
+var replayer = newRole("replayer", func(ctx context.Context, m *kfka.Manager, journal io.Writer, a roleArgs) error {
+	after := a.After
+	for retry.Sleep(ctx, 100*time.Millisecond) == nil {
+		msgs, err := Collect(m.Read(ctx, kept.After(after)))
+		if err != nil && !errors.Is(err, kfka.ErrUnavailable) {
+			return err
+		}
+		var lines []byte
+		for _, msg := range msgs {
+			lines = fmt.Appendln(lines, msg.Seq, nameIn(msg.Payload))
+			after = msg.Seq
+		}
+		if _, err := journal.Write(lines); err != nil {
+			return err
+		}
+	}
+	return nil
 })
 
 // projector writes each Seq into a table where a repeat would show.
@@ -187,20 +178,14 @@ var projector = newRole("projector", func(ctx context.Context, m *kfka.Manager, 
 	}), consumer.Options{BatchSize: 5000, MaxBackoff: time.Second})
 })
 
-// evictor makes its own noise, and records each try, since each may take a Seq.
-var evictor = newRole("evictor", func(ctx context.Context, m *kfka.Manager, journal io.Writer, _ roleArgs) (err error) {
-	for err == nil {
-		if _, err = fmt.Fprintln(journal, "noise - 0 0"); err == nil {
-			// A retry after its first try has expired would rightly be a new message, so there is none that late.
-			short, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-			if _, _ = m.Publish(short, kfka.Message{Topic: "noise"}); short.Err() != nil { // unless the process was frozen
-				_, err = fmt.Fprintln(journal, "noise - 0 0")
-			}
-			cancel()
-			err = errors.Join(err, retry.Sleep(ctx, 50*time.Millisecond))
-		}
+// evictor makes its own noise.
+var evictor = newRole("evictor", func(ctx context.Context, m *kfka.Manager, _ io.Writer, _ roleArgs) error {
+	for retry.Sleep(ctx, 50*time.Millisecond) == nil {
+		short, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		_, _ = m.Publish(short, kfka.Message{Topic: "noise"}) // it may fail, or be left in flight
+		cancel()
 	}
-	return err
+	return nil
 }, kfka.WithRetention(noisePolicy))
 
 var noisePolicy = evict.Policy{TopicMaxAge: map[string]time.Duration{"noise": 200 * time.Millisecond}, Interval: 100 * time.Millisecond}

@@ -59,6 +59,8 @@ func mysqlRun(s *Server, more ...string) []string {
 		"--innodb-buffer-pool-size=256M")...)
 }
 
+var kinds = []Kind{MySQL, MariaDB, Postgres}
+
 // The kinds, each with full durability.
 var (
 	MySQL = Kind{

@@ -61,7 +61,7 @@ func Start(t testing.TB, kind Kind) *Server {
 // Each runs test once for each kind, on a running server.
 func Each(t *testing.T, test func(*testing.T, *Server)) {
 	t.Helper()
-	for _, kind := range []Kind{MySQL, MariaDB, Postgres} {
+	for _, kind := range kinds {
 		t.Run(kind.Name, func(t *testing.T) { test(t, Start(t, kind)) })
 	}
 }
