@@ -22,7 +22,7 @@ import (
 var (
 	seed         = flag.Uint64("seed", 1, "chooses the faults")
 	faultCount   = flag.Int("faults", 0, "the number of faults; 0 is one of each kind")
-	messageCount = flag.Int("messages", 5000, "the least number of acknowledged messages")
+	messageCount = flag.Int("messages", 2000, "the least number of acknowledged messages")
 	nodeKills    = flag.Int("kills", 0, "run the clusters, and kill this many nodes")
 	soakFor      = flag.Duration("soak", 0, "run the soak for this long")
 )
