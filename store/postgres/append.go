@@ -20,16 +20,19 @@ func (*engine) Split(recs []contract.Record) ([][]contract.Record, error) {
 }
 
 // Prepare writes the append: one statement for any number of rows. The function that it
-// calls takes the shared lock and draws the numbers; migration 2 explains it. It is given the
-// highest Seq that has been committed, and mends a counter that is not above that.
+// calls takes the shared lock and draws the numbers; migration 2 explains it.
+//
+// That function mends a counter that is not above the settled mark. The first append after
+// a pause, such as a restore or a failover makes, holds it to the last row too. Not every
+// append does, since a plan that was cached while the table was small would scan all of it.
 func (e *engine) Prepare(context.Context) error {
 	var arrays []string
 	for i, c := range sqlstore.Columns {
 		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+3, typeOf(c)))
 	}
 	e.appendText = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
-  SELECT %[1]s_reserve(%[2]s, %[3]s, GREATEST(seq, (SELECT MAX(seq) FROM %[6]s)), $1) AS first, %[4]s AS appended_us
-  FROM %[5]s WHERE id = 1
+  SELECT %[1]s_reserve(%[2]s, %[3]s, GREATEST(seq, CASE WHEN $2 THEN (SELECT MAX(seq) FROM %[6]s) END), $1) AS first,
+    %[4]s AS appended_us FROM %[5]s WHERE id = 1
 ), added AS (
   INSERT INTO %[6]s (seq, appended_us, %[7]s)
   SELECT first + n - 1, appended_us, %[7]s FROM drawn, unnest(%[8]s) WITH ORDINALITY AS r (%[7]s, n)
@@ -91,8 +94,8 @@ func (e *engine) Append(ctx context.Context, recs []contract.Record, before func
 	return first, err
 }
 
-// quietMillis is the pause after which an append notifies. Listeners poll quickly
-// while messages flow, and NOTIFY takes a lock that the whole server shares.
+// quietMillis is the pause after which an append notifies, and checks the counter. Listeners
+// poll quickly while messages flow, and NOTIFY takes a lock that the whole server shares.
 const quietMillis = 50
 
 func (e *engine) insert(ctx context.Context, q sqlstore.Querier, recs []contract.Record) (first int64, err error) {
@@ -125,5 +128,5 @@ func (e *engine) Barrier(ctx context.Context, q sqlstore.Querier, patience time.
 	return q.QueryRowContext(ctx, statement).Scan(&unused, &unused)
 }
 
-// KeepCounter has nothing to do: each append checks the counter against the settled mark and the last row.
+// KeepCounter has nothing to do: each append checks the counter against the settled mark.
 func (*engine) KeepCounter(context.Context, int64) error { return nil }
