@@ -3,7 +3,11 @@
 package faults
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -42,6 +46,22 @@ var sequencing = testproc.NewRole("sequencing", func(ctx context.Context, l test
 	return nil
 })
 
+// freeze returns once every thread of the process has stopped, which on a busy host takes a while.
+func freeze(t *testing.T, p *testproc.Process) {
+	t.Helper()
+	Check(t, p.Signal(syscall.SIGSTOP))
+	Eventually(t, "the process has stopped", func() bool {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.Pid))
+		Check(t, err)
+		return !slices.ContainsFunc(threads, isRunning)
+	})
+}
+
+func isRunning(statusFile string) bool {
+	status, err := os.ReadFile(statusFile)
+	return err == nil && !bytes.Contains(status, []byte("(stopped)"))
+}
+
 // hangLimit is far above the 5 seconds after which a server ends a frozen writer's transaction.
 const hangLimit = 30 * time.Second
 
@@ -52,13 +72,13 @@ func frozenWriter(t *testing.T, _ *testserver.Server, l testdb.Log) {
 	Check(t, commitTransaction(stager.Ctx, stager.Manager, l.DB(t), []kfka.Message{{ID: held, Topic: "staged"}}))
 	writer := sequencing.Start(t, l)
 	g.awaitAppend()
-	Check(t, writer.Signal(syscall.SIGSTOP))
+	freeze(t, writer)
 	g.open()
 
 	frozen := time.Now()
+	Equal(t, "the Seq after the frozen writer's", commit(t, stager.Store(), "later"), 3)
 	reader := l.Manager(t)
 	publishers := []Log{l.Manager(t), l.Manager(t)} // each asks for barriers of its own
-	WantSeqs(t, publishers[0].PutOn("t"), 3)
 	read := inBackground(func() error {
 		return insist(reader.Ctx, func() error {
 			_, err := Collect(reader.Read(reader.Ctx, predicate.All()))
@@ -66,7 +86,7 @@ func frozenWriter(t *testing.T, _ *testserver.Server, l testdb.Log) {
 		})
 	})
 	var waits []time.Duration
-	for n := 0; len(read) == 0; n++ {
+	for n := 0; n == 0 || len(read) == 0; n++ {
 		if time.Since(frozen) > hangLimit {
 			t.Fatalf("the reader still waits after %v", hangLimit)
 		}

@@ -79,7 +79,7 @@ func (c *crew) freezeWithNumbers() *member {
 		c.signalOthers(victim, syscall.SIGSTOP)
 		Check(c.t, stageBatch(m.Ctx, m.Manager, db, c.own, name, 3))
 		g.awaitAppend()
-		Check(c.t, victim.process.Signal(syscall.SIGSTOP))
+		freeze(c.t, victim.process)
 		g.open()
 		c.signalOthers(victim, syscall.SIGCONT)
 	})
