@@ -38,10 +38,9 @@ BEGIN
       -- The counter is behind after this migration, a copy of the log or logical replication.
       IF first <= settled THEN
         EXECUTE format('SELECT GREATEST(MAX(seq), $1) + 1 FROM %s', messages) INTO first USING settled;
-        PERFORM setval(counter, first + n - 1);
-      ELSIF n > 1 THEN
-        PERFORM setval(counter, first + n - 1);
       END IF;
+      -- This also logs the exact value. After nextval alone, a crash would skip 32 numbers.
+      PERFORM setval(counter, first + n - 1);
       RAISE SQLSTATE 'KFKA0';
     EXCEPTION WHEN SQLSTATE 'KFKA0' THEN
       RETURN first;

@@ -46,7 +46,7 @@ var forOwnStatements = []setting{
 	{"character_set_results", "utf8mb4"},
 	{"transaction_isolation", "_ascii'REPEATABLE-READ'"}, // the weakest that suits every binlog_format
 	{"tx_isolation", "_ascii'REPEATABLE-READ'"},
-	{"sql_mode", "_ascii'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"},
+	{"sql_mode", "_ascii'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION,NO_ZERO_DATE,NO_ZERO_IN_DATE,ERROR_FOR_DIVISION_BY_ZERO'"},
 	{"sql_safe_updates", "0"},
 	{"sql_big_selects", "1"},
 	{"unique_checks", "1"},

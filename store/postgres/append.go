@@ -31,6 +31,10 @@ func isLarge(recs []contract.Record) bool {
 // Prepare writes the append: one statement for any number of rows. The function that it
 // calls takes the shared lock and draws the numbers; migration 2 explains it.
 //
+// That function mends a counter that is not above the settled mark. The first append after
+// a pause, such as a restore or a failover makes, holds it to the last row too. Not every
+// append does, since a plan that was cached while the table was small would scan all of it.
+//
 // A large batch takes the lock exclusively. Otherwise all later commits would be in
 // the log before it, and no read could begin until it had ended.
 func (e *engine) Prepare(context.Context) error {
@@ -40,7 +44,8 @@ func (e *engine) Prepare(context.Context) error {
 	}
 	e.appendText = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
   SELECT CASE WHEN $3 THEN pg_advisory_xact_lock(%[2]s::oid::int, 1)::text END AS turn,
-    %[1]s_reserve(%[2]s, %[3]s, seq, $1) AS first, %[4]s AS appended_us FROM %[5]s WHERE id = 1
+    %[1]s_reserve(%[2]s, %[3]s, GREATEST(seq, CASE WHEN $2 THEN (SELECT MAX(seq) FROM %[6]s) END), $1) AS first,
+    %[4]s AS appended_us FROM %[5]s WHERE id = 1
 ), added AS (
   INSERT INTO %[6]s (seq, appended_us, %[7]s)
   SELECT first + n - 1, appended_us, %[7]s FROM drawn, unnest(%[8]s) WITH ORDINALITY AS r (%[7]s, n)
@@ -102,8 +107,8 @@ func (e *engine) Append(ctx context.Context, recs []contract.Record, before func
 	return first, err
 }
 
-// quietMillis is the pause after which an append notifies. Listeners poll quickly
-// while messages flow, and NOTIFY takes a lock that the whole server shares.
+// quietMillis is the pause after which an append notifies, and checks the counter. Listeners
+// poll quickly while messages flow, and NOTIFY takes a lock that the whole server shares.
 const quietMillis = 50
 
 func (e *engine) insert(ctx context.Context, q sqlstore.Querier, recs []contract.Record) (first int64, err error) {

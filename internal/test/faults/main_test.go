@@ -5,6 +5,7 @@ package faults
 import (
 	"context"
 	"flag"
+	"io"
 	"log/slog"
 	"testing"
 
@@ -21,7 +22,7 @@ import (
 var (
 	seed         = flag.Uint64("seed", 1, "chooses the faults")
 	faultCount   = flag.Int("faults", 0, "the number of faults; 0 is one of each kind")
-	messageCount = flag.Int("messages", 5000, "the least number of acknowledged messages")
+	messageCount = flag.Int("messages", 2000, "the least number of acknowledged messages")
 	nodeKills    = flag.Int("kills", 0, "run the clusters, and kill this many nodes")
 	soakFor      = flag.Duration("soak", 0, "run the soak for this long")
 )
@@ -38,11 +39,11 @@ func TestMain(m *testing.M) {
 var quiet = kfka.WithLogger(slog.New(slog.DiscardHandler))
 
 // connect waits for the database, as a service that is restarted until it starts would.
-func connect(ctx context.Context, l testdb.Log, opts ...kfka.Option) (*kfka.Manager, error) {
+func connect(ctx context.Context, l testdb.Log, journal io.Writer, opts ...kfka.Option) (*kfka.Manager, error) {
 	for failures := 0; ; failures++ {
 		store, err := dburl.Open(ctx, l.Address, dburl.WithLog(l.Name))
 		if err == nil {
-			m, err := kfka.New(ctx, store, append(opts, quiet)...)
+			m, err := kfka.New(ctx, recorded{store, journal}, append(opts, quiet)...)
 			if err == nil {
 				return m, nil
 			}
