@@ -55,9 +55,14 @@ func (c *config) Prepare(msg Message) (write.Prepared, error) {
 	if _, err := msg.check(c.maxPayload); err != nil {
 		return write.Prepared{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
-	mayRepeatID := msg.ID == "" && c.ownIDs
+	source := write.Given
+	if msg.ID == "" && c.ownIDs {
+		source = write.UsersGenerator
+	} else if msg.ID == "" {
+		source = write.NewUUID
+	}
 	rec, err := c.encode(&msg, time.Now())
-	return write.Prepare(rec, mayRepeatID), err
+	return write.Prepare(rec, source), err
 }
 
 // Message returns a copy of what was prepared.

@@ -196,7 +196,7 @@ func (s *spill) next(ctx context.Context, last int64) ([]entry, error) {
 		}
 		s.read++
 		fromEarlierRun := s.read <= s.found.last
-		stored := write.Prepare(rec, false)
+		stored := write.Prepare(rec, write.Given)
 		entries = append(entries, entry{Prepared: stored.FromSpill(fromEarlierRun), number: s.read})
 	}
 	if err == nil && len(entries) == 0 {

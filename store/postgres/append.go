@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -31,28 +30,30 @@ func isLarge(recs []contract.Record) bool {
 // Prepare writes the append: one statement for any number of rows. The function that it
 // calls takes the shared lock and draws the numbers; migration 2 explains it.
 //
-// That function mends a counter that is not above the settled mark. The first append after
-// a pause, such as a restore or a failover makes, holds it to the last row too. Not every
-// append does, since a plan that was cached while the table was small would scan all of it.
-//
 // A large batch takes the lock exclusively. Otherwise all later commits would be in
 // the log before it, and no read could begin until it had ended.
 func (e *engine) Prepare(context.Context) error {
-	var arrays []string
+	var values, arrays []string
 	for i, c := range sqlstore.Columns {
-		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+4, typeOf(c)))
+		values = append(values, fmt.Sprintf("$%d::%s", i+3, typeOf(c)))
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+5, typeOf(c)))
 	}
-	e.appendText = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
-  SELECT CASE WHEN $3 THEN pg_advisory_xact_lock(%[2]s::oid::int, 1)::text END AS turn,
-    %[1]s_reserve(%[2]s, %[3]s, GREATEST(seq, CASE WHEN $2 THEN (SELECT MAX(seq) FROM %[6]s) END), $1) AS first,
-    %[4]s AS appended_us FROM %[5]s WHERE id = 1
+	t := e.tables
+	draw := func(count string) string {
+		return fmt.Sprintf("%s_reserve(%s, %s, %s, $1, %s)", t.Prefix, e.counter(), regclass(t.Messages), regclass(t.Head), count)
+	}
+	insert := "INSERT INTO " + t.Messages + " (seq, appended_us, " + sqlstore.ColumnList + ")"
+	finish := "CASE WHEN $2 THEN pg_notify('" + e.channel + "', '')::text END, " + durable
+
+	// One row costs a third less without the arrays.
+	e.appendOne = fmt.Sprintf("%s VALUES (%s, %s, %s) RETURNING seq, %s", insert, draw("1"), e.Now(), strings.Join(values, ", "), finish)
+	e.appendMany = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
+  SELECT CASE WHEN $4 THEN pg_advisory_xact_lock(%[1]s::oid::int, 1)::text END AS turn, %[2]s AS first, %[3]s AS appended_us
 ), added AS (
-  INSERT INTO %[6]s (seq, appended_us, %[7]s)
-  SELECT first + n - 1, appended_us, %[7]s FROM drawn, unnest(%[8]s) WITH ORDINALITY AS r (%[7]s, n)
+  %[4]s SELECT first + n - 1, appended_us, %[5]s FROM drawn, unnest(%[6]s) WITH ORDINALITY AS r (%[5]s, n)
 )
-SELECT first, CASE WHEN $2 THEN pg_notify('%[9]s', '')::text END, %[10]s FROM drawn`,
-		e.tables.Prefix, e.counter(), regclass(e.tables.Messages), e.Now(), e.tables.Head, e.tables.Messages,
-		sqlstore.ColumnList, strings.Join(arrays, ", "), e.channel, durable)
+SELECT first, %[7]s FROM drawn`,
+		e.counter(), draw("$3"), e.Now(), insert, sqlstore.ColumnList, strings.Join(arrays, ", "), finish)
 	return nil
 }
 
@@ -107,30 +108,33 @@ func (e *engine) Append(ctx context.Context, recs []contract.Record, before func
 	return first, err
 }
 
-// quietMillis is the pause after which an append notifies, and checks the counter. Listeners
-// poll quickly while messages flow, and NOTIFY takes a lock that the whole server shares.
-const quietMillis = 50
-
 func (e *engine) insert(ctx context.Context, q sqlstore.Querier, recs []contract.Record) (first int64, err error) {
-	now := time.Now().UnixMilli()
-	notify := now-e.lastAppend.Swap(now) > quietMillis
-	args := make([]any, 0, 4+len(sqlstore.Columns))
+	seen, notify := e.traffic.begin()
+	defer func() { e.traffic.end(first, len(recs)) }()
+	args := make([]any, 0, 5+len(sqlstore.Columns))
 	if e.direct.Load() { // a named statement halves the cost of a small append, but needs the same server connection
 		args = append(args, pgx.QueryExecModeCacheStatement)
 	}
-	args = append(args, int64(len(recs)), notify, isLarge(recs))
-	for _, c := range sqlstore.Columns {
-		args = append(args, arrayOf(c, recs))
+	args = append(args, seen, notify)
+	statement := e.appendOne
+	if len(recs) == 1 {
+		args = sqlstore.AppendArgs(args, e.syntax, &recs[0])
+	} else {
+		statement = e.appendMany
+		args = append(args, int64(len(recs)), isLarge(recs))
+		for _, c := range sqlstore.Columns {
+			args = append(args, arrayOf(c, recs))
+		}
 	}
 	var unused sql.Null[string]
-	err = q.QueryRowContext(ctx, e.appendText, args...).Scan(&first, &unused, &unused)
-	if errors.Is(err, sql.ErrNoRows) {
-		return 0, sqlstore.ErrNoHead
-	}
+	err = q.QueryRowContext(ctx, statement, args...).Scan(&first, &unused, &unused)
 	if hasCode(err, noSuchStatement) || hasCode(err, duplicateStatement) { // a pooler has been put in between
 		e.direct.Store(false)
 	}
-	return first, err
+	if err != nil {
+		return 0, err
+	}
+	return first, nil
 }
 
 // Barrier takes the appends' lock exclusively, until its statement ends.
@@ -141,7 +145,7 @@ func (e *engine) Barrier(ctx context.Context, q sqlstore.Querier, patience time.
 	return q.QueryRowContext(ctx, statement).Scan(&unused, &unused)
 }
 
-// KeepCounter has work only in a copy. A counter that is behind the settled mark is mended by the next append.
+// KeepCounter has work only in a copy. An append mends a counter that it finds behind.
 func (e *engine) KeepCounter(ctx context.Context, seq int64) error {
 	const raise = "SELECT COUNT(setval(%[1]s, $1)) WHERE COALESCE(pg_sequence_last_value(%[1]s), 0) < $1"
 	var raised int

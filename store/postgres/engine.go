@@ -22,9 +22,9 @@ type engine struct {
 	tables  sqlstore.Tables
 	channel string // of the notifications
 	// direct is set on the store's own pool if no pooler stands before the server.
-	direct     atomic.Bool
-	appendText string
-	lastAppend atomic.Int64 // in Unix milliseconds
+	direct                atomic.Bool
+	appendOne, appendMany string
+	traffic               traffic
 }
 
 // Inspect ties the log to the current schema. A bare name would also find another

@@ -43,7 +43,7 @@ func (syntax) Lines(columns ...string) string {
 
 func (syntax) ByteLength(text string) string { return "octet_length(" + text + ")" }
 
-func (syntax) Now() string { return "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::bigint" }
+func (syntax) Now() string { return "(date_part('epoch', clock_timestamp()) * 1000000)::bigint" }
 
 func (syntax) ReadOnly() string { return "current_setting('transaction_read_only') = 'on'" }
 

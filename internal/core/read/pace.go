@@ -24,9 +24,15 @@ const (
 // Expect makes the tail poll quickly, because a transaction is about to commit.
 func (r *Reader) Expect() {
 	now := time.Now()
+	r.tail.lastStage.Store(&now)
 	if last := r.tail.lastNews.Swap(&now); last == nil || now.Sub(*last) > quietFactor*fastestPoll {
 		r.tail.poke.Raise()
 	}
+}
+
+func (t *tail) expectsStaged() bool {
+	last := t.lastStage.Load()
+	return last != nil && time.Since(*last) < quietFactor*stateInterval
 }
 
 func (t *tail) pause() time.Duration {

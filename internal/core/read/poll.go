@@ -9,13 +9,20 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// largestReread is about where fetching a message again costs more than a query without it.
-const largestReread = 16 << 10
+const (
+	// largestReread is about where fetching a message again costs more than a query without it.
+	largestReread = 16 << 10
+	// While messages flow, the log's state is asked for only this often.
+	stateInterval = 50 * time.Millisecond
+)
 
 // poller is what the tail's goroutine keeps from one poll to the next.
 type poller struct {
 	*tail
 	limit int // of records, for the next page
+	// The last poll has moved the head by that much, and the last one with the state was at that time.
+	moved   int64
+	stateAt time.Time
 	// The head has stood at gapAfter since gapSince, before a number that is missing.
 	gapAfter int64
 	gapSince time.Time
@@ -26,10 +33,15 @@ func (p *poller) poll(ctx context.Context) (news bool, err error) {
 	p.mu.Lock()
 	logID, head, active := p.logID, p.head.Load(), p.active.Load()
 	p.mu.Unlock()
+	if active && p.rowsSuffice(head) {
+		return p.readWithoutState(ctx, head)
+	}
 	st, err := p.cfg.Store.State(ctx)
 	if err != nil {
 		return false, err
 	}
+	p.stateAt = time.Now()
+	p.moved = 0
 	p.cfg.Settler.Observe(st)
 	if st.Staged() && p.cfg.SawStaged != nil {
 		p.cfg.SawStaged()
@@ -48,6 +60,33 @@ func (p *poller) poll(ctx context.Context) (news bool, err error) {
 	return p.readConsecutive(ctx, head, st)
 }
 
+// rowsSuffice reports whether a poll can save the query for the state. Consecutive rows
+// are settled by themselves, and the last known one shows that it is the same log.
+func (p *poller) rowsSuffice(head int64) bool {
+	if p.moved == 0 || time.Since(p.stateAt) > stateInterval || p.expectsStaged() {
+		return false
+	}
+	known, _ := p.recent.at(head)
+	return len(known) > 0 && known[0].Size() <= largestReread
+}
+
+// readWithoutState leaves any gap to the next poll, if it cannot move at all.
+func (p *poller) readWithoutState(ctx context.Context, head int64) (news bool, err error) {
+	through := head + pageGrowth*p.moved + firstPageRecords
+	p.moved = 0
+	page, err := p.readOn(ctx, contract.Query{After: head, Through: through, Unsettled: true})
+	if err != nil {
+		return false, err
+	}
+	run := consecutive(page.Records, head)
+	p.moved = int64(len(run))
+	p.advance(span{head, head + p.moved}, run)
+	if head+p.moved == page.Rest.After { // the page was full
+		p.poke.Raise()
+	}
+	return len(page.Records) > 0, nil
+}
+
 // readConsecutive moves the head up to the first number that is missing, and past it if that is settled.
 func (p *poller) readConsecutive(ctx context.Context, head int64, st contract.State) (news bool, err error) {
 	page, err := p.readOn(ctx, contract.Query{After: head, Through: st.Last, Unsettled: true})
@@ -58,6 +97,7 @@ func (p *poller) readConsecutive(ctx context.Context, head int64, st contract.St
 	run := consecutive(page.Records, head)
 	reached := head + int64(len(run))
 	p.advance(span{head, reached}, run)
+	p.moved = reached - head
 	switch {
 	case reached == st.Last:
 	case reached == page.Rest.After: // the page was full

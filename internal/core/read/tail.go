@@ -33,6 +33,7 @@ type tail struct {
 	active    atomic.Bool  // there are subscriptions
 	activated wake.Signal  // raised when the first subscription comes
 	lastNews  atomic.Pointer[time.Time]
+	lastStage atomic.Pointer[time.Time] // when this process last staged a message
 
 	mu     sync.Mutex
 	head   watermark.Mark // matches up to it have been noted; stored under mu

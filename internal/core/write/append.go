@@ -48,7 +48,7 @@ func (w *Writer) writeGroup(ctx context.Context, group []*request) {
 // duplicate, ours or a caller's, is answered by looking the IDs up.
 func (w *Writer) writeTogether(ctx context.Context, group []*request) (refused []*request) {
 	var giveUp time.Time
-	lookUp := w.repeats.likelyIn(group)
+	lookUp := w.repeats.foresees(group)
 	for failures := 0; len(group) > 0; failures++ {
 		var err error
 		group, err = w.attempt(ctx, group, nil, lookUp, giveUp.IsZero())

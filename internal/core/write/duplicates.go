@@ -6,28 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
-
-// watchedGroups is for how many groups after a repeat the IDs are looked up first.
-const watchedGroups = 256
-
-// repeatWatch knows whether IDs have been repeating. A commit that fails on a duplicate
-// leaves a hole, which holds up every reader, so then a look-up beforehand is cheaper.
-type repeatWatch struct{ groupsLeft atomic.Int64 }
-
-func (r *repeatWatch) found() { r.groupsLeft.Store(watchedGroups) }
-
-func (r *repeatWatch) likelyIn(group []*request) bool {
-	if r.groupsLeft.Load() <= 0 || !slices.ContainsFunc(group, func(req *request) bool { return !req.unique }) {
-		return false
-	}
-	r.groupsLeft.Add(-1)
-	return true
-}
 
 // holder is the message that has a record's ID.
 type holder struct {
@@ -90,6 +72,7 @@ func (w *Writer) planAroundDuplicates(ctx context.Context, group []*request) (pl
 	for _, req := range group {
 		req.err = w.checkIDs(req, stored, planned)
 		if req.err != nil {
+			w.repeats.found(req)
 			continue
 		}
 		p.open = append(p.open, req)
@@ -97,6 +80,7 @@ func (w *Writer) planAroundDuplicates(ctx context.Context, group []*request) (pl
 			r := &req.recs[i]
 			if h, held := stored[r]; held {
 				r.Seq, r.Time = h.seq, h.time
+				w.repeats.found(req)
 			} else if planned[r.ID] != nil {
 				p.repeats[r] = planned[r.ID]
 			} else {
@@ -104,9 +88,6 @@ func (w *Writer) planAroundDuplicates(ctx context.Context, group []*request) (pl
 				p.add(r)
 			}
 		}
-	}
-	if len(stored) > 0 || len(p.repeats) > 0 {
-		w.repeats.found()
 	}
 	return p, nil
 }

@@ -16,12 +16,24 @@ type Prepared struct {
 	// offered is nil unless the user's generator made the ID. It is set once a publish may
 	// have committed the message. Until then, any holder of the ID shows that the generator repeats.
 	offered *atomic.Bool
+	// unique says that its ID is a new UUID.
+	unique bool
 }
 
-// Prepare returns rec as a Prepared. mayRepeatID says that its ID is from the user's generator.
-func Prepare(rec contract.Record, mayRepeatID bool) Prepared {
-	p := Prepared{rec: rec}
-	if mayRepeatID {
+// IDSource says where a message's ID has come from.
+type IDSource uint8
+
+// The sources.
+const (
+	Given IDSource = iota
+	NewUUID
+	UsersGenerator
+)
+
+// Prepare returns rec as a Prepared.
+func Prepare(rec contract.Record, source IDSource) Prepared {
+	p := Prepared{rec: rec, unique: source == NewUUID}
+	if source == UsersGenerator {
 		p.offered = new(atomic.Bool)
 	}
 	return p
@@ -60,13 +72,14 @@ func (w *Writer) publishPrepared(ctx context.Context, batch []Prepared) ([]int64
 	if len(batch) == 0 {
 		return nil, nil
 	}
-	req := newRequest(Batch{Generated: make([]bool, len(batch))})
+	req := newRequest(Batch{Generated: make([]bool, len(batch)), Unique: true})
 	req.offered = make([]bool, len(batch))
 	recs := make([]contract.Record, len(batch))
 	for i := range batch {
 		p := &batch[i]
 		recs[i] = p.rec
 		req.size += p.Size()
+		req.unique = req.unique && p.unique
 		req.generated[i] = p.MayRepeatID()
 		req.offered[i] = p.MayRepeatID() && p.offered.Load()
 	}

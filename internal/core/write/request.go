@@ -23,6 +23,7 @@ type request struct {
 	abandoned atomic.Bool
 
 	// The rest belongs to the committer until done is closed.
+	foreseen bool // one of its IDs is likely to be a repeat
 	doubtful bool // an attempt may have been committed
 	err      error
 	done     chan struct{}

@@ -111,7 +111,7 @@ func (s *sequencer) move(ctx context.Context, limit int) (moveSize, error) {
 
 func (s *sequencer) write(ctx context.Context, group []*request, keys []int64) error {
 	isFirst := s.failure.Load() == nil
-	lookUp := s.w.repeats.likelyIn(group)
+	lookUp := s.w.repeats.foresees(group)
 	_, err := s.w.attempt(ctx, group, keys, lookUp, isFirst)
 	if errors.Is(err, contract.ErrDuplicateID) {
 		_, err = s.w.attempt(ctx, group, keys, true, isFirst)

@@ -36,7 +36,7 @@ func (w *Writer) Stage(ctx context.Context, outbox contract.Outbox, tx contract.
 			return err
 		}
 		if len(h.of) > 0 {
-			w.repeats.found()
+			w.repeats.found(req)
 		}
 	}
 	// Repeats are staged too. The caller's commit then has something to make durable,

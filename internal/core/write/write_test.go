@@ -22,10 +22,15 @@ const commitTime = 10 * time.Millisecond
 // slow is the memory store with commits that take time, side by side.
 type slow struct {
 	*memory.Store
-	commits, duplicates atomic.Int64
+	commits, duplicates, lookUps atomic.Int64
 }
 
 func (s *slow) Abilities() contract.Abilities { return contract.Abilities{Concurrent: true} }
+
+func (s *slow) Lookup(ctx context.Context, ids []string, found func(contract.Record)) error {
+	s.lookUps.Add(1)
+	return s.Store.Lookup(ctx, ids, found)
+}
 
 func (s *slow) Commit(ctx context.Context, c contract.Commit) (int64, error) {
 	s.commits.Add(1)
@@ -122,7 +127,7 @@ func TestPublishDoesNotOvertakeOneThatItsCallerGaveUp(t *testing.T) {
 	})
 }
 
-func TestRepeatedIDsLeaveFewHolesAndReportEach(t *testing.T) {
+func TestRepeatedIDsLeaveFewHolesAndTakeFewLookUps(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reported := 0
 		w, store := start(t, func(c write.Committed) {
@@ -136,7 +141,20 @@ func TestRepeatedIDsLeaveFewHolesAndReportEach(t *testing.T) {
 				Equal(t, "the Seq of a repeat", mustPublish(t, w, fmt.Sprint(n)), seq)
 			}
 		}
-		Equal(t, "refused commits", store.duplicates.Load(), 1)
+		Equal(t, "commits refused for this Writer's own IDs", store.duplicates.Load(), 0)
+		if n := store.lookUps.Load(); n > 12 {
+			t.Fatalf("10 repeats took %d look-ups", n)
+		}
+
+		for n := range 1000 {
+			id := fmt.Sprint("elsewhere ", n)
+			if n%100 == 0 {
+				_, err := store.Store.Commit(t.Context(), contract.Commit{Records: []contract.Record{{ID: id, Topic: "t"}}})
+				Check(t, err)
+			}
+			mustPublish(t, w, id)
+		}
+		Equal(t, "commits refused for another process's IDs", store.duplicates.Load(), 1)
 		Equal(t, "commits reported as following a failure", reported, 1)
 	})
 }
