@@ -127,7 +127,7 @@ func (e *engine) insert(ctx context.Context, q sqlstore.Querier, recs []contract
 		}
 	}
 	var unused sql.Null[string]
-	err = q.QueryRowContext(ctx, statement, args...).Scan(&first, &unused, &unused)
+	err = queryRow(ctx, q, statement, args, &first, &unused, &unused)
 	if hasCode(err, noSuchStatement) || hasCode(err, duplicateStatement) { // a pooler has been put in between
 		e.direct.Store(false)
 	}

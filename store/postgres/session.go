@@ -26,6 +26,26 @@ func (d durably) ExecContext(ctx context.Context, statement string, args ...any)
 	return d.Conn.ExecContext(ctx, statement+" RETURNING (SELECT "+durable+" IS NULL)", args...)
 }
 
+// queryRow goes straight to pgx where it can. database/sql starts a goroutine for each
+// query, and waking it is a good part of a small append.
+func queryRow(ctx context.Context, q sqlstore.Querier, statement string, args []any, dest ...any) error {
+	if lone, ok := q.(durably); ok {
+		direct := false
+		err := lone.Raw(func(raw any) error {
+			own, ok := raw.(*stdlib.Conn)
+			if !ok {
+				return nil
+			}
+			direct = true
+			return own.Conn().QueryRow(ctx, statement, args...).Scan(dest...)
+		})
+		if direct || err != nil {
+			return err
+		}
+	}
+	return q.QueryRowContext(ctx, statement, args...).Scan(dest...)
+}
+
 var (
 	errNotReplicated = errors.New("the wait for the synchronous standby was cancelled")
 	errEncoding      = errors.New("the connection's client_encoding must be UTF8; add client_encoding=UTF8 to its address")
