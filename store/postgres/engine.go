@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -76,8 +77,15 @@ func (e *engine) Spare() sqlstore.Spare {
 	return sqlstore.SpareNone
 }
 
-func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) error {
-	return onConnection(ctx, e.Own, func(conn *sql.Conn) error { return fn(conn) })
+// Read tries again where the default isolation is serializable, which can fail even a lone query.
+func (e *engine) Read(ctx context.Context, fn func(sqlstore.Querier) error) (err error) {
+	for range retry.Database.Tries(ctx) {
+		err = onConnection(ctx, e.Own, func(conn *sql.Conn) error { return fn(conn) })
+		if !hasCode(err, serializationFailure) {
+			break
+		}
+	}
+	return err
 }
 
 // Write needs a transaction only where the default isolation has made a statement

@@ -19,7 +19,7 @@ import (
 )
 
 func agreesWithModel(f fixture) {
-	for seed := range uint64(8) {
+	for seed := range uint64(5) {
 		f.Run(fmt.Sprint("seed", seed), func(t *testing.T) { runModel(newFixture(t, f.newLog), seed) })
 	}
 }

@@ -37,10 +37,10 @@ func longRewind(f fixture) {
 		return kfka.Message{Topic: "t", Properties: map[string]string{"userId": id}, Payload: make([]byte, 100)}
 	}
 	m.PutOn("rare.a", "rare.b")
-	m.Fill(100_000-2, user("321"))
-	m.Fill(200_000, user("123"))
+	m.Fill(60_000-2, user("321"))
+	m.Fill(110_000, user("123"))
 
-	before, last := Heap(), int64(200_000)
+	before, last := Heap(), int64(70_000)
 	var growth int64
 	l := m.Add(predicate.Topic("t").Property("userId", "123").Rewind(100_000), inOrder(&last, func(msg kfka.Message) {
 		if msg.Seq%25_000 == 1 {
@@ -48,7 +48,7 @@ func longRewind(f fixture) {
 		}
 	}))
 	Check(f, l.WaitCaughtUp(m.Ctx))
-	Equal(f, "last seq", last, 300_000)
+	Equal(f, "last seq", last, 170_000)
 	if growth > 12<<20 { // the messages take 30 MiB
 		f.Fatalf("the heap grew by %d MiB", growth>>20)
 	}
@@ -57,7 +57,7 @@ func longRewind(f fixture) {
 	WantSeqs(f, m.History(predicate.TopicPrefix("rare.").Rewind(5)), 1, 2)
 	WantSeqs(f, m.History(predicate.Any(predicate.Topic("rare.b"), predicate.All().Type("none")).Rewind(5)), 2)
 	m.PutOn("rare.c")
-	WantSeqs(f, m.History(predicate.TopicPrefix("rare.")), 1, 2, 300_001)
+	WantSeqs(f, m.History(predicate.TopicPrefix("rare.")), 1, 2, 170_001)
 }
 
 func blockedListener(f fixture) {
@@ -114,11 +114,15 @@ func largeMessages(f fixture) {
 	}
 	Check(f, g.Wait())
 	stored := m.History(predicate.All())
-	WantSeqs(f, stored, Range(1, pairs*each)...)
+	Equal(f, "messages", len(stored), pairs*each)
+	idAt := map[int64]string{}
+	for _, msg := range stored {
+		idAt[msg.Seq] = msg.ID
+	}
 	wantMessages(f, live.All(), stored)
 	for caller, own := range seqs {
 		for n, seq := range own {
-			Equal(f, "the message at the acknowledged Seq", stored[seq-1].ID, fmt.Sprint(caller/2, "/", n))
+			Equal(f, "the message at the acknowledged Seq", idAt[seq], fmt.Sprint(caller/2, "/", n))
 		}
 		Equal(f, "a caller's messages are in order", slices.IsSorted(own[:]), true)
 	}

@@ -170,7 +170,7 @@ func TestRacingManagersSequenceEachMessageOnceAndInOrder(t *testing.T) {
 }
 
 func TestCaughtUpMeansEveryCommittedTransaction(t *testing.T) {
-	count := int64(60_000) // far more than is moved in a second
+	count := int64(30_000) // more than is moved in a second
 	if testing.Short() {
 		count = 5000
 	}

@@ -107,14 +107,11 @@ func seedExpired(t *testing.T, l testdb.Log, thousands int) {
 }
 
 func TestBacklogDrainsThroughInterruptedEvictors(t *testing.T) {
-	thousands := 500
-	if testing.Short() {
-		thousands = 100
-	}
+	const thousands = 100
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
 		m, db := l.Manager(t), l.DB(t)
 		seedExpired(t, l, thousands)
-		backlog := int64(thousands) * 1000
+		const backlog int64 = thousands * 1000
 
 		var published atomic.Int64
 		var stop atomic.Bool

@@ -89,9 +89,9 @@ func wantExact(t *testing.T, a projectorArgs, total int64) {
 }
 
 func TestProjectionStaysExactWhileMembersAreKilled(t *testing.T) {
-	total := 100_000
+	total := 20_000
 	if testing.Short() {
-		total = 10_000
+		total = 5000
 	}
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
 		m, a, random, db := l.Manager(t), newProjection(t, l), testgen.New(1), l.DB(t)

@@ -25,6 +25,9 @@ func eachServer(t *testing.T, test func(*testing.T, *server)) {
 		s := &server{Server: running, admin: running.Log("").DB(t)}
 		s.admin.SetMaxOpenConns(1)
 		Check(t, s.admin.PingContext(t.Context()))
+		if s.Dialect == migrations.MySQL { // these tests create hundreds of logs, and crash no server
+			testdb.Exec(t, s.admin, "SET GLOBAL innodb_file_per_table = 0, innodb_flush_log_at_trx_commit = 0, sync_binlog = 0")
+		}
 		test(t, s)
 	})
 }

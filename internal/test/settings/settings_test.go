@@ -47,6 +47,7 @@ var ofMySQLFamily = []setting{
 	{"max_join_size", "200"},
 	{"unique_checks", "0"},
 	{"auto_increment_increment", "7"},
+	{"auto_increment_increment", "1"}, // so that appends overlap when all are applied together
 	{"time_zone", "'+13:00'"},
 	{"sql_mode", "''"},
 	{"sql_mode", "'ANSI,NO_BACKSLASH_ESCAPES,TRADITIONAL'"},
@@ -75,14 +76,14 @@ var unusual = map[string][]setting{
 func TestUnusualSettingsChangeNothing(t *testing.T) {
 	eachServer(t, func(t *testing.T, s *server) {
 		all := unusual[s.Name]
-		t.Run("together", func(t *testing.T) { s.eachWay(t, all, conformance, roundTrip) })
+		t.Run("together", func(t *testing.T) { s.eachWay(t, allWays, all, conformance, roundTrip) })
 		t.Run("transfer", func(t *testing.T) { transferIsWhole(t, s, all) })
 		for _, one := range all {
-			tests := []test{roundTrip}
+			ways, tests := []string{"owned, after", "borrowed, before"}, []test{roundTrip}
 			if *suiteForEach {
-				tests = append(tests, conformance)
+				ways, tests = allWays, append(tests, conformance)
 			}
-			t.Run(one.name+"="+one.value, func(t *testing.T) { s.eachWay(t, []setting{one}, tests...) })
+			t.Run(one.name+"="+one.value, func(t *testing.T) { s.eachWay(t, ways, []setting{one}, tests...) })
 		}
 	})
 }
@@ -96,9 +97,11 @@ type openLog struct {
 	open func(*testing.T) (kfka.MessageStore, *sql.DB)
 }
 
-// eachWay runs tests on owned and borrowed pools, with the settings made before and after each Open.
-func (s *server) eachWay(t *testing.T, settings []setting, tests ...test) {
-	for _, way := range []string{"owned, before", "owned, after", "borrowed, before", "borrowed, after"} {
+// allWays are owned and borrowed pools, with the settings made before and after each Open.
+var allWays = []string{"owned, before", "owned, after", "borrowed, before", "borrowed, after"}
+
+func (s *server) eachWay(t *testing.T, ways []string, settings []setting, tests ...test) {
+	for _, way := range ways {
 		pool, when, _ := strings.Cut(way, ", ")
 		newLog := func() openLog {
 			l := s.newLog()

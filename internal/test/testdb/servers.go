@@ -47,7 +47,8 @@ var mysqlServer = &server{
 	example:  "kfka:kfka@tcp(127.0.0.1:3306)/kfka",
 	start: func(ctx context.Context) (testcontainers.Container, string, error) {
 		c, err := tcmysql.Run(ctx, "mysql:8.4", tcmysql.WithUsername("root"), tcmysql.WithPassword("test"),
-			testcontainers.WithCmd("--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--max-connections=500", "--skip-name-resolve"))
+			testcontainers.WithCmd("--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--max-connections=500", "--skip-name-resolve",
+				"--innodb-file-per-table=0"))
 		if err != nil {
 			return c, "", err
 		}
