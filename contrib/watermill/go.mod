@@ -4,7 +4,7 @@ go 1.26.8
 
 require (
 	github.com/ThreeDotsLabs/watermill v1.5.1
-	github.com/kfka-go/eventlog v0.0.0-20270104115834-22d3c7b8931e
+	github.com/kfka-go/eventlog v0.0.0-20270104131941-bde20cbbc102
 )
 
 require (
