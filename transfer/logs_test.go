@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -54,12 +55,13 @@ func TestFollowedLogFeedsATable(t *testing.T) {
 	order := kfka.Message{Topic: "orders", Payload: []byte(`{"total": 12.50}`)}
 	m.Put(order, kfka.Message{Topic: "other"})
 	ctx, stop := context.WithCancel(m.Ctx)
+	putSecond := sync.OnceFunc(func() { m.Put(order) }) // progress can be reported twice with one count
 	_, err := transfer.Task{
 		Source: &transfer.LogSource{Manager: m.Manager, Filter: predicate.Topic("orders"), Follow: true, Fields: []string{"total"}, Columns: []string{"seq", "total"}},
 		Sinks:  []transfer.Sink{tb.sink()},
 		Progress: func(r transfer.Report) {
-			if r.Read == 1 {
-				m.Put(order)
+			if r.Read <= 1 {
+				putSecond()
 			} else {
 				stop()
 			}

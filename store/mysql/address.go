@@ -1,10 +1,12 @@
 package mysql
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
 	driver "github.com/go-sql-driver/mysql"
 
@@ -25,6 +27,15 @@ type addressParts struct {
 	isURL          bool
 }
 
+// connectTimeout is longer where there is no other host to try. Before it answers, a
+// server may spend 5 s in vain on looking up the client's name.
+func connectTimeout(hosts int) time.Duration {
+	if hosts == 1 {
+		return 2 * sqlstore.ConnectTimeout
+	}
+	return sqlstore.ConnectTimeout
+}
+
 func parseAddress(address string) (*servers, error) {
 	parts, err := splitAddress(strings.TrimSpace(address))
 	if err != nil {
@@ -37,6 +48,7 @@ func parseAddress(address string) (*servers, error) {
 		if err != nil {
 			return nil, err
 		}
+		cfg.Timeout = cmp.Or(cfg.Timeout, connectTimeout(len(parts.hosts)))
 		if _, err := driver.NewConnector(cfg); err != nil { // what the driver refuses is no outage, so it is found now
 			return nil, err
 		}
@@ -114,9 +126,6 @@ func (a addressParts) config(host string) (*driver.Config, error) {
 	}
 	if connstr.RunsOn(cfg.User) || connstr.RunsOn(cfg.DBName) || cfg.Net == "tcp" && connstr.RunsOn(cfg.Addr) {
 		return nil, connstr.ErrURL
-	}
-	if cfg.Timeout == 0 {
-		cfg.Timeout = sqlstore.ConnectTimeout
 	}
 	cfg.InterpolateParams = true // one round trip for a statement instead of three
 	cfg.MaxAllowedPacket = 0     // ask the server

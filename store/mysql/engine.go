@@ -27,22 +27,26 @@ type engine struct {
 
 func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tables, error) {
 	e.tables = cfg.Tables
-	ctx, cancel := context.WithTimeout(ctx, e.patience)
-	defer cancel()
-	err := session(ctx, e.Own, e.unlessOwned(basics), func(conn *sql.Conn) (err error) {
+	// Each step may have to connect, and so has the whole patience.
+	for _, step := range []func(context.Context) error{e.askProfiles, e.askPacketLimit} {
+		ctx, cancel := context.WithTimeout(ctx, e.patience)
+		err := step(ctx)
+		cancel()
+		if err != nil {
+			return e.tables, sqlstore.ConnectError(e, err)
+		}
+	}
+	return e.tables, nil
+}
+
+func (e *engine) askProfiles(ctx context.Context) error {
+	return session(ctx, e.Own, e.unlessOwned(basics), func(conn *sql.Conn) (err error) {
 		if e.Owned {
 			defer sqlstore.Discard(conn) // it was made before the profiles were known
 		}
 		e.profiles, err = inspectProfiles(ctx, conn)
 		return err
 	})
-	if err == nil {
-		err = e.askPacketLimit(ctx)
-	}
-	if err != nil {
-		return e.tables, sqlstore.ConnectError(e, err)
-	}
-	return e.tables, nil
 }
 
 // askPacketLimit takes the lower of this session's limit and that of new ones.

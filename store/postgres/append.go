@@ -27,8 +27,9 @@ func isLarge(recs []contract.Record) bool {
 	return batch.Len(recs, statementRows, statementBytes, (*contract.Record).Size) < len(recs)
 }
 
-// Prepare writes the append: one statement for any number of rows. The function that it
-// calls takes the shared lock and draws the numbers; migration 2 explains it.
+// Prepare writes the append, which is one statement for any number of rows. The function
+// that it calls takes the shared lock and draws the numbers; migration 2 explains it.
+// $1 and $2 are from [traffic.begin]. For many rows, $3 is their number and $4 is [isLarge].
 //
 // A large batch takes the lock exclusively. Otherwise all later commits would be in
 // the log before it, and no read could begin until it had ended.

@@ -45,6 +45,10 @@ type replicaReader struct {
 func (p pair) readers(t *testing.T, l testdb.Log) (readers []replicaReader) {
 	t.Helper()
 	p.awaitRow(t, l, 1)
+	if l.Dialect == migrations.MySQL { // the first append changes the lock's row afterwards, and that must not wait for this test
+		applied := "SELECT removed_seq IS NULL FROM " + l.Table("lock")
+		Eventually(t, "the replica has all of the first append", func() bool { return holds(p.replica, applied) })
+	}
 	lock := "SELECT id FROM " + l.Table("lock") + " FOR UPDATE"
 	if l.Dialect == migrations.Postgres {
 		lock = "SELECT pg_advisory_xact_lock('" + l.Table("messages_seq") + "'::regclass::oid::int, 1)"

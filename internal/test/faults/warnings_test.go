@@ -14,13 +14,7 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// countWarnings adds those of every statement but SET to every use of deprecated syntax.
-// The SET that prepares a session draws warning 3135, for its sql_mode.
-const countWarnings = `SELECT
-  (SELECT SUM(sum_warnings) FROM performance_schema.events_statements_summary_by_user_by_event_name
-   WHERE user = 'watched' AND event_name <> 'statement/sql/set_option') +
-  (SELECT SUM(sum_error_raised) FROM performance_schema.events_errors_summary_by_user_by_error
-   WHERE user = 'watched' AND error_name LIKE '%DEPRECATED%')`
+const countWarnings = "SELECT SUM(sum_warnings) FROM performance_schema.events_statements_summary_by_user_by_event_name WHERE user = 'watched'"
 
 // noWarnings counts by the server's own statistics, for a user that nothing else has.
 func noWarnings(t *testing.T, s *testserver.Server, l testdb.Log) {

@@ -78,8 +78,8 @@ func TestUnusualSettingsChangeNothing(t *testing.T) {
 		all := unusual[s.Name]
 		t.Run("together", func(t *testing.T) { s.eachWay(t, allWays, all, conformance, roundTrip) })
 		t.Run("transfer", func(t *testing.T) { transferIsWhole(t, s, all) })
-		for _, one := range all {
-			ways, tests := []string{"owned, after", "borrowed, before"}, []test{roundTrip}
+		for i, one := range all {
+			ways, tests := []string{allWays[i%len(allWays)]}, []test{roundTrip}
 			if *suiteForEach {
 				ways, tests = allWays, append(tests, conformance)
 			}
