@@ -83,9 +83,10 @@ func at(l testdb.Log, address string) testdb.Log {
 
 func lostCommitReply(t *testing.T, s *testserver.Server, l testdb.Log) {
 	network, db := newNetwork(t, s), l.DB(t)
-	m := at(l, s.At(network.Listen)).Manager(t)
-	m.PutOn("prepares the statement")
-	network.loseReplies()
+	const id = "generated"
+	m := at(l, s.At(network.Listen)).Manager(t, kfka.WithIDGenerator(func() string { return id }))
+	m.Put(kfka.Message{ID: "first", Topic: "t"})
+	gate := closeGate(t, l, id) // so that the replies are lost only once the append has reached the server
 	published := make(chan []kfka.Message, 1)
 	go func() {
 		msgs, err := m.PublishAll(m.Ctx, []kfka.Message{{Topic: "t"}})
@@ -94,6 +95,9 @@ func lostCommitReply(t *testing.T, s *testserver.Server, l testdb.Log) {
 		}
 		published <- msgs
 	}()
+	gate.awaitAppend()
+	network.loseReplies()
+	gate.open()
 	rows := func() int64 { return testdb.Number(t, db, "SELECT COUNT(*) FROM "+l.Table("messages")) }
 	Eventually(t, "it is committed", func() bool { return rows() == 2 })
 	network.heal()
