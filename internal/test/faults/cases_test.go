@@ -43,6 +43,7 @@ func TestCases(t *testing.T) {
 		}
 		// These only use the server, so those that mostly wait run beside the others.
 		var lanes sync.WaitGroup
+		defer lanes.Wait() // a case that panics must not end the test under the others
 		lanes.Go(func() { inTurn(serverCase{"FrozenWriterStallsReadersBriefly", frozenWriter}) })
 		lanes.Go(func() { inTurn(serverCase{"ListenersGoOnWhenTheirConnectionsFallSilent", silentConnections}) })
 		lanes.Go(func() {
