@@ -36,6 +36,7 @@ type gate struct {
 func closeGate(t *testing.T, l testdb.Log, id string) *gate {
 	t.Helper()
 	g := &gate{t: t, l: l, id: id, db: l.DB(t)}
+	g.db.SetMaxIdleConns(0) // under completion_type=CHAIN a connection is never out of a transaction again
 	g.tx = testdb.Begin(t, g.db)
 	_, err := g.tx.ExecContext(t.Context(), fmt.Sprintf("INSERT INTO %s (seq, appended_us, size, time_us, id, topic, type, encoding, properties, payload) "+
 		"VALUES (%d, 0, 0, 0, '%s', '', '', '', '', '')", l.Table("messages"), -clock(), id))
