@@ -40,7 +40,8 @@ func (k Kind) find() string {
 func mysqlAt(hosts string) string { return "root@tcp(" + hosts + ")/kfka" }
 
 func mysqlFlags(s *Server, program string, more ...string) []string {
-	flags := []string{program, "--no-defaults", "--datadir=" + s.data()}
+	// A MariaDB that starts deletes the temporary tables in its tmpdir, so no two servers may share one.
+	flags := []string{program, "--no-defaults", "--datadir=" + s.data(), "--tmpdir=" + s.Dir}
 	if os.Geteuid() == 0 && s.as == nil {
 		flags = append(flags, "--user=root")
 	}
