@@ -58,6 +58,13 @@ func (s *switched) Commit(ctx context.Context, c contract.Commit) (int64, error)
 	return s.Store.Commit(ctx, c)
 }
 
+func (s *switched) Lookup(ctx context.Context, ids []string, found func(contract.Record)) error {
+	if s.away.Load() {
+		return errAway
+	}
+	return s.Store.Lookup(ctx, ids, found)
+}
+
 func newRig(t *testing.T, opts producer.Options) *rig {
 	t.Helper()
 	r := &rig{store: &switched{Store: memory.New()}}
