@@ -16,7 +16,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/internal/base/names"
+	"github.com/kfka-go/eventlog/internal/core/read"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
@@ -191,3 +193,6 @@ func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
 	}
 	return c.WaitFor(ctx, end.Seq)
 }
+
+// newScreen returns one for messages that have waited in a lane.
+func (c *Consumer) newScreen() read.Screen { return hidden.In(c.m).Reader().ScreenOfUnknownAge() }

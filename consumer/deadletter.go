@@ -6,9 +6,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/kfka-go/eventlog/internal/base/deadletter"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/kfka"
@@ -19,20 +21,21 @@ import (
 // The properties of a dead letter, whose payload is the original's. The original
 // properties are packed into one, so that no filter on them matches it.
 const (
-	DeadConsumer = "kfka.consumer"
-	DeadError    = "kfka.error"
-	DeadSeq      = "kfka.seq"
-	DeadID       = "kfka.id"
-	DeadTopic    = "kfka.topic"
-	DeadType     = "kfka.type"
-	// DeadProperties is a JSON object. If the letter has no room for it, it is the
-	// payload of the next message, whose type is "dead-letter-properties".
-	DeadProperties = "kfka.properties"
+	DeadConsumer = deadletter.Consumer // "kfka.consumer"
+	DeadError    = deadletter.Error    // "kfka.error"
+	DeadSeq      = deadletter.Seq      // "kfka.seq"
+	DeadID       = deadletter.ID       // "kfka.id"
+	DeadTopic    = deadletter.Topic    // "kfka.topic"
+	DeadKey      = deadletter.Key      // "kfka.key", if the original has one
+	DeadType     = deadletter.Type     // "kfka.type"
+	// DeadProperties, "kfka.properties", is a JSON object. If the letter has no room for it,
+	// it is the payload of the next message, whose type is "dead-letter-properties".
+	DeadProperties = deadletter.Properties
 )
 
 const (
-	deadType      = "dead-letter"
-	annex         = "-properties" // ends the type and the ID of the message that has them
+	deadType      = deadletter.LetterType
+	annex         = deadletter.Annex
 	maxErrorBytes = 1024
 )
 
@@ -87,16 +90,25 @@ func (g group) concerns(msg kfka.Message) bool {
 func deadLetter(m *kfka.Manager, g contract.Group, topic string, msg kfka.Message, cause error) []kfka.Message {
 	text := cause.Error()
 	letter := kfka.Message{
-		ID: derivedID(dead, g, msg), Topic: topic, Type: deadType, Time: msg.Time, Payload: msg.Payload,
+		ID: derivedID(dead, g, msg), Topic: topic, Key: deadletter.KeyFor(msg.Key), Type: deadType, Time: msg.Time, Payload: msg.Payload,
 		Properties: map[string]string{
 			DeadConsumer: g.Name, DeadError: strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "?"),
 			DeadSeq: strconv.FormatInt(msg.Seq, 10), DeadID: msg.ID, DeadTopic: msg.Topic, DeadType: msg.Type, DeadProperties: props.Encode(msg.Properties),
 		},
 	}
+	if msg.Key != "" {
+		letter.Properties[DeadKey] = msg.Key
+	}
+	if msg.Tombstone {
+		letter.Properties[deadletter.Tombstone] = "true"
+	}
 	if m.Validate(kfka.Message{Topic: topic, Properties: letter.Properties}) == nil {
 		return []kfka.Message{letter}
 	}
-	properties := kfka.Message{ID: letter.ID + annex, Topic: topic, Type: deadType + annex, Time: msg.Time, Payload: []byte(letter.Properties[DeadProperties])}
+	properties := kfka.Message{
+		ID: letter.ID + annex, Topic: topic, Key: letter.Key, Type: deadType + annex, Time: msg.Time,
+		Payload: []byte(letter.Properties[DeadProperties]),
+	}
 	delete(letter.Properties, DeadProperties)
 	return []kfka.Message{letter, properties} // in this order, eviction takes the letter first
 }
@@ -112,7 +124,36 @@ func original(ctx context.Context, m *kfka.Manager, letter kfka.Message) (kfka.M
 		}
 		properties = string(msg.Payload)
 	}
-	return kfka.Message{Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time, Properties: props.Decode(properties), Payload: letter.Payload}, nil
+	return kfka.Message{
+		Topic: p[DeadTopic], Key: p[DeadKey], Tombstone: p[deadletter.Tombstone] != "", Type: p[DeadType], Time: letter.Time,
+		Properties: props.Decode(properties), Payload: letter.Payload,
+	}, nil
+}
+
+// eraseLateLetter follows the commit of a dead letter. An erasure that has passed the letters
+// before that had removed the original by then, so one of the two sees the other.
+func eraseLateLetter(ctx context.Context, m *kfka.Manager, name, topic string, msg kfka.Message) error {
+	isGone, err := hidden.In(m).Reader().IsErased(ctx, msg.Seq)
+	if err != nil || !isGone {
+		return err
+	}
+	_, err = m.Erase(ctx, predicate.Topic(topic).Property(DeadConsumer, name).Property(DeadSeq, strconv.FormatInt(msg.Seq, 10)))
+	return err
+}
+
+// isSuperseded reports whether a compacted topic has a later message for the key of a
+// letter's original. Publishing that again would delete the later one.
+func isSuperseded(ctx context.Context, m *kfka.Manager, letter kfka.Message) (bool, error) {
+	topic, key := letter.Properties[DeadTopic], letter.Properties[DeadKey]
+	if key == "" {
+		return false, nil
+	}
+	policy, err := m.Retention(ctx)
+	if err != nil || !slices.Contains(policy.Compact, topic) {
+		return false, err
+	}
+	last, err := m.ReadBefore(ctx, predicate.Topic(topic).Key(key), 0, 1)
+	return len(last) == 0 || originOf(last[0]).seq > originOf(letter).seq, err
 }
 
 // alreadyDead treats a dead letter that differs only in its error as published.
@@ -125,7 +166,8 @@ func alreadyDead(err error) error {
 
 // Redrive publishes a consumer's dead letters again, each once, on their original
 // topics, and returns how many there were. Their IDs begin with "kfka.redriven:".
-// Other consumers pass over them; plain listeners see them.
+// Other consumers pass over them; plain listeners see them. They have their keys, and no
+// versions. On a compacted topic, a letter whose key has a later message is passed over.
 func Redrive(ctx context.Context, m *kfka.Manager, name string) (int, error) {
 	n, err := redrive(ctx, m, name)
 	return n, failed(name, "redrive", err)
@@ -143,6 +185,13 @@ func redrive(ctx context.Context, m *kfka.Manager, name string) (n int, err erro
 			break
 		}
 		if originOf(letter).kind != dead || replayed(g.Group, letter) {
+			continue
+		}
+		var superseded bool
+		if superseded, err = isSuperseded(ctx, m, letter); err != nil {
+			break
+		}
+		if superseded {
 			continue
 		}
 		var again kfka.Message

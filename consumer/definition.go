@@ -95,7 +95,7 @@ func resolve(ctx context.Context, m *kfka.Manager, p predicate.Predicate) (kfka.
 	}
 	defer sub.Close()
 	pos := sub.PositionAfter(sub.Position().Seq)
-	return kfka.Position{Seq: pos.Seq, Excused: pos.Excused}, nil
+	return kfka.Position{Seq: pos.Seq, Excused: pos.Excused, Latest: pos.Latest, Compacted: pos.Compacted}, nil
 }
 
 func (c *Consumer) define(ctx context.Context, p predicate.Predicate) error {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/kfka-go/eventlog/internal/base/wake"
+	"github.com/kfka-go/eventlog/internal/core/read"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -38,7 +39,7 @@ type lane struct {
 func newLane() *lane { return &lane{arrived: wake.New(), room: wake.New()} }
 
 func weight(msg *kfka.Message) int {
-	size := messageOverhead + len(msg.ID) + len(msg.Topic) + len(msg.Type) + len(msg.Payload)
+	size := messageOverhead + len(msg.ID) + len(msg.Topic) + len(msg.Key) + len(msg.Type) + len(msg.Payload)
 	for name, value := range msg.Properties {
 		size += propertyOverhead + len(name) + len(value)
 	}
@@ -111,6 +112,29 @@ func (l *lane) take(n int) []kfka.Message {
 	l.queue = l.queue[n:]
 	l.room.Raise()
 	return msgs
+}
+
+// dropErased takes the erased messages out of the first n of the queue, and reports whether there were any.
+func (l *lane) dropErased(ctx context.Context, screen read.Screen, n int) (bool, error) {
+	queue, _, _ := l.waiting()
+	if err := screen.Refresh(ctx, n, func(i int) int64 { return queue[i].Seq }); err != nil {
+		return false, err
+	}
+	isErased := func(msg kfka.Message) bool { return screen.Hides(msg.Seq) }
+	if !slices.ContainsFunc(queue[:n], isErased) {
+		return false, nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range l.queue[:n] {
+		if isErased(l.queue[i]) {
+			l.bytes -= weight(&l.queue[i])
+		}
+	}
+	l.queue = slices.DeleteFunc(l.queue, isErased)
+	l.open = slices.DeleteFunc(l.open, func(before kfka.Position) bool { return screen.Hides(before.Seq + 1) })
+	l.room.Raise()
+	return true, nil
 }
 
 // covered returns how many open messages there are up to and including seq.

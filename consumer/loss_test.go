@@ -8,8 +8,6 @@ import (
 
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/evict"
-	"github.com/kfka-go/eventlog/internal/base/hidden"
-	"github.com/kfka-go/eventlog/internal/core/retention"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
@@ -18,13 +16,12 @@ import (
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
-// evictBy sweeps once, as another process with that policy would.
+// evictBy sweeps once under a policy, and then lets the log keep everything again.
 func evictBy(m Log, policy evict.Policy) {
 	m.T.Helper()
-	evictor, err := retention.New(m.Store(), hidden.In(m.Manager).State, policy)
-	Check(m.T, err)
-	_, err = evictor.Sweep(m.Ctx)
-	Check(m.T, err)
+	m.Retain(policy)
+	m.Sweep()
+	m.Retain(evict.Policy{})
 }
 
 // expireTopic evicts all of one topic, and nothing else.

@@ -31,6 +31,13 @@ func ByTopic() Partitioner {
 	return p
 }
 
+// ByMessageKey keeps in order the messages that have the same Key.
+func ByMessageKey() Partitioner {
+	p := ByKey("", func(msg kfka.Message) string { return msg.Key })
+	p.name = "message key"
+	return p
+}
+
 // ByKey keeps in order the messages for which key returns the same. key must
 // depend on the message alone, and not change it. Give it a new name when it changes.
 func ByKey(name string, key func(kfka.Message) string) Partitioner {

@@ -9,10 +9,15 @@ import (
 	"maps"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-const maxFetch = 10_000
+const (
+	maxFetch = 10_000
+	// outagePause is how long a fetch waits before it asks a database that is away again.
+	outagePause = 100 * time.Millisecond
+)
 
 // Limits shape one batch. The zero value waits for a message, and returns up to
 // 1,000. However they are set, a batch is ready once it has about 8 MiB.
@@ -171,7 +176,19 @@ func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int)
 			if n == 0 && err != nil {
 				m.leave(err)
 			} else if ready || lastLook {
-				return c.hand(get(l, n)), nil
+				dropped, err := l.dropErased(ctx, c.newScreen(), n)
+				switch {
+				case err == nil && !dropped:
+					return c.hand(get(l, n)), nil
+				case err == nil:
+					b.lane = nil // the batch begins again
+					continue
+				case !isOutage(err):
+					return nil, err
+				case retry.Sleep(waiting, outagePause) == nil:
+					continue
+				}
+				return nil, ctx.Err()
 			}
 			arrived, lost = l.arrived, s.feeding.Done()
 		}

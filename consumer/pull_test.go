@@ -226,7 +226,7 @@ func TestPositionSurvivesACopyOfTheTables(t *testing.T) {
 		t.Cleanup(func() { restored.Drop(t, db) })
 		restored.Open(t)
 		for _, table := range testdb.Tables {
-			if table == "staged" || table == "rejected" { // empty, and with keys that only the database may set
+			if table == "staged" || table == "scheduled" || table == "rejected" { // empty, and with keys that only the database may set
 				continue
 			}
 			testdb.Exec(t, db, "DELETE FROM "+restored.Table(table))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/internal/core/read"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/contract"
 )
@@ -26,7 +27,10 @@ type worker struct {
 	backoff    retry.Backoff
 	transactor contract.Transactor
 
-	tries tries
+	// taken are the messages that it has last taken from its lane, and screen knows which of them are erased.
+	taken  []kfka.Message
+	screen read.Screen
+	tries  tries
 	// txSize follows how long transactions take, so that none outlasts the lease.
 	txSize int
 }
@@ -51,7 +55,10 @@ func (w *worker) work(s *session, l *lane) {
 			} else if w.single {
 				size = 1
 			}
-			w.deliver(s, l, l.take(min(len(queue), take)), size)
+			w.taken = l.take(min(len(queue), take))
+			w.screen = s.c.newScreen()
+			w.deliver(s, l, w.taken, size)
+			w.taken = nil
 		case err != nil:
 			s.leave(err)
 		default:
@@ -82,10 +89,17 @@ func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
 		}
 	}
 	for !s.stopped() {
+		left, ok := w.unerased(s, msgs)
+		if !ok {
+			return false
+		}
 		called := false
-		err := w.try(s, l, msgs, func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
+		err := w.try(s, l, msgs, func(ctx context.Context, tx *sql.Tx, _ []kfka.Message) error {
+			if len(left) == 0 {
+				return nil
+			}
 			called = true
-			return w.handle(ctx, tx, msgs)
+			return w.handle(ctx, tx, left)
 		})
 		if err == nil {
 			return true
@@ -109,6 +123,27 @@ func (w *worker) persist(s *session, l *lane, msgs []kfka.Message) bool {
 	return false
 }
 
+// unerased returns those of the taken messages that have not been erased, or false if the session ends first.
+func (w *worker) unerased(s *session, msgs []kfka.Message) ([]kfka.Message, bool) {
+	for failures := 0; !w.screen.IsCurrent(); failures++ {
+		err := w.screen.Refresh(s.feeding, len(w.taken), func(i int) int64 { return w.taken[i].Seq })
+		if err == nil {
+			break
+		}
+		if !isOutage(err) && s.feeding.Err() == nil {
+			s.leave(fmt.Errorf("look for erased messages: %w", err))
+		}
+		if retry.Database.Wait(s.feeding, failures) != nil || s.stopped() {
+			return nil, false
+		}
+	}
+	isErased := func(msg kfka.Message) bool { return w.screen.Hides(msg.Seq) }
+	if slices.ContainsFunc(msgs, isErased) {
+		msgs = slices.DeleteFunc(slices.Clone(msgs), isErased)
+	}
+	return msgs, true
+}
+
 // reportLoss reports a try that has ended with its session, and counts it if the message may be the cause.
 func (w *worker) reportLoss(s *session, l *lane, msgs []kfka.Message, called bool, cause error) {
 	f := Failure{Messages: msgs, Try: 1, Err: fmt.Errorf("the partitions or the transaction were lost: %w", cause)}
@@ -129,6 +164,9 @@ func (w *worker) giveUpOrPause(s *session, l *lane, msgs []kfka.Message, cause e
 		if err == nil {
 			if hook := s.c.m.Hooks().DeadLetter; hook != nil {
 				hook(s.c.name)
+			}
+			if err := eraseLateLetter(s.held, s.c.m, s.c.name, w.DeadLetterTopic, msgs[0]); err != nil {
+				w.report(s, Failure{Messages: msgs, Try: count, Err: fmt.Errorf("see whether the dead letter must be erased: %w", err)})
 			}
 			return true
 		}

@@ -4,17 +4,21 @@
 // write. Deleting then removes the hidden rows in short chunks, and can be
 // interrupted or shared between processes without any reader noticing.
 //
-// Give a Policy to kfka.WithRetention, and the Manager does the rest.
+// A log stores its one Policy, and every Manager follows that. Give it to
+// kfka.WithRetention or to Manager.SetRetention.
 package evict
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/base/names"
 )
 
-// maxTopics is the most entries that Policy.TopicMaxAge may have.
+// maxTopics is the most entries that Policy.TopicMaxAge may have, and Policy.Compact.
 const maxTopics = 1000
 
 // Policy says what a log keeps. Zero means no limit, so the zero Policy keeps
@@ -30,6 +34,13 @@ type Policy struct {
 	// MaxBytes keeps the newest messages that fit, over all topics. A message
 	// counts with its ID, topic, type, properties and payload, as stored.
 	MaxBytes int64
+	// Compact names up to 1,000 topics on which a message is deleted once a later one has
+	// its key. No limit but a topic's own TopicMaxAge evicts the others, and those that are
+	// older than what MaxCount and MaxBytes keep do not count towards these.
+	Compact []string
+	// TombstoneAge is how long a compacted topic keeps a tombstone, and the ID of a message
+	// that it has deleted: at least this long, and 24 hours if zero.
+	TombstoneAge time.Duration
 	// WaitForConsumers keeps, beyond every limit, what a durable consumer has not
 	// yet passed. An abandoned consumer then holds the log until it is deleted.
 	WaitForConsumers bool
@@ -48,6 +59,10 @@ func (p Policy) Validate() error {
 		return negative("MaxBytes")
 	case p.Interval < 0:
 		return negative("Interval")
+	case p.TombstoneAge < 0:
+		return negative("TombstoneAge")
+	case len(p.Compact) > maxTopics:
+		return fmt.Errorf("retention: Compact has %d topics, over the limit of %d", len(p.Compact), maxTopics)
 	case len(p.TopicMaxAge) > maxTopics:
 		return fmt.Errorf("retention: TopicMaxAge has %d topics, over the limit of %d", len(p.TopicMaxAge), maxTopics)
 	}
@@ -59,7 +74,35 @@ func (p Policy) Validate() error {
 			return negative(fmt.Sprintf("TopicMaxAge[%q]", topic))
 		}
 	}
+	for _, topic := range p.Compact {
+		if err := names.Require("topic", topic); err != nil {
+			return fmt.Errorf("retention: Compact: %w", err)
+		}
+	}
 	return nil
+}
+
+// String says what the policy keeps, by the fields that are set.
+func (p Policy) String() string {
+	var parts []string
+	add := func(isSet bool, part string) {
+		if isSet {
+			parts = append(parts, part)
+		}
+	}
+	add(p.MaxAge != 0, fmt.Sprint("MaxAge ", p.MaxAge))
+	for _, topic := range slices.Sorted(maps.Keys(p.TopicMaxAge)) {
+		parts = append(parts, fmt.Sprintf("TopicMaxAge[%q] %v", topic, p.TopicMaxAge[topic]))
+	}
+	add(p.MaxCount != 0, fmt.Sprint("MaxCount ", p.MaxCount))
+	add(p.MaxBytes != 0, fmt.Sprint("MaxBytes ", p.MaxBytes))
+	add(len(p.Compact) > 0, fmt.Sprintf("Compact %q", p.Compact))
+	add(p.TombstoneAge != 0, fmt.Sprint("TombstoneAge ", p.TombstoneAge))
+	add(p.WaitForConsumers, "WaitForConsumers")
+	if parts == nil {
+		return "everything"
+	}
+	return "{" + strings.Join(parts, ", ") + "}"
 }
 
 func negative(field string) error {

@@ -80,16 +80,19 @@ func (c *config) encode(msg *Message, now time.Time) (contract.Record, error) {
 	if msg.Time.IsZero() {
 		msg.Time = now
 	}
-	msg.Seq, msg.Time = 0, time.UnixMicro(msg.Time.UnixMicro()).UTC()
+	msg.Seq, msg.Duplicate = 0, false
+	msg.Time = asStored(msg.Time)
 	encoding, payload, err := c.pack(msg.Payload)
 	if err != nil {
 		return contract.Record{}, fmt.Errorf("compress with %s: %w", encoding, err)
 	}
 	return contract.Record{
-		ID: msg.ID, Topic: msg.Topic, Type: msg.Type, Time: msg.Time,
+		ID: msg.ID, Topic: msg.Topic, Key: msg.Key, Version: msg.Version, Tombstone: msg.Tombstone, Type: msg.Type, Time: msg.Time,
 		Properties: props.Encode(msg.Properties), Encoding: encoding, Payload: payload,
 	}, nil
 }
+
+func asStored(t time.Time) time.Time { return time.UnixMicro(t.UnixMicro()).UTC() }
 
 func (c *config) pack(payload []byte) (encoding string, stored []byte, err error) {
 	if c.compressor != nil && len(payload) > 0 {
@@ -113,10 +116,13 @@ func (c *config) decode(r *contract.Record, shared bool) (Message, error) {
 	case shared && r.Encoding == "":
 		payload = bytes.Clone(payload)
 	}
-	return Message{
-		Seq: r.Seq, ID: r.ID, Topic: r.Topic, Type: r.Type, Time: r.Time,
-		Properties: props.Decode(r.Properties), Payload: payload,
-	}, nil
+	msg := headerOf(r)
+	msg.Properties, msg.Payload = props.Decode(r.Properties), payload
+	return msg, nil
+}
+
+func headerOf(r *contract.Record) Message {
+	return Message{Seq: r.Seq, ID: r.ID, Topic: r.Topic, Key: r.Key, Version: r.Version, Tombstone: r.Tombstone, Type: r.Type, Time: r.Time}
 }
 
 func (c *config) unpack(r *contract.Record) ([]byte, error) {
@@ -140,6 +146,12 @@ func (c *config) sameMessage(stored, retry *contract.Record) error {
 	switch {
 	case stored.Topic != retry.Topic:
 		field = "topic"
+	case stored.Key != retry.Key:
+		field = "key"
+	case stored.Version != retry.Version:
+		field = "version"
+	case stored.Tombstone != retry.Tombstone:
+		field = "value of Tombstone"
 	case stored.Type != retry.Type:
 		field = "type"
 	case !sameProperties(stored.Properties, retry.Properties):

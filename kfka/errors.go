@@ -2,6 +2,7 @@ package kfka
 
 import (
 	"github.com/kfka-go/eventlog/internal/core/read"
+	"github.com/kfka-go/eventlog/internal/core/retention"
 	"github.com/kfka-go/eventlog/internal/core/write"
 	"github.com/kfka-go/eventlog/store/contract"
 )
@@ -18,6 +19,11 @@ var (
 	ErrBeyondHead = read.ErrBeyondHead
 	// ErrIDConflict means that the log holds a different message with the same ID.
 	ErrIDConflict = write.ErrIDConflict
+	// ErrVersionConflict means that a message's Version does not follow its key's. Nothing
+	// was written. Its typed form is [VersionConflictError].
+	ErrVersionConflict = contract.ErrVersionConflict
+	// ErrRetentionDiffers means that the log has another policy than [WithRetention] asks for.
+	ErrRetentionDiffers = retention.ErrPolicyDiffers
 	// ErrInvalidMessage means that a message breaks a limit. Nothing was written.
 	ErrInvalidMessage = contract.ErrInvalidMessage
 	// ErrOutcomeUnknown means that a publish may or may not have been committed.
@@ -38,3 +44,6 @@ type HistoryLostError = read.HistoryLostError
 // OutcomeUnknownError is a publish that may have been committed. IDs are those of its
 // messages, in the order of the batch, and Err is the cause.
 type OutcomeUnknownError = write.OutcomeUnknownError
+
+// VersionConflictError names a Topic and a Key, the Version that was refused, and the key's Current one.
+type VersionConflictError = write.VersionConflictError

@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/core/erase"
 	"github.com/kfka-go/eventlog/internal/core/read"
+	"github.com/kfka-go/eventlog/internal/core/retention"
 	"github.com/kfka-go/eventlog/internal/core/write"
+	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
@@ -28,10 +31,41 @@ func (in internals) Writer() *write.Writer { return in.m.writer }
 // State returns the log's state, settled past every publish and transaction that has
 // committed. Its horizon is the stored one.
 func (in internals) State(ctx context.Context) (contract.State, error) {
-	m := in.m
-	return read.Until(ctx, m.serving, func(ctx context.Context) (contract.State, error) {
-		return m.writer.AfterStaged(ctx, m.settler.State)
+	return read.Until(ctx, in.m.serving, in.m.settled)
+}
+
+// Reader returns the Manager's read side.
+func (in internals) Reader() *read.Reader { return in.m.reader }
+
+// Evictor returns what keeps the log within its policy.
+func (in internals) Evictor() *retention.Evictor { return in.m.evictor }
+
+// Eraser returns what Erase works with.
+func (in internals) Eraser() erase.Eraser { return in.m.eraser() }
+
+// EachScheduled is Scheduled from a place on, which yields each message's place too.
+func (in internals) EachScheduled(ctx context.Context, filter predicate.Predicate, after contract.Place,
+	yield func(ScheduledMessage, contract.Place) bool,
+) error {
+	return in.m.eachScheduled(ctx, filter, after, yield)
+}
+
+// IsScheduled reports whether a message with this ID is scheduled, and matches the filter.
+func (in internals) IsScheduled(ctx context.Context, id string, filter predicate.Predicate) (found bool, err error) {
+	scheduler, err := in.m.scheduler()
+	if err != nil {
+		return false, err
+	}
+	_, err = scheduler.LookupScheduled(ctx, nil, []string{id}, func(rec contract.Record) {
+		found = found || rec.Seq == 0 && !rec.IsStub() && rec.Matches(filter)
 	})
+	return found && err == nil, err
+}
+
+// Import is PublishAll for messages of another log, whose versions need only rise.
+func (in internals) Import(ctx context.Context, msgs []Message) ([]Message, error) {
+	msgs = slices.Clone(msgs)
+	return msgs, in.m.publish(ctx, msgs, rules{maxPayload: in.m.cfg.maxPayload, versions: write.Rising})
 }
 
 // Relay publishes what the log has already held, as a dead letter does, in tx unless that
@@ -41,7 +75,7 @@ func (in internals) Relay(ctx context.Context, tx Tx, msgs ...Message) error {
 	if tx != nil {
 		return in.m.publishTx(ctx, tx, msgs, payloadCeiling)
 	}
-	return in.m.publish(ctx, msgs, payloadCeiling)
+	return in.m.publish(ctx, msgs, rules{maxPayload: payloadCeiling})
 }
 
 // Logger returns what [WithLogger] has set.
@@ -54,6 +88,9 @@ func (c *config) Hooks() Hooks { return c.hooks }
 func (c *config) Prepare(msg Message) (write.Prepared, error) {
 	if _, err := msg.check(c.maxPayload); err != nil {
 		return write.Prepared{}, fmt.Errorf("%w: %w", ErrInvalidMessage, err)
+	}
+	if err := msg.refuseVersion("a producer"); err != nil {
+		return write.Prepared{}, err
 	}
 	source := write.Given
 	if msg.ID == "" && c.ownIDs {

@@ -56,10 +56,11 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 		return nil, err
 	}
 	m.settler = settle.New(store, m.cfg.readOnly, m.cfg.logger)
-	var err error
-	m.evictor, err = retention.New(store, m.settler.State, m.cfg.retention)
-	if err != nil {
-		return nil, fmt.Errorf("kfka: %w", err)
+	m.evictor = retention.New(store, m.settler.State)
+	if m.cfg.retention != nil {
+		if err := m.evictor.Require(ctx, *m.cfg.retention, !m.cfg.readOnly); err != nil {
+			return nil, fmt.Errorf("kfka: %w", err)
+		}
 	}
 	st, err := store.State(ctx)
 	if err != nil {
@@ -70,9 +71,7 @@ func New(ctx context.Context, store MessageStore, opts ...Option) (*Manager, err
 	m.open, m.endOpen = context.WithCancel(m.serving)
 	m.connect()
 	m.settler.Observe(st)
-	if st.Staged() {
-		m.writer.SawStaged()
-	}
+	m.polled(st)
 	m.start()
 	return m, nil
 }
@@ -84,13 +83,24 @@ func (m *Manager) connect() {
 		View: m.evictor.View, Complete: m.complete, Open: m.open, Serving: m.serving,
 	}
 	if !m.cfg.readOnly {
-		reading.SawStaged = func() { m.writer.SawStaged() }
+		reading.Polled = m.polled
 	}
 	m.reader = read.New(reading)
 	m.writer = write.New(write.Config{
 		Store: m.store, Logger: m.cfg.logger, Compare: m.cfg.sameMessage, Expire: m.evictor.Expire,
 		Sequences: !m.cfg.readOnly, Seen: m.reader.Seen, Committed: m.committed,
 	})
+}
+
+// polled starts the background work that a state of the log calls for.
+func (m *Manager) polled(st contract.State) {
+	m.writer.Observe(st)
+	m.evictor.Observe(st)
+}
+
+// settled is complete with the stored horizon.
+func (m *Manager) settled(ctx context.Context) (contract.State, error) {
+	return m.writer.AfterStaged(ctx, m.settler.State)
 }
 
 // complete returns the log as a read must see it: with every publish and transaction
@@ -116,7 +126,9 @@ func (m *Manager) start() {
 		m.settler.Finish(m.alive)
 	})
 	m.workers.Go(m.reader.Run)
-	m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
+	if !m.cfg.readOnly {
+		m.workers.Go(func() { m.evictor.Run(m.open, m.reportSweep) })
+	}
 	if m.cfg.hooks.Start == nil {
 		return
 	}
@@ -154,6 +166,12 @@ func (m *Manager) Close(ctx context.Context) error {
 		return fmt.Errorf("kfka: close: %w", err)
 	}
 	return nil
+}
+
+// while runs work under a context that also ends when the Manager stops serving.
+func (m *Manager) while(ctx context.Context, work func(context.Context) error) error {
+	_, err := read.Until(ctx, m.serving, func(ctx context.Context) (struct{}, error) { return struct{}{}, work(ctx) })
+	return err
 }
 
 // Store returns the store that the Manager was made with.

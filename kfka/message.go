@@ -1,6 +1,7 @@
 package kfka
 
 import (
+	"errors"
 	"fmt"
 	"time"
 	"unicode/utf8"
@@ -11,7 +12,8 @@ import (
 
 // Limits on a message, and on a batch or a transaction. See also [WithMaxPayload].
 const (
-	MaxNameBytes      = names.MaxBytes // a topic, type, ID or property name
+	MaxNameBytes      = names.MaxBytes // a topic, key, type, ID or property name
+	MaxVersion        = 1<<53 - 1      // which every reader of JSON gets exactly
 	MaxProperties     = 64
 	MaxPropertyBytes  = 16 << 10 // all names and values of one message
 	DefaultMaxPayload = 4 << 20
@@ -30,18 +32,28 @@ type Message struct {
 	// ID is unique in the log; a UUIDv7 unless given. Give one to make a retry safe.
 	ID    string
 	Topic string
-	Type  string
+	// Key names the thing that the message is about, such as an order. It belongs to the topic.
+	Key string
+	// Version, unless 0, is accepted only directly after the key's version before it, or
+	// as 1 for its first. Otherwise publishing fails with [ErrVersionConflict].
+	Version int64
+	// Tombstone says that the key's thing is gone.
+	Tombstone bool
+	Type      string
 	// Time is now unless given, and is kept in UTC to the microsecond. It is
 	// yours to use: order and retention do not depend on it.
 	Time time.Time
-	// Properties are what predicates can match besides the topic and the type.
+	// Properties are what predicates can match besides the topic, the key and the type.
 	Properties map[string]string
 	Payload    []byte
+	// Duplicate is set in what a publish returns, if that has added nothing because the ID
+	// had been published before. It is not stored.
+	Duplicate bool
 }
 
 // size returns the bytes of all its fields, with the payload unpacked.
 func (msg *Message) size() int {
-	size := len(msg.ID) + len(msg.Topic) + len(msg.Type) + len(msg.Payload)
+	size := len(msg.ID) + len(msg.Topic) + len(msg.Key) + len(msg.Type) + len(msg.Payload)
 	for name, value := range msg.Properties {
 		size += len(name) + len(value)
 	}
@@ -51,6 +63,9 @@ func (msg *Message) size() int {
 // check returns the size of msg, or the first limit that it breaks.
 func (msg *Message) check(maxPayload int) (size int, err error) {
 	if err := names.Require("topic", msg.Topic); err != nil {
+		return 0, err
+	}
+	if err := msg.checkKey(); err != nil {
 		return 0, err
 	}
 	if err := names.Check("type", msg.Type); err != nil {
@@ -80,5 +95,25 @@ func (msg *Message) check(maxPayload int) (size int, err error) {
 	if size > MaxPropertyBytes {
 		return 0, fmt.Errorf("properties are %d bytes together, over the limit of %d", size, MaxPropertyBytes)
 	}
-	return size + len(msg.ID) + len(msg.Topic) + len(msg.Type) + len(msg.Payload), nil
+	return size + len(msg.ID) + len(msg.Topic) + len(msg.Key) + len(msg.Type) + len(msg.Payload), nil
+}
+
+func (msg *Message) checkKey() error {
+	switch {
+	case msg.Version < 0 || msg.Version > MaxVersion:
+		return fmt.Errorf("version is %d, outside 0 to %d", msg.Version, int64(MaxVersion))
+	case msg.Key == "" && msg.Version > 0:
+		return errors.New("a version needs a key")
+	case msg.Key == "" && msg.Tombstone:
+		return errors.New("a tombstone needs a key")
+	}
+	return names.Check("key", msg.Key)
+}
+
+// refuseVersion is for the ways of publishing whose caller cannot learn of a conflict.
+func (msg *Message) refuseVersion(way string) error {
+	if msg.Version == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %s cannot check a version; use Publish, PublishAll or PublishTx", ErrInvalidMessage, way)
 }

@@ -19,7 +19,7 @@ const payloadCeiling = 128 << 20
 type Option func(*config) error
 
 type config struct {
-	retention  evict.Policy
+	retention  *evict.Policy // nil unless given
 	logger     *slog.Logger
 	hooks      Hooks
 	newID      func() string
@@ -59,10 +59,12 @@ func (runtimeRandom) Read(p []byte) (int, error) {
 	return copy(p, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), rand.Uint64())), nil
 }
 
-// WithRetention sets what the log keeps. The default keeps everything.
+// WithRetention stores the policy in a log that has none. If the log has another, [New]
+// fails with [ErrRetentionDiffers]; [Manager.SetRetention] changes it. With or without this
+// option, a Manager follows the log's policy. Only Interval may differ from that.
 func WithRetention(policy evict.Policy) Option {
 	return func(c *config) error {
-		c.retention = policy
+		c.retention = &policy
 		return nil
 	}
 }
@@ -103,8 +105,9 @@ func WithMaxPayload(bytes int) Option {
 }
 
 // WithoutSequencing is for a process that may only read the database, or reads a
-// replica. Until it publishes it takes no lock, and leaves it to other Managers to move the messages of
-// [Manager.PublishTx] into the log and to settle the numbers of failed appends.
+// replica. Until it publishes it takes no lock. It leaves it to other Managers to move the
+// messages of [Manager.PublishTx] and [Manager.Schedule] into the log, to settle the numbers of
+// failed appends, and to sweep.
 func WithoutSequencing() Option {
 	return func(c *config) error {
 		c.readOnly = true

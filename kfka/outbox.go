@@ -18,6 +18,9 @@ const rejectedPage = 128
 // open transaction delays no other publisher, except on SQLite, which has one
 // writer at a time.
 //
+// A message's Version is checked by this call. Its key is then held until the
+// transaction ends, and others who publish a version of that key wait.
+//
 // An ID that the log holds, or that a committed transaction has staged, is treated as
 // by [Manager.Publish]. A conflict that arises only after this call rejects all of the
 // transaction's messages; see [Manager.Rejected]. After an error, roll the transaction back.
@@ -57,7 +60,7 @@ func (m *Manager) stage(ctx context.Context, tx Tx, msgs []Message, maxPayload i
 	return m.writer.Stage(ctx, outbox, tx, batch)
 }
 
-// RejectedMessage is a message of a committed transaction that could not enter
+// RejectedMessage is a message of a committed transaction, or a scheduled one, that could not enter
 // the log. Its Seq is only its place among the rejected.
 type RejectedMessage struct {
 	Message
@@ -65,7 +68,7 @@ type RejectedMessage struct {
 }
 
 // Rejected returns the next few rejected messages whose Seq is above after, and
-// none at the end. They are kept until you delete them from their table.
+// none at the end. They are kept until you erase them, or delete them from their table.
 func (m *Manager) Rejected(ctx context.Context, after int64) ([]RejectedMessage, error) {
 	msgs, err := m.rejected(ctx, after)
 	if err != nil {

@@ -4,19 +4,24 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/kfka-go/eventlog/internal/core/write"
 )
 
 // Publish appends msg and returns it with its Seq, ID and Time, after a durable
 // commit. Concurrent calls share commits.
 //
 // If the log holds the ID already, Publish writes nothing and returns the stored
-// message, or fails with [ErrIDConflict] if that one differs.
+// message with Duplicate set, or fails with [ErrIDConflict] if that one differs.
+//
+// A message with a Version waits, for up to 30 seconds, for an open transaction that has
+// published a version of the same key.
 //
 // With [ErrOutcomeUnknown] the returned message has its ID: publish it again.
 // After any other error nothing was written.
 func (m *Manager) Publish(ctx context.Context, msg Message) (Message, error) {
 	msgs := []Message{msg}
-	err := m.publish(ctx, msgs, m.cfg.maxPayload)
+	err := m.publish(ctx, msgs, m.cfg.rules())
 	return msgs[0], err
 }
 
@@ -24,28 +29,43 @@ func (m *Manager) Publish(ctx context.Context, msg Message) (Message, error) {
 // Its new messages get consecutive Seqs. It does not change msgs.
 func (m *Manager) PublishAll(ctx context.Context, msgs []Message) ([]Message, error) {
 	msgs = slices.Clone(msgs)
-	return msgs, m.publish(ctx, msgs, m.cfg.maxPayload)
+	return msgs, m.publish(ctx, msgs, m.cfg.rules())
 }
 
+// rules are what a publish is checked by.
+type rules struct {
+	maxPayload int
+	versions   write.VersionRule
+}
+
+func (c *config) rules() rules { return rules{maxPayload: c.maxPayload} }
+
 // publish completes msgs in place.
-func (m *Manager) publish(ctx context.Context, msgs []Message, maxPayload int) error {
-	err := traced(ctx, m.cfg.hooks.Publish, msgs, func() error { return m.commit(ctx, msgs, maxPayload) })
+func (m *Manager) publish(ctx context.Context, msgs []Message, rules rules) error {
+	err := traced(ctx, m.cfg.hooks.Publish, msgs, func() error { return m.commit(ctx, msgs, rules) })
 	if err != nil {
 		return fmt.Errorf("kfka: publish: %w", err)
 	}
 	return nil
 }
 
-func (m *Manager) commit(ctx context.Context, msgs []Message, maxPayload int) error {
-	batch, err := m.cfg.batch(msgs, maxPayload)
+func (m *Manager) commit(ctx context.Context, msgs []Message, rules rules) error {
+	batch, err := m.cfg.batch(msgs, rules.maxPayload)
 	if err != nil || len(msgs) == 0 {
 		return err
 	}
-	recs, err := m.writer.Publish(ctx, batch)
-	for i := range recs {
-		msgs[i].Seq, msgs[i].Time = recs[i].Seq, recs[i].Time
-	}
+	batch.Versions = rules.versions
+	receipt, err := m.writer.Publish(ctx, batch)
+	complete(msgs, receipt)
 	return err
+}
+
+// complete gives the messages what their receipt says of them.
+func complete(msgs []Message, receipt write.Receipt) {
+	for i := range receipt.Records {
+		r := &receipt.Records[i]
+		msgs[i].Seq, msgs[i].Time, msgs[i].Duplicate = r.Seq, r.Time, receipt.IsDuplicate(i)
+	}
 }
 
 // Validate returns the [ErrInvalidMessage] that publishing msg would, or nil.

@@ -22,6 +22,7 @@ const (
 
 // Read yields the history that matches p, oldest first, up to the message that
 // is newest when the loop begins. With no start position it yields all of it.
+// If compaction replaces a part of that meanwhile, it goes on to the later messages.
 // An error is the last thing yielded.
 func (m *Manager) Read(ctx context.Context, p predicate.Predicate) iter.Seq2[Message, error] {
 	if p.Start().Kind == predicate.Live {
@@ -41,11 +42,13 @@ func (m *Manager) read(ctx context.Context, start func() (*read.Scan, error)) it
 		if err != nil {
 			return err
 		}
-		for recs, err := range s.History(ctx) {
+		for page, err := range s.History(ctx) {
 			if err != nil {
 				return err
 			}
-			if more, err := (Batch{cfg: m.cfg, recs: recs}).each(ctx.Err, yield); !more {
+			batch := Batch{cfg: m.cfg, read: page}
+			proceed := func(i int) error { return cmp.Or(ctx.Err(), batch.read.Rescreen(ctx, i)) }
+			if more, err := batch.each(proceed, yield); !more {
 				return err
 			}
 		}
@@ -110,6 +113,29 @@ func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message,
 	return found, nil
 }
 
+// Version returns the key's present version, or 0 if it has none. That outlives the key's
+// messages, so go by it where eviction, compaction or erasure may have taken the last one.
+func (m *Manager) Version(ctx context.Context, topic, key string) (int64, error) {
+	version, err := read.Until(ctx, m.serving, func(ctx context.Context) (int64, error) {
+		if err := predicate.Topic(topic).Key(key).Err(); err != nil {
+			return 0, err
+		}
+		keys := m.store.Abilities().Keys
+		if keys == nil {
+			return 0, contract.Lacks(m.store, "Keys")
+		}
+		versions, err := keys.Versions(ctx, []contract.Key{{Topic: topic, Name: key}})
+		if err != nil {
+			return 0, err
+		}
+		return versions[0], nil
+	})
+	if err != nil {
+		return 0, fmt.Errorf("kfka: read a key's version: %w", err)
+	}
+	return version, nil
+}
+
 // IDAt returns the ID of the message with this Seq, or "" if there is none.
 // Stored with a position, it shows later whether the log is still the same.
 func (m *Manager) IDAt(ctx context.Context, seq int64) (string, error) {
@@ -160,7 +186,8 @@ func (m *Manager) readBefore(ctx context.Context, filter predicate.Predicate, be
 		if err != nil {
 			return nil, err
 		}
-		more, err := Batch{cfg: m.cfg, recs: recs}.each(ctx.Err, func(msg Message) bool {
+		batch := Batch{cfg: m.cfg, read: read.Batch{Records: recs}}
+		more, err := batch.each(func(int) error { return ctx.Err() }, func(msg Message) bool {
 			msgs = append(msgs, msg)
 			size += msg.size()
 			return size < readBeforeBytes

@@ -11,7 +11,7 @@ import (
 // Stats describes the messages that have not expired.
 type Stats struct {
 	Count int64 `json:"count"`
-	// Bytes totals their IDs, topics, types, properties and payloads, as stored.
+	// Bytes totals their IDs, topics, keys, types, properties and payloads, as stored.
 	Bytes int64 `json:"bytes"`
 	// FirstSeq is the oldest one's Seq, or 0 if there is none.
 	FirstSeq int64 `json:"first_seq"`

@@ -10,7 +10,7 @@ type MessageStore = contract.Store
 type Outbox = contract.Outbox
 
 // Tx is a transaction on the store's database: a *sql.Tx, a type that embeds one
-// as *sqlx.Tx does, or a memory.Tx for the memory store.
+// as *sqlx.Tx does, what postgres.Tx makes of a pgx.Tx, or a memory.Tx for the memory store.
 type Tx = contract.Tx
 
 // Position is a place in the log that can be stored, whole, and resumed from with

@@ -58,7 +58,7 @@ func (s *Subscription) Next(ctx context.Context) (Batch, error) {
 // waits for the database if it has history to read.
 func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
 	batch, err := s.sub.Poll(ctx)
-	return Batch{cfg: s.cfg, recs: batch.Records, shared: batch.Shared}, err
+	return Batch{cfg: s.cfg, read: batch}, err
 }
 
 // Expect says that about n more messages will be taken, so that history is read
@@ -94,13 +94,13 @@ func (s *Subscription) wait(ctx context.Context) error {
 // deliver hands each match to yield until that declines or the subscription
 // ends. It calls progress whenever all matches up to its position have been handled.
 func (s *Subscription) deliver(ctx context.Context, yield func(Message) bool, progress func()) error {
-	ended := func() error { return s.sub.Ended(ctx) }
 	for {
 		batch, err := s.Poll(ctx)
 		if err != nil {
 			return err
 		}
-		if more, err := batch.each(ended, yield); !more {
+		proceed := func(i int) error { return s.sub.Rescreen(ctx, &batch.read, i) }
+		if more, err := batch.each(proceed, yield); !more {
 			return err
 		}
 		progress()

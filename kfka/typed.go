@@ -25,15 +25,26 @@ type Event[T any] struct {
 // methods behave as the Manager's do. A payload that does not decode is an error
 // that ends the read, so where a topic carries several types, filter by Type.
 type Typed[T any] struct {
-	m     *Manager
-	codec Codec[T]
+	m      *Manager
+	codec  Codec[T]
+	decode func(Message) (T, error) // nil if the codec does that
 }
 
 // NewTyped returns a view of m whose payloads are JSON.
 func NewTyped[T any](m *Manager) Typed[T] { return Typed[T]{m: m, codec: jsonCodec[T]{}} }
 
 // WithCodec returns a view that uses codec instead.
-func (t Typed[T]) WithCodec(codec Codec[T]) Typed[T] { return Typed[T]{m: t.m, codec: codec} }
+func (t Typed[T]) WithCodec(codec Codec[T]) Typed[T] {
+	t.codec = codec
+	return t
+}
+
+// WithDecoder returns a view that reads values with decode instead of its codec. That sees
+// the whole message, so it can upgrade an old event by its type or its properties.
+func (t Typed[T]) WithDecoder(decode func(Message) (T, error)) Typed[T] {
+	t.decode = decode
+	return t
+}
 
 // Encode returns msg with value as its payload.
 func (t Typed[T]) Encode(msg Message, value T) (Message, error) {
@@ -45,9 +56,17 @@ func (t Typed[T]) Encode(msg Message, value T) (Message, error) {
 	return msg, nil
 }
 
-// Decode returns msg with its payload as a value.
+// Decode returns msg with its payload as a value. A tombstone without a payload has the zero value.
 func (t Typed[T]) Decode(msg Message) (Event[T], error) {
-	value, err := t.codec.Unmarshal(msg.Payload)
+	var value T
+	var err error
+	switch {
+	case msg.Tombstone && len(msg.Payload) == 0:
+	case t.decode != nil:
+		value, err = t.decode(msg)
+	default:
+		value, err = t.codec.Unmarshal(msg.Payload)
+	}
 	if err != nil {
 		err = fmt.Errorf("kfka: decode message %d as %T: %w", msg.Seq, value, err)
 	}
@@ -72,7 +91,7 @@ func (t Typed[T]) PublishAll(ctx context.Context, events []Event[T]) ([]Event[T]
 			return nil, err
 		}
 	}
-	err := t.m.publish(ctx, msgs, t.m.cfg.maxPayload)
+	err := t.m.publish(ctx, msgs, t.m.cfg.rules())
 	published := make([]Event[T], len(events))
 	for i := range events {
 		published[i] = Event[T]{Message: msgs[i], Value: events[i].Value}

@@ -193,7 +193,10 @@ func TestDescriptionMatchesTheHandler(t *testing.T) {
 	Check(t, spec.Validate(r.Ctx))
 	for path, item := range spec.Paths.Map() {
 		route := strings.TrimPrefix(path, "/v1/")
-		described := append(slices.Collect(maps.Keys(item.Operations())), http.MethodHead)
+		described := slices.Collect(maps.Keys(item.Operations()))
+		if item.Get != nil {
+			described = append(described, http.MethodHead)
+		}
 		slices.Sort(described)
 		Equal(t, path+" methods", r.call(http.MethodOptions, route, "").header.Get("Allow"), strings.Join(described, ", "))
 		for method, operation := range item.Operations() {

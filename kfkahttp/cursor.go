@@ -23,8 +23,9 @@ type cursor struct {
 
 const (
 	cursorPrefix = "k1"
-	// The last two of a cursor's numbers are left out, except during a replay.
-	cursorNumbers = 6
+	// A cursor has up to cursorNumbers. Pairs of zeros at its end are left out, down to leastNumbers.
+	cursorNumbers = 8
+	leastNumbers  = 4
 )
 
 func checksum(parts ...string) uint32 {
@@ -43,10 +44,12 @@ func anchor(logID, id string) uint32 {
 
 func (c cursor) append(b []byte) []byte {
 	b = append(b, cursorPrefix...)
-	all := [cursorNumbers]int64{int64(c.log), int64(c.anchor), c.Seq, c.Excused, c.Replay.Through, c.Replay.Excused}
+	all := [cursorNumbers]int64{
+		int64(c.log), int64(c.anchor), c.Seq, c.Excused, c.Replay.Through, c.Replay.Excused, c.Latest, c.Compacted,
+	}
 	numbers := all[:]
-	if c.Replay.Through == 0 {
-		numbers = all[:cursorNumbers-2]
+	for n := len(numbers); n > leastNumbers && numbers[n-2] == 0 && numbers[n-1] == 0; n -= 2 {
+		numbers = numbers[:n-2]
 	}
 	for _, n := range numbers {
 		b = strconv.AppendInt(append(b, '.'), n, 36)
@@ -64,6 +67,7 @@ func parseCursor(s string) (c cursor, ok bool) {
 	}
 	c = cursor{log: uint32(numbers[0]), anchor: uint32(numbers[1]), Position: kfka.Position{Seq: numbers[2], Excused: numbers[3]}}
 	c.Replay.Through, c.Replay.Excused = numbers[4], numbers[5]
+	c.Latest, c.Compacted = numbers[6], numbers[7]
 	return c, c.Seq >= 0 && c.String() == s
 }
 

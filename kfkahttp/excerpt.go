@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
@@ -109,7 +110,15 @@ func (s *stream) send(ctx context.Context, e excerpt, out transport) error {
 		stop := s.budget.output.watch(out, s.stallTimeout)
 		defer stop()
 	}
-	for _, f := range e.frames {
+	screen := hidden.In(s.m).Reader().ScreenOfUnknownAge() // a slow client can take long over an excerpt
+	for i, f := range e.frames {
+		rest := e.frames[i:]
+		if err := screen.Refresh(ctx, len(rest), func(i int) int64 { return rest[i].header.Seq }); err != nil {
+			return err
+		}
+		if screen.Hides(f.header.Seq) {
+			continue
+		}
 		s.at.Position, s.at.anchor = s.sub.PositionAfter(f.header.Seq), f.anchor
 		if err := ctx.Err(); err != nil { // the grant may have ended
 			return err

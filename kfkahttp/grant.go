@@ -18,14 +18,18 @@ import (
 type Grant struct {
 	// Read is the messages that it may see; its own filter can only narrow that.
 	Read *predicate.Predicate
-	// Publish is what each message that it publishes must match.
+	// Publish is what each message that it publishes, schedules or cancels must match.
 	Publish *predicate.Predicate
 	// Subject names the publisher, such as a user. Unless Publish allows everything,
 	// the IDs that it gives are stored with a prefix of its own. Without a Subject,
 	// grants with the same Publish count as one publisher.
 	Subject string
-	// Admin lets it see figures of the whole log, and its consumers.
+	// Erase is the messages that it may erase; its own filter narrows that.
+	Erase *predicate.Predicate
+	// Admin lets it see figures of the whole log, its retention and its consumers.
 	Admin bool
+	// Operate lets it change the log's retention.
+	Operate bool
 	// Expires, unless zero, is when the grant ends, and with it any stream.
 	Expires time.Time
 }
@@ -36,7 +40,7 @@ type Authorizer func(*http.Request) (Grant, error)
 
 // AllowAll is the [Authorizer] that lets everyone do everything.
 func AllowAll(*http.Request) (Grant, error) {
-	return Grant{Read: new(predicate.All()), Publish: new(predicate.All()), Admin: true}, nil
+	return Grant{Read: new(predicate.All()), Publish: new(predicate.All()), Erase: new(predicate.All()), Admin: true, Operate: true}, nil
 }
 
 // grant returns the request's grant if it passes the test.
@@ -50,7 +54,7 @@ func (h *Handler) grant(r *http.Request, action string, allowed func(Grant) bool
 	case !allowed(g):
 		return g, answer.Refuse(http.StatusForbidden, "you may not %s", action)
 	}
-	for _, p := range []*predicate.Predicate{g.Read, g.Publish} {
+	for _, p := range []*predicate.Predicate{g.Read, g.Publish, g.Erase} {
 		if p != nil && p.Err() != nil { // the server's mistake, and perhaps its secret
 			return g, errors.New("the grant holds an " + p.Err().Error())
 		}
@@ -59,11 +63,19 @@ func (h *Handler) grant(r *http.Request, action string, allowed func(Grant) bool
 }
 
 func matches(p predicate.Predicate, msg kfka.Message) bool {
-	return p.Match(msg.Topic, msg.Type, func(name string) (string, bool) {
+	property := func(name string) (string, bool) {
 		value, ok := msg.Properties[name]
 		return value, ok
-	})
+	}
+	return p.Matches(predicate.Fields{Topic: msg.Topic, Key: msg.Key, Type: msg.Type, Property: property})
 }
+
+// seesKey reports whether the grant lets its holder read every message of the key, and so learn its version.
+func (g Grant) seesKey(topic, key string) bool { return g.Read != nil && g.Read.Covers(topic, key) }
+
+func mayRead(g Grant) bool { return g.Read != nil }
+
+func mayPublish(g Grant) bool { return g.Publish != nil }
 
 func checkOrigins(origins []string) error {
 	for _, origin := range origins {

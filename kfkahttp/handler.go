@@ -106,6 +106,10 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 	}
 	h.routes = map[string]map[string]endpoint{
 		"/v1/messages":     {http.MethodGet: h.page, http.MethodPost: h.publish},
+		"/v1/version":      {http.MethodGet: h.version},
+		"/v1/scheduled":    {http.MethodGet: h.scheduled, http.MethodPost: h.schedule, http.MethodDelete: h.cancel},
+		"/v1/erase":        {http.MethodPost: h.erase},
+		"/v1/retention":    {http.MethodGet: h.forAdmins(h.retention), http.MethodPut: h.setRetention},
 		"/v1/stream":       {http.MethodGet: h.serveSSE},
 		"/v1/ws":           {http.MethodGet: h.serveWebSocket},
 		"/v1/stats":        {http.MethodGet: h.forAdmins(h.stats)},
@@ -113,7 +117,9 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 		"/v1/openapi.yaml": {http.MethodGet: describe},
 	}
 	for _, methods := range h.routes {
-		methods[http.MethodHead] = methods[http.MethodGet] // net/http leaves the body out
+		if get := methods[http.MethodGet]; get != nil {
+			methods[http.MethodHead] = get // net/http leaves the body out
+		}
 	}
 	return h, nil
 }

@@ -39,7 +39,7 @@ func byUser(r *http.Request) (kfkahttp.Grant, error) {
 		return kfkahttp.Grant{}, nil
 	default:
 		own := predicate.All().Property("user", user)
-		return kfkahttp.Grant{Read: &own, Publish: &own}, nil
+		return kfkahttp.Grant{Read: &own, Publish: &own, Erase: &own}, nil
 	}
 }
 

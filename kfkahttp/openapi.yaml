@@ -16,7 +16,7 @@ paths:
   /v1/messages:
     post:
       summary: Publish one message, an array of them, or JSON Lines; all or nothing
-      requestBody:
+      requestBody: &batch
         required: true
         content:
           application/json:
@@ -26,7 +26,7 @@ paths:
                 - {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/NewMessage"}}
           application/jsonl:
             schema: {type: string}
-      responses:
+      responses: &receipts
         "200":
           description: Committed, now or by an earlier request with the same ids
           content:
@@ -40,12 +40,13 @@ paths:
                     type: array
                     items:
                       type: object
-                      required: [seq, id, time]
+                      required: [id, time]
                       additionalProperties: false
                       properties:
-                        seq: {type: integer, format: int64}
+                        seq: {type: integer, format: int64, description: Absent only while it is scheduled}
                         id: {type: string}
                         time: {type: string, format: date-time}
+                        duplicate: {type: boolean, description: An earlier request has stored this id}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -58,12 +59,14 @@ paths:
       parameters:
         - $ref: "#/components/parameters/topic"
         - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/key"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/property"
         - $ref: "#/components/parameters/rewind"
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/last_seen_id"
         - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/latest"
         - {name: before, in: query, description: Page backwards from this seq; 0 is the newest, schema: {type: integer, format: int64, minimum: 0}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
       responses:
@@ -87,18 +90,133 @@ paths:
         "410": {$ref: "#/components/responses/Problem"}
         "414": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
+  /v1/version:
+    get:
+      summary: A key's version, for a client that may read every message of the key
+      parameters:
+        - {name: topic, in: query, required: true, schema: {type: string}}
+        - {name: key, in: query, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The version, which is 0 if the key has none
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version]
+                additionalProperties: false
+                properties:
+                  version: {type: integer, format: int64}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/scheduled:
+    post:
+      summary: Schedule messages, which may have no version; all or nothing
+      parameters:
+        - {name: due, in: query, required: true, description: "A time in RFC 3339, or a duration from now such as 15m", schema: {type: string}}
+      requestBody: *batch
+      responses: *receipts
+    get:
+      summary: A page of the scheduled messages, in the order in which they will enter the log
+      parameters:
+        - $ref: "#/components/parameters/topic"
+        - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/type"
+        - $ref: "#/components/parameters/property"
+        - {name: cursor, in: query, description: Go on after an earlier page, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [messages]
+                additionalProperties: false
+                properties:
+                  messages: {type: array, items: {$ref: "#/components/schemas/ScheduledMessage"}}
+                  cursor: {type: string, description: Absent at the end}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Cancel a scheduled message that the client may publish
+      parameters:
+        - {name: id, in: query, required: true, schema: {type: string}}
+      responses:
+        "204": {description: It will not enter the log}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/erase:
+    post:
+      summary: Erase the messages that match both the filter and the grant; a filter is required
+      parameters:
+        - $ref: "#/components/parameters/topic"
+        - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/type"
+        - $ref: "#/components/parameters/property"
+        - $ref: "#/components/parameters/dry_run"
+      responses:
+        "200":
+          description: The number of messages. After any other answer, ask again.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                properties:
+                  erased: {type: integer, format: int64}
+                  matches: {type: integer, format: int64, description: In place of erased in a dry run}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/retention:
+    get:
+      summary: The log's retention policy, for administrators
+      responses:
+        "200":
+          description: The policy
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Policy"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      summary: Replace the log's retention policy, for operators
+      parameters:
+        - $ref: "#/components/parameters/dry_run"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Policy"}
+      responses:
+        "200":
+          description: The policy or, in a dry run, what it would take from the log
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - $ref: "#/components/schemas/Policy"
+                  - type: object
+                    required: [count, expired, superseded, tombstones]
+                    additionalProperties: false
+                    properties:
+                      count: {type: integer, format: int64, description: The messages that the log holds}
+                      expired: {type: integer, format: int64}
+                      superseded: {type: integer, format: int64}
+                      tombstones: {type: integer, format: int64}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/stream:
     get:
       summary: Server-sent events
       parameters: &streamParameters
         - $ref: "#/components/parameters/topic"
         - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/key"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/property"
         - $ref: "#/components/parameters/rewind"
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/last_seen_id"
         - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/latest"
         - {name: Last-Event-ID, in: header, description: A cursor or a message's id; overrides the start position, schema: {type: string}}
       responses:
         "200":
@@ -177,12 +295,15 @@ components:
   parameters:
     topic: {name: topic, in: query, description: Any of these topics or of the prefixes, schema: {type: array, items: {type: string}}}
     topic_prefix: {name: topic_prefix, in: query, schema: {type: array, items: {type: string}}}
+    key: {name: key, in: query, description: Any of these keys, schema: {type: array, items: {type: string}}}
     type: {name: type, in: query, description: Any of these types, schema: {type: array, items: {type: string}}}
     property: {name: property.NAME, in: query, description: Any of these values of the property NAME, schema: {type: array, items: {type: string}}}
     rewind: {name: rewind, in: query, description: Start with the last matches, schema: {type: integer, minimum: 0, maximum: 10000}}
     after: {name: after, in: query, description: Start after a seq or a cursor, schema: {type: string}}
     last_seen_id: {name: last_seen_id, in: query, description: Start after the message with this id, schema: {type: string}}
     since: {name: since, in: query, description: "Start at a time in RFC 3339, or a duration ago such as 15m", schema: {type: string}}
+    latest: {name: latest, in: query, description: Start with the last match of each key, schema: {type: boolean}}
+    dry_run: {name: dry_run, in: query, description: Only count, schema: {type: boolean}}
   responses:
     Problem:
       description: An error, as in RFC 9457
@@ -200,20 +321,52 @@ components:
               detail: {type: string}
               resume: {type: string, description: "With 410: the cursor that goes on with what is left"}
               ids: {type: array, items: {type: string}, description: "With 503: the publish may have happened; repeat it with these ids"}
+              conflict:
+                description: "With 409: a version that does not follow its key's"
+                type: object
+                required: [topic, key, version]
+                additionalProperties: false
+                properties:
+                  topic: {type: string}
+                  key: {type: string}
+                  version: {type: integer, format: int64, description: The one that was refused}
+                  current: {type: integer, format: int64, description: "The key's, if the client may read every message of the key"}
   schemas:
     Message:
       type: object
       required: [seq, id, topic, type, time, properties]
       additionalProperties: false
-      properties:
+      properties: &messageFields
         seq: {type: integer, format: int64}
+        due: {type: string, format: date-time, description: In place of seq in a scheduled message}
         id: {type: string}
         topic: {type: string}
+        key: {type: string}
+        version: {type: integer, format: int64}
+        tombstone: {type: boolean}
         type: {type: string}
         time: {type: string, format: date-time}
         properties: {type: object, additionalProperties: {type: string}}
         payload: {type: string}
         payload_base64: {type: string, format: byte, description: In place of payload when the bytes are not UTF-8}
+    ScheduledMessage:
+      type: object
+      required: [due, id, topic, type, time, properties]
+      additionalProperties: false
+      properties: *messageFields
+    Policy:
+      description: What the log keeps. An absent limit is none. A duration is spelt as in 90m, 72h or 3d.
+      type: object
+      additionalProperties: false
+      properties:
+        max_age: {type: string}
+        topic_max_age: {type: object, additionalProperties: {type: string}}
+        max_count: {type: integer, format: int64}
+        max_bytes: {type: integer, format: int64}
+        compact: {type: array, items: {type: string}, description: The topics that keep only the last message of each key}
+        tombstone_age: {type: string, default: 24h}
+        wait_for_consumers: {type: boolean}
+        interval: {type: string, default: 10s, description: The time between sweeps}
     NewMessage:
       type: object
       required: [topic]
@@ -222,6 +375,9 @@ components:
         seq: {type: integer, description: Ignored}
         id: {type: string, description: "Makes a retry safe. Unless it is a random UUID, it may be stored with a prefix."}
         topic: {type: string}
+        key: {type: string}
+        version: {type: integer, format: int64, minimum: 0, description: "Unless 0, it must be one more than the key's"}
+        tombstone: {type: boolean}
         type: {type: string}
         time: {type: string, format: date-time}
         properties:

@@ -21,7 +21,7 @@ const (
 
 	pageStart = `{"messages":[`
 	// pageEndBytes is room for all that follows the last message.
-	pageEndBytes = 128
+	pageEndBytes = 192
 )
 
 // noRoomError says that not even the first message of a page fits in the budget.
@@ -34,11 +34,22 @@ func (h *Handler) page(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if reader.backward {
+		return reader.sendPage(w, r, readBackBytes, reader.backwards)
+	}
+	return reader.sendPage(w, r, readBytes, reader.forwards)
+}
+
+// pageReader returns a page that held covers, or a [noRoomError].
+type pageReader func(ctx context.Context, held *lease) ([]byte, error)
+
+// sendPage answers with what read returns. That needs so many bytes while it works.
+func (h *Handler) sendPage(w http.ResponseWriter, r *http.Request, needs int64, read pageReader) error {
 	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)
 	defer cancel()
 	held := lease{share: h.budget.output}
 	defer held.release()
-	body, err := reader.readPage(ctx, &held)
+	body, err := h.readPage(ctx, &held, needs, read)
 	if lost, ok := errors.AsType[*kfka.HistoryLostError](err); ok {
 		return h.gone(ctx, lost)
 	}
@@ -64,27 +75,23 @@ func (h *Handler) gone(ctx context.Context, lost *kfka.HistoryLostError) error {
 
 // readPage returns a page that held covers. If it has to wait for room, it drops what
 // it has read, so that a request in the queue holds nothing.
-func (r reader) readPage(ctx context.Context, held *lease) ([]byte, error) {
+func (h *Handler) readPage(ctx context.Context, held *lease, needs int64, read pageReader) ([]byte, error) {
 	for {
-		body, err := r.tryPage(ctx, held)
+		body, err := h.tryPage(ctx, held, needs, read)
 		short, ok := errors.AsType[noRoomError](err)
 		if !ok {
 			return body, err
 		}
 		held.release()
-		*held, err = r.budget.output.take(ctx, short.bytes)
+		*held, err = h.budget.output.take(ctx, short.bytes)
 		if err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (r reader) tryPage(ctx context.Context, held *lease) ([]byte, error) {
-	read, bytes := r.forwards, int64(readBytes)
-	if r.backward {
-		read, bytes = r.backwards, readBackBytes
-	}
-	reading, err := r.budget.reading.take(ctx, bytes)
+func (h *Handler) tryPage(ctx context.Context, held *lease, needs int64, read pageReader) ([]byte, error) {
+	reading, err := h.budget.reading.take(ctx, needs)
 	if err != nil {
 		return nil, err
 	}
@@ -135,12 +142,12 @@ func (r reader) forwards(ctx context.Context, held *lease) ([]byte, error) {
 	}
 	defer sub.Close()
 	sub.Expect(r.limit + 1) // one more shows that there is more
-	body := []byte(pageStart)
+	page := pageBody{text: []byte(pageStart), limit: r.limit, held: held}
 	end := func(pos kfka.Position, more bool) ([]byte, error) {
 		c, err := r.cursorAt(ctx, sub.LogID(), pos)
-		return fmt.Appendf(body, `],"cursor":"%v","more":%t}`+"\n", c, more), err
+		return fmt.Appendf(page.text, `],"cursor":"%v","more":%t}`+"\n", c, more), err
 	}
-	for count := 0; ; {
+	for {
 		batch, err := sub.Poll(ctx)
 		if err != nil {
 			return nil, err
@@ -149,27 +156,47 @@ func (r reader) forwards(ctx context.Context, held *lease) ([]byte, error) {
 			return end(sub.Position(), false)
 		}
 		for i := range batch.Len() {
-			if count == r.limit || len(body) >= pageBytes {
+			if page.isFull() {
 				return end(sub.PositionAfter(batch.Seq(i)-1), true)
 			}
 			msg, err := batch.Message(i)
 			if err != nil {
 				return nil, err
 			}
-			longer := body
-			if count > 0 {
-				longer = append(longer, ',')
+			added, err := page.add(func(b []byte) []byte { return wire.Append(b, msg) })
+			if err != nil {
+				return nil, err
 			}
-			longer = slices.Grow(wire.Append(longer, msg), pageEndBytes)
-			fits := held.cover(int64(cap(longer)))
-			if !fits && count == 0 {
-				return nil, noRoomError{int64(cap(longer))}
-			}
-			if !fits {
+			if !added {
 				return end(sub.PositionAfter(batch.Seq(i)-1), true)
 			}
-			body = longer
-			count++
 		}
 	}
+}
+
+// pageBody is a page that grows within its limits and its lease.
+type pageBody struct {
+	text         []byte
+	count, limit int
+	held         *lease
+}
+
+func (p *pageBody) isFull() bool { return p.count == p.limit || len(p.text) >= pageBytes }
+
+// add reports false if the budget has no room for what write appends, and fails if that is the first message.
+func (p *pageBody) add(write func([]byte) []byte) (bool, error) {
+	longer := p.text
+	if p.count > 0 {
+		longer = append(longer, ',')
+	}
+	longer = slices.Grow(write(longer), pageEndBytes)
+	if p.held.cover(int64(cap(longer))) {
+		p.text = longer
+		p.count++
+		return true, nil
+	}
+	if p.count == 0 {
+		return false, noRoomError{int64(cap(longer))}
+	}
+	return false, nil
 }

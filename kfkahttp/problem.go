@@ -26,6 +26,8 @@ func (h *Handler) explain(r *http.Request, err error) *answer.Problem {
 		return answer.Refuse(http.StatusConflict, "an id is taken, and nothing was published")
 	case isUnknownPosition(err):
 		return answer.Refuse(http.StatusNotFound, "the start position is not in this log")
+	case errors.Is(err, kfka.ErrOutcomeUnknown):
+		return answer.Refuse(http.StatusServiceUnavailable, "it may have been done; ask again")
 	case errors.Is(err, kfka.ErrUnavailable), errors.Is(err, kfka.ErrClosed), r.Context().Err() != nil:
 		return answer.Refuse(http.StatusServiceUnavailable, "the log cannot be reached just now")
 	}

@@ -15,19 +15,28 @@ import (
 )
 
 type receipt struct {
-	Seq  int64     `json:"seq"`
-	ID   string    `json:"id"`
-	Time time.Time `json:"time"`
+	Seq       int64     `json:"seq,omitempty"` // a scheduled message has none
+	ID        string    `json:"id"`
+	Time      time.Time `json:"time"`
+	Duplicate bool      `json:"duplicate,omitempty"`
 }
 
+// storing publishes or schedules a batch.
+type storing func(context.Context, []kfka.Message) ([]kfka.Message, error)
+
 func (h *Handler) publish(w http.ResponseWriter, r *http.Request) error {
-	g, err := h.grant(r, "publish", func(g Grant) bool { return g.Publish != nil })
+	g, err := h.grant(r, "publish", mayPublish)
 	if err != nil {
 		return err
 	}
 	if _, err := parseQuery(r.URL.RawQuery, nil); err != nil {
 		return err
 	}
+	return h.takeBatch(w, r, g, h.m.PublishAll)
+}
+
+// takeBatch stores the messages of a request's body, and answers with their receipts.
+func (h *Handler) takeBatch(w http.ResponseWriter, r *http.Request, g Grant, store storing) error {
 	uploaded := lease{share: h.budget.uploads}
 	defer uploaded.release()
 	body, err := h.receive(w, r, &uploaded)
@@ -39,7 +48,7 @@ func (h *Handler) publish(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	receipts, err := h.commit(r.Context(), body, g)
+	receipts, err := h.commit(r.Context(), body, g, store)
 	if err != nil {
 		return err
 	}
@@ -62,19 +71,22 @@ func publishingBytes(body []byte) int64 {
 	return copies*int64(len(body)) + objectBytes*int64(objects) + memberBytes*int64(members)
 }
 
-// commit publishes the messages of a body, and returns their receipts as JSON.
-func (h *Handler) commit(ctx context.Context, body []byte, g Grant) ([]byte, error) {
+// commit stores the messages of a body, and returns their receipts as JSON.
+func (h *Handler) commit(ctx context.Context, body []byte, g Grant, store storing) ([]byte, error) {
 	msgs, err := h.decodeBatch(body, g)
 	if err != nil {
 		return nil, err
 	}
-	msgs, err = h.m.PublishAll(ctx, msgs)
+	msgs, err = store(ctx, msgs)
+	if conflict, ok := errors.AsType[*kfka.VersionConflictError](err); ok {
+		return nil, refuseVersion(conflict, g)
+	}
 	if err != nil {
 		return nil, err
 	}
 	receipts := make([]receipt, len(msgs))
 	for i, msg := range msgs {
-		receipts[i] = receipt{Seq: msg.Seq, ID: msg.ID, Time: msg.Time}
+		receipts[i] = receipt{Seq: msg.Seq, ID: msg.ID, Time: msg.Time, Duplicate: msg.Duplicate}
 	}
 	text, err := json.Marshal(struct {
 		Messages []receipt `json:"messages"`

@@ -2,6 +2,7 @@ package kfkahttp
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"math"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/internal/app/selection"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -23,17 +25,21 @@ const propertyParameter = "property."
 
 // The parameters that each kind of route takes, besides tokenParameter.
 var (
-	streamParameters = []string{"topic", "topic_prefix", "type", propertyParameter, "rewind", "after", "last_seen_id", "since"}
-	pageParameters   = append(slices.Clone(streamParameters), "before", "limit")
+	filterParameters = []string{"topic", "topic_prefix", "key", "type", propertyParameter}
+	startParameters  = []string{"rewind", "after", "last_seen_id", "since", "latest"}
+	streamParameters = slices.Concat(filterParameters, startParameters)
+	pageParameters   = slices.Concat(streamParameters, []string{"before", "limit"})
 )
 
 // query is what a URL asks for.
 type query struct {
+	values   url.Values
 	filter   predicate.Predicate
 	start    start
 	backward bool
 	before   int64
 	limit    int
+	dryRun   bool
 }
 
 // start is a start position, on predicate.All(), or else a cursor.
@@ -56,7 +62,11 @@ func parseQuery(raw string, known []string) (q query, err error) {
 	}
 	delete(values, tokenParameter)
 	q.limit = 100
-	filter := selection.Filter{Topics: values["topic"], Prefixes: values["topic_prefix"], Types: values["type"], Properties: map[string][]string{}}
+	q.values = values
+	filter := selection.Filter{
+		Topics: values["topic"], Prefixes: values["topic_prefix"], Keys: values["key"], Types: values["type"],
+		Properties: map[string][]string{},
+	}
 	count := 0
 	var starts []string
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -64,15 +74,16 @@ func parseQuery(raw string, known []string) (q query, err error) {
 		if property, ok := strings.CutPrefix(name, propertyParameter); ok {
 			kind, filter.Properties[property] = propertyParameter, given
 		}
-		switch index := slices.Index(known, kind); {
-		case index < 0:
+		isCursor := name == "after" && strings.HasPrefix(given[0], cursorPrefix) // which overrides other starts
+		switch {
+		case !slices.Contains(known, kind):
 			return q, badRequest("unknown parameter %q; this route takes: %s", name, strings.Replace(strings.Join(known, ", "), propertyParameter, propertyParameter+"NAME", 1))
-		case index <= slices.Index(known, propertyParameter):
+		case slices.Contains(filterParameters, kind):
 			count += len(given)
 			continue
 		case len(given) > 1:
 			return q, badRequest("%s is given more than once", name)
-		case name != "limit" && !strings.HasPrefix(name+given[0], "after"+cursorPrefix): // a cursor overrides the others
+		case name == "before" || slices.Contains(startParameters, name) && !isCursor:
 			starts = append(starts, name)
 		}
 		if err := q.set(name, given[0]); err != nil {
@@ -99,7 +110,19 @@ func (q *query) set(name, value string) error {
 		}
 		return n
 	}
+	isTrue := func() bool {
+		if value != "true" && value != "false" {
+			err = badRequest("%s is %q, and must be true or false", name, value)
+		}
+		return value == "true"
+	}
 	switch all := predicate.All(); name {
+	case "dry_run":
+		q.dryRun = isTrue()
+	case "latest":
+		if isTrue() {
+			q.start.Predicate = all.Latest()
+		}
 	case "limit":
 		q.limit = int(number(1, maxLimit))
 	case "before":
@@ -134,7 +157,7 @@ type reader struct {
 }
 
 func (h *Handler) reader(r *http.Request, parameters []string) (reader, error) {
-	g, err := h.grant(r, "read", func(g Grant) bool { return g.Read != nil })
+	g, err := h.grant(r, "read", mayRead)
 	if err != nil {
 		return reader{}, err
 	}
@@ -148,17 +171,27 @@ func (r reader) subscribe(ctx context.Context, from start) (*kfka.Subscription, 
 		return r.resume(ctx, *from.cursor)
 	}
 	if id := from.Start(); id.Kind == predicate.LastSeenID {
-		// A message outside the grant must look like one that does not exist.
-		msg, err := r.m.Get(ctx, id.ID)
-		if err == nil && !matches(*r.grant.Read, msg) {
-			err = kfka.ErrUnknownID
-		}
-		if err != nil {
+		if err := r.checkSeen(ctx, id.ID); err != nil {
 			return nil, err
 		}
-		from.Predicate = from.After(msg.Seq)
 	}
 	return r.m.Subscribe(ctx, r.filter.And(from.Predicate))
+}
+
+// checkSeen makes a message outside the grant look like one that does not exist. Nothing
+// tells any more whose a removed one was, and its readers must be able to go on.
+func (r reader) checkSeen(ctx context.Context, id string) error {
+	msg, err := r.m.Get(ctx, id)
+	if err == nil && !matches(*r.grant.Read, msg) {
+		return kfka.ErrUnknownID
+	}
+	if !errors.Is(err, kfka.ErrUnknownID) {
+		return err
+	}
+	if removed, lookErr := hidden.In(r.m).Reader().IsRemoved(ctx, id); removed || lookErr != nil {
+		return lookErr
+	}
+	return err
 }
 
 func (r reader) resume(ctx context.Context, c cursor) (*kfka.Subscription, error) {

@@ -135,7 +135,7 @@ func (s *stream) recover(ctx context.Context, cause error) (err error) {
 // anew returns the URL's start position if that has a meaning in any log.
 func (s *stream) anew() predicate.Predicate {
 	switch from := s.start.Start(); {
-	case from.Kind == predicate.Rewind, from.Kind == predicate.Since:
+	case from.Kind == predicate.Rewind, from.Kind == predicate.Since, from.Kind == predicate.Latest:
 		return s.start.Predicate
 	case from.Kind == predicate.After && from.N == 0:
 		return predicate.All().FromStart()

@@ -225,7 +225,8 @@ func TestAbandonedClientsLeaveNothingBehind(t *testing.T) {
 		open, _ := os.ReadDir("/proc/self/fd") // none where there is no such folder
 		return len(open)
 	}
-	goroutines, files, heap := runtime.NumGoroutine(), descriptors(), Heap()
+	const yetToStart = 20 // of the Manager's own goroutines, at most
+	goroutines, files, heap := runtime.NumGoroutine()+yetToStart, descriptors(), Heap()
 	for range 10 {
 		var conns []net.Conn
 		for i := range 500 {

@@ -6,7 +6,7 @@ const fewBranches = 4
 // choice is the branches of an Any, filed by their values for one field, so that
 // a message costs the branches that have its value and not all of them.
 type choice struct {
-	by      Key // without a value
+	by      Term // without a value
 	byValue map[string][]*Predicate
 	rest    []*Predicate // that do not test the field
 }
@@ -30,14 +30,14 @@ func newChoice(branches []Predicate) *choice {
 }
 
 // mostVaried returns the field for which the branches have the most different values.
-func mostVaried(branches []Predicate) (best Key) {
-	seen, variety := map[Key]bool{}, map[Key]int{}
+func mostVaried(branches []Predicate) (best Term) {
+	seen, variety := map[Term]bool{}, map[Term]int{}
 	for _, b := range branches {
 		for _, c := range b.conditions {
-			field := Key{Field: c.field, Name: c.name}
+			field := Term{Field: c.field, Name: c.name}
 			for _, value := range c.values {
-				if key := (Key{Field: c.field, Name: c.name, Value: value}); c.field != FieldTopicPrefix && !seen[key] {
-					seen[key] = true
+				if term := (Term{Field: c.field, Name: c.name, Value: value}); c.field != FieldTopicPrefix && !seen[term] {
+					seen[term] = true
 					if variety[field]++; variety[field] > variety[best] {
 						best = field
 					}
@@ -49,7 +49,7 @@ func mostVaried(branches []Predicate) (best Key) {
 }
 
 // valuesOf returns values of which a match has one in the field, or nil.
-func (p Predicate) valuesOf(field Key) []string {
+func (p Predicate) valuesOf(field Term) []string {
 	for _, c := range p.conditions {
 		if c.field == field.Field && c.name == field.Name {
 			return c.values
@@ -58,16 +58,16 @@ func (p Predicate) valuesOf(field Key) []string {
 	return nil
 }
 
-func (c *choice) match(topic, typ string, property func(string) (string, bool)) bool {
+func (c *choice) matches(msg Fields) bool {
 	var filed []*Predicate
 	if len(c.byValue) > 0 {
-		if value, ok := c.by.of(topic, typ, property); ok {
+		if value, ok := msg.valueOf(c.by.Field, c.by.Name); ok {
 			filed = c.byValue[value]
 		}
 	}
 	for _, branches := range [...][]*Predicate{filed, c.rest} {
 		for _, b := range branches {
-			if b.Match(topic, typ, property) {
+			if b.Matches(msg) {
 				return true
 			}
 		}

@@ -16,6 +16,7 @@ const (
 	FieldTopicPrefix
 	FieldType
 	FieldProperty
+	FieldKey
 	FieldAny
 )
 
@@ -43,60 +44,70 @@ func (c Condition) Values() []string { return slices.Clone(c.values) }
 // Branches returns the choices of a FieldAny condition.
 func (c Condition) Branches() []Predicate { return slices.Clone(c.branches) }
 
-// Key is one value of one field: an entry in an index.
-type Key struct {
+// Term is one value of one field: an entry in an index.
+type Term struct {
 	Field Field
 	Name  string // of the property, for FieldProperty
 	Value string
 }
 
-// Predicate returns the filter for the messages that have the key.
-func (k Key) Predicate() Predicate { return oneOf(k.Field, k.Name, []string{k.Value}) }
+// Predicate returns the filter for the messages that have the term.
+func (t Term) Predicate() Predicate { return oneOf(t.Field, t.Name, []string{t.Value}) }
 
-// Keys returns the cheapest set of keys such that every matching message has at
-// least one of them, or nil if there is none. cost prices a key, and is
+// Terms returns the cheapest set of terms such that every matching message has at
+// least one of them, or nil if there is none. cost prices a term, and is
 // negative for one that the caller's index cannot look up.
-func (p Predicate) Keys(cost func(Key) int) []Key {
-	keys, _ := p.cheapestKeys(cost)
-	return keys
+func (p Predicate) Terms(cost func(Term) int) []Term {
+	terms, _ := p.cheapestTerms(cost)
+	return terms
 }
 
-func (p Predicate) cheapestKeys(cost func(Key) int) (best []Key, price int) {
+// TermsIn is [Predicate.Terms] for an index on those fields.
+func (p Predicate) TermsIn(fields ...Field) []Term {
+	return p.Terms(func(t Term) int {
+		if slices.Contains(fields, t.Field) {
+			return 1
+		}
+		return -1
+	})
+}
+
+func (p Predicate) cheapestTerms(cost func(Term) int) (best []Term, price int) {
 	for _, c := range p.conditions {
-		if keys, total := c.keys(cost); keys != nil && (best == nil || total < price) {
-			best, price = keys, total
+		if terms, total := c.terms(cost); terms != nil && (best == nil || total < price) {
+			best, price = terms, total
 		}
 	}
 	return best, price
 }
 
-func (c Condition) keys(cost func(Key) int) (keys []Key, total int) {
+func (c Condition) terms(cost func(Term) int) (terms []Term, total int) {
 	for _, value := range c.values {
-		key := Key{Field: c.field, Name: c.name, Value: value}
-		price := cost(key)
+		term := Term{Field: c.field, Name: c.name, Value: value}
+		price := cost(term)
 		if price < 0 {
 			return nil, 0
 		}
-		keys, total = append(keys, key), total+price
+		terms, total = append(terms, term), total+price
 	}
 	if c.field != FieldAny {
-		return keys, total
+		return terms, total
 	}
-	seen := map[Key]bool{}
+	seen := map[Term]bool{}
 	for _, b := range c.branches {
-		branch, price := b.cheapestKeys(cost)
+		branch, price := b.cheapestTerms(cost)
 		if branch == nil {
 			return nil, 0
 		}
 		total += price
-		for _, key := range branch {
-			if !seen[key] {
-				seen[key] = true
-				keys = append(keys, key)
+		for _, term := range branch {
+			if !seen[term] {
+				seen[term] = true
+				terms = append(terms, term)
 			}
 		}
 	}
-	return keys, total
+	return terms, total
 }
 
 // String describes the filter, without the start position. The order in which
@@ -122,7 +133,7 @@ func label(field Field, name string) string {
 	if field == FieldProperty {
 		return fmt.Sprintf("property %q", name)
 	}
-	return [...]string{FieldTopic: "topic", FieldTopicPrefix: "topic prefix", FieldType: "type"}[field]
+	return [...]string{FieldTopic: "topic", FieldTopicPrefix: "topic prefix", FieldType: "type", FieldKey: "key"}[field]
 }
 
 func joinSorted[T Condition | Predicate | string](items []T, text func(T) string, separator string) string {

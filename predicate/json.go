@@ -17,6 +17,7 @@ import (
 type form struct {
 	Topic       []string            `json:"topic,omitzero"`
 	TopicPrefix []string            `json:"topic_prefix,omitzero"`
+	Key         []string            `json:"key,omitzero"`
 	Type        []string            `json:"type,omitzero"`
 	Property    map[string][]string `json:"property,omitzero"`
 	Any         []form              `json:"any,omitzero"`
@@ -27,7 +28,7 @@ type form struct {
 //
 //	{"and": [{"topic": ["chat"]}, {"property": {"userId": ["123"]}}]}
 //
-// The other keys are "topic_prefix", "type" and "any". All() is {}.
+// The other names are "topic_prefix", "key", "type" and "any". All() is {}.
 func (p Predicate) MarshalJSON() ([]byte, error) {
 	if p.err != nil {
 		return nil, p.err
@@ -35,17 +36,17 @@ func (p Predicate) MarshalJSON() ([]byte, error) {
 	return json.Marshal(p.form())
 }
 
-// UnmarshalJSON reads what MarshalJSON writes. An object may have several keys,
+// UnmarshalJSON reads what MarshalJSON writes. An object may have several names,
 // which must all hold.
 //
-// So that a mistake never widens a filter, these are errors: a key that is unknown,
+// So that a mistake never widens a filter, these are errors: a name that is unknown,
 // repeated or in another letter case, a null, an empty list, and an empty object
 // other than the whole filter. After an error p matches nothing.
 func (p *Predicate) UnmarshalJSON(text []byte) error {
 	var f form
 	err := refuseEmptyValues(text)
 	if err == nil {
-		// Unlike encoding/json, this refuses repeated keys and tells letter cases apart.
+		// Unlike encoding/json, this refuses repeated names and tells letter cases apart.
 		err = jsonv2.Unmarshal(text, &f, jsonv2.RejectUnknownMembers(true))
 	}
 	if err != nil {
@@ -89,6 +90,8 @@ func (p Predicate) form() (all form) {
 			f.Topic = c.values
 		case FieldTopicPrefix:
 			f.TopicPrefix = c.values
+		case FieldKey:
+			f.Key = c.values
 		case FieldType:
 			f.Type = c.values
 		case FieldProperty:
@@ -112,6 +115,9 @@ func (f form) predicate() (p Predicate) {
 	}
 	if f.TopicPrefix != nil {
 		p = p.And(TopicPrefix(f.TopicPrefix...))
+	}
+	if f.Key != nil {
+		p = p.Key(f.Key...)
 	}
 	if f.Type != nil {
 		p = p.Type(f.Type...)

@@ -7,21 +7,28 @@ import (
 	"github.com/kfka-go/eventlog/internal/base/props"
 )
 
-// Match reports whether a message with this topic and type passes the filter.
-// property looks up one of the message's properties. An invalid predicate
-// matches nothing.
-func (p Predicate) Match(topic, typ string, property func(name string) (string, bool)) bool {
+// Fields are the parts of a message that a filter can test.
+type Fields struct {
+	Topic, Key, Type string
+	// Property looks up one of the message's properties. If it is nil they are those of
+	// Stored, the JSON object that a store keeps.
+	Property func(name string) (value string, ok bool)
+	Stored   string
+}
+
+// Matches reports whether a message passes the filter. An invalid predicate matches nothing.
+func (p Predicate) Matches(msg Fields) bool {
 	for i := range p.conditions {
-		if !p.conditions[i].match(topic, typ, property) {
+		if !p.conditions[i].matches(msg) {
 			return false
 		}
 	}
 	return p.err == nil
 }
 
-// MatchStored is [Predicate.Match] for properties in the form in which a store holds them.
-func (p Predicate) MatchStored(topic, typ, properties string) bool {
-	return p.Match(topic, typ, func(name string) (string, bool) { return props.Get(properties, name) })
+// Match is [Predicate.Matches] for a message without a key.
+func (p Predicate) Match(topic, typ string, property func(name string) (string, bool)) bool {
+	return p.Matches(Fields{Topic: topic, Type: typ, Property: property})
 }
 
 // MatchesAll reports whether p has no filter.
@@ -32,45 +39,63 @@ func (p Predicate) AllowsTopic(topic string) bool {
 	for _, c := range p.conditions {
 		switch c.field {
 		case FieldTopic, FieldTopicPrefix:
-			if !c.match(topic, "", nil) {
+			if !c.matches(Fields{Topic: topic}) {
 				return false
 			}
 		case FieldAny:
 			if !slices.ContainsFunc(c.branches, func(b Predicate) bool { return b.AllowsTopic(topic) }) {
 				return false
 			}
-		case FieldType, FieldProperty:
+		case FieldType, FieldProperty, FieldKey:
 		}
 	}
 	return p.err == nil
 }
 
-func (c *Condition) match(topic, typ string, property func(string) (string, bool)) bool {
-	switch c.field {
-	case FieldTopic, FieldType, FieldProperty:
-		value, ok := Key{Field: c.field, Name: c.name}.of(topic, typ, property)
-		return ok && c.has(value)
-	case FieldTopicPrefix:
-		for _, prefix := range c.values {
-			if strings.HasPrefix(topic, prefix) {
-				return true
+// Covers reports whether the filter matches every message that has the topic and the key.
+func (p Predicate) Covers(topic, key string) bool {
+	for _, c := range p.conditions {
+		switch c.field {
+		case FieldTopic, FieldTopicPrefix, FieldKey:
+			if !c.matches(Fields{Topic: topic, Key: key}) {
+				return false
 			}
+		case FieldAny:
+			if !slices.ContainsFunc(c.branches, func(b Predicate) bool { return b.Covers(topic, key) }) {
+				return false
+			}
+		case FieldType, FieldProperty:
+			return false
 		}
-	case FieldAny:
-		return c.choice.match(topic, typ, property)
 	}
-	return false
+	return p.err == nil
 }
 
-// of returns what a message has in the key's field.
-func (k Key) of(topic, typ string, property func(string) (string, bool)) (string, bool) {
-	switch k.Field {
-	case FieldProperty:
-		return property(k.Name)
-	case FieldType:
-		return typ, true
+func (c *Condition) matches(msg Fields) bool {
+	switch c.field {
+	case FieldTopicPrefix:
+		return slices.ContainsFunc(c.values, func(prefix string) bool { return strings.HasPrefix(msg.Topic, prefix) })
+	case FieldAny:
+		return c.choice.matches(msg)
 	default:
-		return topic, true
+		value, ok := msg.valueOf(c.field, c.name)
+		return ok && c.has(value)
+	}
+}
+
+func (msg Fields) valueOf(field Field, name string) (string, bool) {
+	switch field {
+	case FieldProperty:
+		if msg.Property == nil {
+			return props.Get(msg.Stored, name)
+		}
+		return msg.Property(name)
+	case FieldType:
+		return msg.Type, true
+	case FieldKey:
+		return msg.Key, true
+	default:
+		return msg.Topic, true
 	}
 }
 

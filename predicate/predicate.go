@@ -19,7 +19,7 @@ import (
 
 // Limits on one predicate.
 const (
-	MaxValues     = 10_000   // topics, prefixes, types and property values together
+	MaxValues     = 10_000   // topics, prefixes, keys, types and property values together
 	MaxDepth      = 16       // Any inside And inside Any, and so on
 	MaxValueBytes = 16 << 10 // one property value
 )
@@ -47,6 +47,11 @@ func Topic(topics ...string) Predicate {
 // TopicPrefix matches messages whose topic begins with any of the prefixes.
 func TopicPrefix(prefixes ...string) Predicate {
 	return All().with(FieldTopicPrefix, "", prefixes, func(s string) error { return names.Check("topic prefix", s) })
+}
+
+// Key narrows p to messages that have any of the keys. An index always serves it.
+func (p Predicate) Key(keys ...string) Predicate {
+	return p.with(FieldKey, "", keys, func(s string) error { return names.Require("key", s) })
 }
 
 // Type narrows p to messages of any of the types. The empty string is the type
@@ -128,22 +133,22 @@ func Any(branches ...Predicate) Predicate {
 // of values, which costs a look-up instead of a test per branch.
 func mergeAlike(branches []Predicate) []Predicate {
 	var merged []Predicate
-	sets := map[Key][]string{}
-	var order []Key
+	sets := map[Term][]string{}
+	var order []Term
 	for _, b := range branches {
 		if len(b.conditions) > 1 {
 			merged = append(merged, b)
 			continue
 		}
 		c := b.conditions[0]
-		key := Key{Field: c.field, Name: c.name}
-		if sets[key] == nil {
-			order = append(order, key)
+		term := Term{Field: c.field, Name: c.name}
+		if sets[term] == nil {
+			order = append(order, term)
 		}
-		sets[key] = append(sets[key], c.values...)
+		sets[term] = append(sets[term], c.values...)
 	}
-	for _, key := range order {
-		merged = append(merged, oneOf(key.Field, key.Name, sets[key]))
+	for _, term := range order {
+		merged = append(merged, oneOf(term.Field, term.Name, sets[term]))
 	}
 	return merged
 }

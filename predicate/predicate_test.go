@@ -13,17 +13,19 @@ import (
 )
 
 func match(p predicate.Predicate, f testgen.Fields) bool {
-	return p.Match(f.Topic, f.Type, func(name string) (string, bool) {
+	property := func(name string) (string, bool) {
 		value, ok := f.Properties[name]
 		return value, ok
-	})
+	}
+	return p.Matches(predicate.Fields{Topic: f.Topic, Key: f.Key, Type: f.Type, Property: property})
 }
 
-func hasKey(f testgen.Fields, k predicate.Key) bool {
+func hasTerm(f testgen.Fields, k predicate.Term) bool {
 	value, ok := f.Properties[k.Name]
 	return map[predicate.Field]bool{
 		predicate.FieldTopic:       f.Topic == k.Value,
 		predicate.FieldTopicPrefix: strings.HasPrefix(f.Topic, k.Value),
+		predicate.FieldKey:         f.Key == k.Value,
 		predicate.FieldType:        f.Type == k.Value,
 		predicate.FieldProperty:    ok && value == k.Value,
 	}[k.Field]
@@ -33,7 +35,7 @@ func TestFiltersMeanWhatTheySay(t *testing.T) {
 	g := testgen.New(1)
 	for range 2000 {
 		filter := g.Filter(4)
-		keys := filter.Keys(func(predicate.Key) int { return g.IntN(8) - 1 })
+		keys := filter.Terms(func(predicate.Term) int { return g.IntN(8) - 1 })
 		text, err := json.Marshal(filter.Predicate)
 		var back predicate.Predicate
 		if err := errors.Join(err, json.Unmarshal(text, &back)); err != nil || back.String() != filter.String() {
@@ -45,7 +47,7 @@ func TestFiltersMeanWhatTheySay(t *testing.T) {
 			if match(filter.Predicate, f) != want {
 				t.Fatalf("%v on %+v: want %v", filter.Predicate, f, want)
 			}
-			keyed := keys == nil || slices.ContainsFunc(keys, func(k predicate.Key) bool { return hasKey(f, k) })
+			keyed := keys == nil || slices.ContainsFunc(keys, func(k predicate.Term) bool { return hasTerm(f, k) })
 			if want && (!keyed || !filter.AllowsTopic(f.Topic)) {
 				t.Fatalf("%v matches %+v, which its keys %v or its topics leave out", filter.Predicate, f, keys)
 			}

@@ -19,6 +19,7 @@ const (
 	LastSeenID
 	After
 	Since
+	Latest
 )
 
 // Start is where reading begins.
@@ -65,6 +66,11 @@ func (p Predicate) Since(t time.Time) Predicate {
 	}
 	return p.from(Start{Kind: Since, Time: t}, err)
 }
+
+// Latest starts with the last match of each key, in the order of their Seqs. It leaves
+// out a key that has had a tombstone since, and the history of messages without a key.
+// Its cost follows the number of keys, not that of their messages.
+func (p Predicate) Latest() Predicate { return p.from(Start{Kind: Latest}, nil) }
 
 func (p Predicate) from(start Start, err error) Predicate {
 	if err != nil {

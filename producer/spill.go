@@ -118,7 +118,8 @@ func (s *spill) open(ctx context.Context, logger *slog.Logger) error {
 	if s.m, err = kfka.New(ctx, s.store, kfka.WithoutSequencing(), kfka.WithLogger(logger)); err != nil {
 		return err
 	}
-	if s.evictor, err = retention.New(s.store, s.longAfter, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
+	s.evictor = retention.New(s.store, s.longAfter)
+	if err := s.evictor.Assume(ctx, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
 		return err
 	}
 	st, err := store.State(ctx)

@@ -128,7 +128,8 @@ func openJSON(r io.Reader) ([]Column, func() (Row, error), error) {
 	if end != nil && !errors.Is(end, io.EOF) || len(kinds) == 0 {
 		return nil, nil, fmt.Errorf("find the columns: %s", strings.Replace(fmt.Sprint(end), "EOF", "the file has no fields", 1))
 	}
-	if kinds["topic"] != nil && (kinds["payload"] != nil || kinds["payload_base64"] != nil) { // messages have one or the other
+	areMessages := kinds["topic"] != nil && (kinds["payload"] != nil || kinds["payload_base64"] != nil)
+	if areMessages { // each has one or the other
 		kinds["payload"], kinds["payload_base64"] = nil, nil
 	}
 	var columns []Column
@@ -142,6 +143,9 @@ func openJSON(r io.Reader) ([]Column, func() (Row, error), error) {
 			c.Kind = JSON
 		}
 		columns = append(columns, c)
+	}
+	if areMessages {
+		columns = withKeyColumns(columns)
 	}
 	return columns, func() (_ Row, err error) {
 		var o object

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 
 	"github.com/kfka-go/eventlog/internal/app/wire"
@@ -24,6 +25,8 @@ type Mapping struct {
 	TopicColumn string `json:"topic_column,omitempty"`
 	Type        string `json:"type,omitempty"`
 	TypeColumn  string `json:"type_column,omitempty"`
+	// KeyColumn holds the message's key. A row where it is NULL has none.
+	KeyColumn string `json:"key_column,omitempty"`
 	// Without IDColumn the ID is derived from the row, so that it is never published twice.
 	IDColumn string `json:"id_column,omitempty"`
 	// TimeColumn holds dates or times. Without it the time is now.
@@ -48,7 +51,7 @@ type LogSink struct {
 
 	schema     Schema
 	dryRun     bool
-	at         struct{ topic, typ, id, time, payload, base64, properties int } // -1 for none
+	at         struct{ topic, key, version, tombstone, typ, id, time, payload, base64, properties int } // -1 for none
 	named      []int
 	keyed, own bool // the rows have a key; they are messages
 	// finish, if set, completes each message; take, if set, gets them in place of the log.
@@ -79,8 +82,10 @@ func (l *LogSink) Open(_ context.Context, s Schema, start Start) (err error) {
 	at := &l.at
 	at.topic, at.typ, at.id, at.time = find(m.TopicColumn, "topic"), find(m.TypeColumn, "type"), find(m.IDColumn, "id"), find(m.TimeColumn, "time")
 	at.payload, at.base64, at.properties = find(m.PayloadColumn, "payload"), find("", "payload_base64"), find("", "properties")
+	at.key, at.version, at.tombstone = find(m.KeyColumn, "key"), find("", "version"), find("", "tombstone")
+	ofMessage := Schema{Columns: slices.Concat(messageColumns, keyColumns)}
 	for _, c := range s.Columns {
-		if _, unknown := (Schema{Columns: messageColumns}).Find(c.Name); own && unknown != nil && c.Name != "payload_base64" {
+		if own && !ofMessage.has(c.Name) && c.Name != "payload_base64" {
 			return fmt.Errorf("the column %q is no part of a message; give a topic or a topic column, to map the rows", c.Name)
 		}
 	}
@@ -98,9 +103,10 @@ func (l *LogSink) Write(ctx context.Context, rows []Row) error { return prepareA
 
 func (l *LogSink) prepare(rows []Row) (write, error) {
 	msgs, prepared := make([]kfka.Message, len(rows)), make([]corewrite.Prepared, len(rows))
+	hasVersions := l.at.version >= 0 && slices.ContainsFunc(rows, func(row Row) bool { return row.Values[l.at.version] != nil })
 	for i, row := range rows {
 		err := l.fill(&msgs[i], row)
-		if err == nil && l.take != nil {
+		if err == nil && (l.take != nil || hasVersions) {
 			err = l.Manager.Validate(msgs[i])
 		} else if err == nil {
 			prepared[i], err = hidden.In(l.Manager).Config().Prepare(msgs[i])
@@ -113,7 +119,10 @@ func (l *LogSink) prepare(rows []Row) (write, error) {
 		switch {
 		case l.take != nil:
 			err = l.take(ctx, msgs)
-		case !l.dryRun:
+		case l.dryRun:
+		case hasVersions:
+			_, err = hidden.In(l.Manager).Import(ctx, msgs)
+		default:
 			_, err = hidden.In(l.Manager).Writer().PublishPrepared(ctx, prepared)
 		}
 		return err
@@ -128,6 +137,15 @@ func (l *LogSink) fill(msg *kfka.Message, row Row) (err error) {
 		return string(row.Values[i])
 	}
 	msg.Topic, msg.Type = value(l.at.topic, l.Mapping.Topic), value(l.at.typ, l.Mapping.Type)
+	msg.Key = value(l.at.key, "")
+	msg.Version, err = wire.ParseVersion(value(l.at.version, ""))
+	if err != nil {
+		return err
+	}
+	msg.Tombstone, err = wire.ParseTombstone(value(l.at.tombstone, ""))
+	if err != nil {
+		return err
+	}
 	if msg.ID = value(l.at.id, ""); msg.ID == "" {
 		msg.ID = l.derivedID(row, msg.Topic)
 	}
@@ -177,7 +195,10 @@ func (l *LogSink) derivedID(row Row, topic string) string {
 	if l.keyed {
 		lead, _ = strconv.ParseInt(string(row.Values[0]), 10, 64)
 	}
-	for _, v := range row.Values {
+	for i, v := range row.Values {
+		if v == nil && l.schema.Columns[i].optional {
+			continue
+		}
 		length := int64(len(v))
 		if v == nil {
 			length = -1

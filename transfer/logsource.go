@@ -27,8 +27,26 @@ var messageColumns = []Column{
 	payloadColumn,
 }
 
-// LogSource reads messages as rows with the columns seq, which is the key, id,
-// topic, type, time, properties and payload.
+// keyColumns are NULL for a message that has none of that.
+var keyColumns = []Column{
+	{Name: "key", Size: kfka.MaxNameBytes, optional: true},
+	{Name: "version", Kind: Int, optional: true},
+	{Name: "tombstone", Kind: Bool, optional: true},
+}
+
+// withKeyColumns adds those whose names are free.
+func withKeyColumns(columns []Column) []Column {
+	for _, c := range keyColumns {
+		if !(Schema{Columns: columns}).has(c.Name) {
+			columns = append(columns, c)
+		}
+	}
+	return columns
+}
+
+// LogSource reads messages as rows with the columns seq, which is the rows' key, id,
+// topic, type, time, properties and payload. The last three columns are the message's
+// key, version and tombstone, which a sink needs only for messages that have them.
 type LogSource struct {
 	Manager *kfka.Manager
 	// Filter without a start position begins with the oldest message.
@@ -41,11 +59,13 @@ type LogSource struct {
 	// Columns, if set, leaves out all others.
 	Columns []string
 
-	sub     *kfka.Subscription
-	head    int64
-	keep    []int
-	pending kfka.Batch
-	next    int
+	sub  *kfka.Subscription
+	head int64
+	keep []int
+	// shadowed are the places among keyColumns of those whose names a property or a field has taken.
+	shadowed []int
+	pending  kfka.Batch
+	next     int
 }
 
 type logPosition struct {
@@ -57,16 +77,26 @@ type logPosition struct {
 func (l *LogSource) Open(ctx context.Context, position string) (s Schema, err error) {
 	s = Schema{Origin: "log: " + l.Filter.String(), Columns: slices.Clone(messageColumns)}
 	for _, name := range slices.Concat(l.Properties, l.Fields) {
-		if _, err := s.Find(name); err == nil {
+		if s.has(name) {
 			return s, fmt.Errorf("there is a column %q already", name)
 		}
 		s.Columns = append(s.Columns, Column{Name: name})
 	}
+	l.shadowed = nil
+	for i, c := range keyColumns {
+		if s.has(c.Name) {
+			l.shadowed = append(l.shadowed, i)
+		}
+	}
+	s.Columns = withKeyColumns(s.Columns)
 	if l.keep, err = s.findAll(l.Columns); err != nil {
 		return s, err
 	}
+	for _, i := range l.keep {
+		s.Columns[i].optional = false
+	}
 	s.Columns = pick(s.Columns, l.keep)
-	if _, err := s.Find("seq"); err == nil {
+	if s.has("seq") {
 		s.Key = []string{"seq"}
 	}
 	stats, err := l.Manager.Stats(ctx)
@@ -108,9 +138,10 @@ func pick[T Column | Value](items []T, places []int) (picked []T) {
 // which keep its position ahead of eviction.
 func (l *LogSource) Next(ctx context.Context) (_ Batch, err error) {
 	if l.next == l.pending.Len() {
-		if l.next = 0; l.sub.Position().Seq >= l.head && !l.Follow {
-			return Batch{}, io.EOF
+		if err := l.checkEnd(ctx); err != nil {
+			return Batch{}, err
 		}
+		l.next = 0
 		if l.pending, err = l.sub.Poll(ctx); err != nil {
 			return Batch{}, err
 		}
@@ -141,6 +172,24 @@ func (l *LogSource) Next(ctx context.Context) (_ Batch, err error) {
 	return Batch{Rows: g.Rows, Position: string(position)}, err
 }
 
+// checkEnd returns io.EOF at the head that the log had at first. If compaction has since
+// replaced messages by later ones, the end moves on to those.
+func (l *LogSource) checkEnd(ctx context.Context) error {
+	reached := l.sub.Position().Seq
+	if l.Follow || reached < l.head {
+		return nil
+	}
+	st, err := l.Manager.Store().State(ctx)
+	if err != nil {
+		return err
+	}
+	if st.Horizon.Compacting <= reached || !st.Horizon.Compacts(l.Filter) {
+		return io.EOF
+	}
+	l.head = st.Horizon.Compacting
+	return nil
+}
+
 func (l *LogSource) row(msg kfka.Message) (Row, error) {
 	values := []Value{
 		strconv.AppendInt(nil, msg.Seq, 10), Value(msg.ID), Value(msg.Topic), Value(msg.Type),
@@ -166,7 +215,29 @@ func (l *LogSource) row(msg kfka.Message) (Row, error) {
 		}
 		values = append(values, fields...)
 	}
+	for i, v := range keyValues(msg) {
+		if !slices.Contains(l.shadowed, i) {
+			values = append(values, v)
+		} else if v != nil && len(l.Columns) == 0 {
+			return Row{}, fmt.Errorf("it has a %s, but a property or a field has that column; name the columns to go without", keyColumns[i].Name)
+		}
+	}
 	return Row{Values: pick(values, l.keep), Number: msg.Seq}, nil
+}
+
+// keyValues returns those of [keyColumns].
+func keyValues(msg kfka.Message) [3]Value {
+	var key, version, tombstone Value
+	if msg.Key != "" {
+		key = Value(msg.Key)
+	}
+	if msg.Version != 0 {
+		version = strconv.AppendInt(nil, msg.Version, 10)
+	}
+	if msg.Tombstone {
+		tombstone = Value("1")
+	}
+	return [...]Value{key, version, tombstone}
 }
 
 // Close implements [Source].

@@ -17,6 +17,9 @@ func (s Schema) appendJSON(b []byte, row Row) ([]byte, error) {
 	b = append(b, '{')
 	for i, c := range s.Columns {
 		v := row.Values[i]
+		if c.optional && v == nil {
+			continue
+		}
 		if c.Comment == payloadColumn.Comment && c.Kind == Bytes && utf8.Valid(v) {
 			c.Kind = Text
 		} else if c.Comment == payloadColumn.Comment && c.Kind == Bytes {

@@ -175,12 +175,14 @@ func (s Spec) Run(ctx context.Context, progress func(Report)) (_ Report, err err
 		if task.Source = source; from.Filter != nil {
 			source.Filter = *from.Filter
 		}
-		if source.Manager, err = logs.open(ctx, from.DB, from.Log, false, s.DryRun); err != nil {
+		if source.Manager, err = logs.open(ctx, from.DB, from.Log, logUse{dryRun: s.DryRun}); err != nil {
 			return Report{}, fmt.Errorf("transfer: open the source: %w", err)
 		}
 	}
 	for _, to := range s.To {
-		sink, err := to.open(ctx, &logs, s.DryRun)
+		_, fromLog := task.Source.(*LogSource)
+		use := logUse{create: true, dryRun: s.DryRun, mayBeCopy: fromLog && !s.From.Follow && to.isZero()}
+		sink, err := to.open(ctx, &logs, use)
 		if err != nil {
 			return Report{}, fmt.Errorf("transfer: open a sink: %w", err)
 		}
@@ -193,12 +195,14 @@ func (s Spec) Run(ctx context.Context, progress func(Report)) (_ Report, err err
 func (s Spec) fingerprint() string {
 	text := fmt.Sprint(dburl.Place(s.From.DB), s.From.Log, s.From.Key, s.From.Properties, s.From.Fields, s.From.Columns)
 	for _, to := range s.To {
-		text += fmt.Sprint(dburl.Place(to.DB), to.Log, to.Mapping)
+		m := to.Mapping // spelt as in the checkpoints of format 1
+		text += fmt.Sprint(dburl.Place(to.DB), to.Log, "{", m.Topic, " ", m.TopicColumn, " ", m.Type, " ", m.TypeColumn, " ",
+			m.IDColumn, " ", m.TimeColumn, " ", m.PropertyColumns, " ", m.PayloadColumn, "}", m.KeyColumn)
 	}
 	return fmt.Sprintf(", settings %08x", crc32.ChecksumIEEE([]byte(text)))
 }
 
-func (to SinkSpec) open(ctx context.Context, logs *openLogs, dryRun bool) (Sink, error) {
+func (to SinkSpec) open(ctx context.Context, logs *openLogs, use logUse) (Sink, error) {
 	switch {
 	case to.File != "":
 		return &FileSink{Path: to.File}, nil
@@ -211,23 +215,30 @@ func (to SinkSpec) open(ctx context.Context, logs *openLogs, dryRun bool) (Sink,
 	case to.Table != "":
 		return &TableSink{DB: to.DB, Table: to.Table, Create: to.Create, Upsert: to.Upsert, Mode: to.Mode}, nil
 	}
-	m, err := logs.open(ctx, to.DB, to.Log, true, dryRun)
+	m, err := logs.open(ctx, to.DB, to.Log, use)
 	return &LogSink{Manager: m, Mapping: to.Mapping}, err
 }
 
 // openLogs are what to close at the end.
 type openLogs []dburl.Log
 
-func (logs *openLogs) open(ctx context.Context, address, name string, create, dryRun bool) (*kfka.Manager, error) {
+// logUse is what a task does with a log.
+type logUse struct {
+	create, dryRun bool
+	// mayBeCopy keeps the Manager from appending a copy's scheduled messages, which would end the copying.
+	mayBeCopy bool
+}
+
+func (logs *openLogs) open(ctx context.Context, address, name string, use logUse) (*kfka.Manager, error) {
 	storeOpts, opts := []dburl.Option{dburl.WithLog(name)}, []kfka.Option{}
-	if !create || dryRun {
+	if !use.create || use.dryRun {
 		storeOpts = append(storeOpts, dburl.WithoutMigrations())
 	}
-	if dryRun {
+	if use.dryRun || use.mayBeCopy {
 		opts = append(opts, kfka.WithoutSequencing())
 	}
 	l, err := dburl.OpenLog(ctx, address, storeOpts, opts...)
-	if create && dryRun && errors.Is(err, migrations.ErrSchemaMissing) {
+	if use.create && use.dryRun && errors.Is(err, migrations.ErrSchemaMissing) {
 		l, err = dburl.Start(ctx, memory.New())
 	}
 	if err == nil {

@@ -38,7 +38,8 @@ type TableSink struct {
 
 	db      *database
 	conn    *sql.Conn
-	source  Schema
+	source  Schema   // without the optional columns that the table lacks
+	offered []Column // all of the source's
 	columns []Column // the table's, in the source's order
 	// careful is set where an upsert could replace a row through another unique index.
 	careful bool
@@ -64,6 +65,9 @@ func (t *TableSink) Open(ctx context.Context, source Schema, start Start) error 
 	if err != nil {
 		return err
 	}
+	t.offered = source.Columns
+	source.Columns = slices.DeleteFunc(slices.Clone(source.Columns), func(c Column) bool { return c.optional && !table.has(c.Name) })
+	t.source = source
 	places, err := table.findAll(source.names())
 	if err != nil {
 		return err
@@ -139,15 +143,33 @@ func (t *TableSink) Write(ctx context.Context, rows []Row) error {
 	return prepareAndWrite(ctx, t, rows)
 }
 
-func (t *TableSink) prepare(rows []Row) (write, error) {
+// appendFitted adds the row's values for the table's columns.
+func (t *TableSink) appendFitted(values []Value, row Row) ([]Value, error) {
+	next := 0 // among the table's columns
+	for i, v := range row.Values {
+		name := t.offered[i].Name
+		if next == len(t.columns) || name != t.source.Columns[next].Name {
+			if v != nil {
+				return nil, fmt.Errorf("it has a %s, and the table has no such column; add one, or name the source's columns", name)
+			}
+			continue
+		}
+		fitted, err := t.fit(v, next)
+		if err != nil {
+			return nil, fmt.Errorf("column %q %w", t.columns[next].Name, err)
+		}
+		values = append(values, fitted)
+		next++
+	}
+	return values, nil
+}
+
+func (t *TableSink) prepare(rows []Row) (_ write, err error) {
 	values := make([]Value, 0, len(rows)*len(t.columns))
 	for _, row := range rows {
-		for i, v := range row.Values {
-			fitted, err := t.fit(v, i)
-			if err != nil {
-				return nil, fmt.Errorf("%s: column %q %w", t.source.describe(row), t.columns[i].Name, err)
-			}
-			values = append(values, fitted)
+		values, err = t.appendFitted(values, row)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", t.source.describe(row), err)
 		}
 	}
 	if t.dryRun {

@@ -45,6 +45,7 @@ type Column struct {
 	Comment string
 
 	declared string // a database column's type, in lower case
+	optional bool   // a sink need not have it, or show it, as long as its values are NULL
 }
 
 // Index is a secondary index of a table.
@@ -75,6 +76,11 @@ func (s Schema) Find(name string) (int, error) {
 		return i, fmt.Errorf("%s has no column %q, only %q", s.Origin, name, s.names())
 	}
 	return i, nil
+}
+
+func (s Schema) has(name string) bool {
+	_, err := s.Find(name)
+	return err == nil
 }
 
 func (s Schema) findAll(names []string) ([]int, error) {

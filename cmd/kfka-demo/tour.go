@@ -15,6 +15,8 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
+var usualRetention = evict.Policy{MaxAge: 72 * time.Hour}
+
 // tour is the narrated run.
 type tour struct {
 	out     io.Writer
@@ -32,6 +34,9 @@ func withManager(ctx context.Context, address string, use func(*kfka.Manager) er
 func (t *tour) run(ctx context.Context) error {
 	return withManager(ctx, t.address, func(m *kfka.Manager) error {
 		t.m = m
+		if err := m.SetRetention(ctx, usualRetention); err != nil { // an interrupted run may have left another
+			return err
+		}
 		for i, step := range []struct {
 			title string
 			run   func(context.Context) error
@@ -103,20 +108,21 @@ func (t *tour) hear(ctx context.Context) error {
 }
 
 func (t *tour) evict(ctx context.Context) error {
-	return withManager(ctx, t.address, func(m *kfka.Manager) error {
-		if _, err := m.Evict(ctx); err != nil {
-			return err
-		}
-		if err := t.expect(t.m.Read(ctx, predicate.All()), t.sent[3:]...); err != nil {
-			return err
-		}
-		err := t.expect(t.m.Read(ctx, predicate.Topic(t.topic).After(t.sent[0].Seq)))
-		if !errors.Is(err, kfka.ErrHistoryLost) {
-			return errors.Join(errors.New("the loss was not reported"), err)
-		}
-		fmt.Fprintln(t.out, "  ", err)
-		return nil
-	}, kfka.WithRetention(evict.Policy{MaxAge: 72 * time.Hour, MaxCount: 2}))
+	if err := t.m.SetRetention(ctx, evict.Policy{MaxCount: 2}); err != nil {
+		return err
+	}
+	if _, err := t.m.Evict(ctx); err != nil {
+		return err
+	}
+	if err := t.expect(t.m.Read(ctx, predicate.All()), t.sent[3:]...); err != nil {
+		return err
+	}
+	err := t.expect(t.m.Read(ctx, predicate.Topic(t.topic).After(t.sent[0].Seq)))
+	if !errors.Is(err, kfka.ErrHistoryLost) {
+		return errors.Join(errors.New("the loss was not reported"), err)
+	}
+	fmt.Fprintln(t.out, "  ", err)
+	return t.m.SetRetention(ctx, usualRetention)
 }
 
 func (t *tour) expect(messages iter.Seq2[kfka.Message, error], want ...kfka.Message) error {

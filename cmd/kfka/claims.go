@@ -19,11 +19,13 @@ type claims struct {
 	Audience *jwt.ClaimStrings `json:"aud,omitempty"`
 	Read     *scope            `json:"read,omitempty"`
 	Publish  *scope            `json:"publish,omitempty"`
+	Erase    *scope            `json:"erase,omitempty"`
+	Operate  bool              `json:"operate,omitempty"`
 	Admin    bool              `json:"admin,omitempty"`
 }
 
 // claimNames are the claims that decide what a token may do. Any other is ignored.
-var claimNames = []string{"read", "publish", "admin", "sub", "aud", "exp", "nbf"}
+var claimNames = []string{"read", "publish", "erase", "admin", "operate", "sub", "aud", "exp", "nbf"}
 
 // UnmarshalJSON refuses a claim that is repeated or in another letter case. encoding/json
 // would let "Admin", which may be meant for another service, make an administrator.
@@ -56,5 +58,8 @@ func (c *claims) grant(audience string) (kfkahttp.Grant, error) {
 	if c.Audience != nil && !slices.Contains(*c.Audience, audience) {
 		return kfkahttp.Grant{}, jwt.ErrTokenInvalidAudience
 	}
-	return kfkahttp.Grant{Read: c.Read.granted(), Publish: c.Publish.granted(), Subject: c.Subject, Admin: c.Admin, Expires: c.ExpiresAt.Time}, nil
+	return kfkahttp.Grant{
+		Read: c.Read.granted(), Publish: c.Publish.granted(), Erase: c.Erase.granted(),
+		Subject: c.Subject, Admin: c.Admin, Operate: c.Operate, Expires: c.ExpiresAt.Time,
+	}, nil
 }

@@ -33,8 +33,9 @@ FROM current_setting('synchronous_standby_names') names, LATERAL (SELECT
 
 var checks = map[migrations.Dialect][]check{
 	migrations.MySQL: {
-		{"server", "SELECT VERSION(), VERSION() + 0 >= IF(VERSION() LIKE '%MariaDB%', 10.11, 8) AND VERSION() NOT RLIKE '^10[.][0-9][.]'",
-			"upgrade to MySQL 8.0 or MariaDB 10.11"},
+		{"server", "SELECT VERSION(), VERSION() + 0 >= IF(VERSION() LIKE '%MariaDB%', 10.11, 8) " +
+			"AND VERSION() NOT RLIKE '^(10[.][0-9]|8[.]0[.](1[0-8]|[0-9]))([^0-9]|$)'",
+			"upgrade to MySQL 8.0.19 or MariaDB 10.11"},
 		{"innodb_flush_log_at_trx_commit", "SELECT @@innodb_flush_log_at_trx_commit, @@innodb_flush_log_at_trx_commit IN (1, 3)",
 			"set it to 1" + lostInPowerFailure},
 		{"sync_binlog", "SELECT @@sync_binlog, @@sync_binlog = 1 OR NOT @@log_bin", "set it to 1" + lostInPowerFailure},

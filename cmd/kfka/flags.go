@@ -7,7 +7,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/internal/app/selection"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -49,23 +48,40 @@ func (m *moment) UnmarshalText(text []byte) error {
 	return err
 }
 
+type dueTime time.Time
+
+func (d *dueTime) UnmarshalText(text []byte) error {
+	t, err := selection.ParseDue(string(text))
+	*d = dueTime(t)
+	return err
+}
+
 type filterFlags struct {
+	Others keylessFlags `embed:""`
+	Key    []string     `short:"k" sep:"none" placeholder:"KEY" help:"Only this key."`
+}
+
+func (f filterFlags) predicate() predicate.Predicate { return f.Others.withKeys(f.Key) }
+
+// keylessFlags are for a command in which --key means something else.
+type keylessFlags struct {
 	Topic       []string `short:"t" sep:"none" placeholder:"TOPIC" help:"Only this topic. Each filter flag can be repeated, for any of its values."`
 	TopicPrefix []string `sep:"none" placeholder:"PREFIX" help:"Or topics that begin so."`
 	Type        []string `sep:"none" placeholder:"TYPE" help:"Only this type."`
 	Property    []pair   `short:"p" sep:"none" placeholder:"NAME=VALUE" help:"Only with this property."`
 }
 
-func (f filterFlags) predicate() predicate.Predicate {
+func (f keylessFlags) withKeys(keys []string) predicate.Predicate {
 	properties := map[string][]string{}
 	for _, p := range f.Property {
 		properties[p.name] = append(properties[p.name], p.value)
 	}
-	return selection.Filter{Topics: f.Topic, Prefixes: f.TopicPrefix, Types: f.Type, Properties: properties}.Predicate()
+	return selection.Filter{Topics: f.Topic, Prefixes: f.TopicPrefix, Keys: keys, Types: f.Type, Properties: properties}.Predicate()
 }
 
 type startFlags struct {
 	FromStart  bool    `xor:"start" help:"Start with the oldest message."`
+	Latest     bool    `xor:"start" help:"Start with the last message of each key."`
 	Rewind     *int    `xor:"start" short:"n" placeholder:"N" help:"Start with the last N that match."`
 	After      *int64  `xor:"start" placeholder:"SEQ" help:"Start after this seq."`
 	LastSeenID *string `xor:"start" name:"last-seen-id" placeholder:"ID" help:"Start after the message with this ID."`
@@ -76,6 +92,8 @@ func (f startFlags) apply(p predicate.Predicate) predicate.Predicate {
 	switch {
 	case f.FromStart:
 		return p.FromStart()
+	case f.Latest:
+		return p.Latest()
 	case f.Rewind != nil:
 		return p.Rewind(*f.Rewind)
 	case f.After != nil:
@@ -86,30 +104,4 @@ func (f startFlags) apply(p predicate.Predicate) predicate.Predicate {
 		return p.Since(time.Time(*f.Since))
 	}
 	return p
-}
-
-type retentionFlags struct {
-	MaxAge           duration `placeholder:"AGE" help:"Keep messages this long, as in 12h or 3d."`
-	TopicMaxAge      []pair   `sep:"none" placeholder:"TOPIC=AGE" help:"Keep one topic this long instead; 0 for ever."`
-	MaxCount         int64    `placeholder:"N" help:"Keep the newest N messages."`
-	MaxBytes         byteSize `placeholder:"SIZE" help:"Keep the newest messages that fit, as in 10GiB."`
-	WaitForConsumers bool     `help:"Also keep what a consumer has not passed."`
-}
-
-func (f retentionFlags) policy() (evict.Policy, error) {
-	p := evict.Policy{
-		MaxAge: time.Duration(f.MaxAge), MaxCount: f.MaxCount, MaxBytes: int64(f.MaxBytes),
-		WaitForConsumers: f.WaitForConsumers, TopicMaxAge: map[string]time.Duration{},
-	}
-	for _, topic := range f.TopicMaxAge {
-		age, err := selection.ParseDuration(topic.value)
-		if err != nil {
-			return p, usage{fmt.Errorf("--topic-max-age: %w", err)}
-		}
-		p.TopicMaxAge[topic.name] = age
-	}
-	if err := p.Validate(); err != nil {
-		return p, usage{err}
-	}
-	return p, nil
 }

@@ -25,8 +25,12 @@ type commands struct {
 	Publish    publishCmd    `cmd:"" help:"Publish the arguments, or JSON Lines from standard input."`
 	Read       readCmd       `cmd:"" help:"Print history."`
 	Tail       tailCmd       `cmd:"" help:"Print new messages as they come."`
+	Scheduled  scheduledCmd  `cmd:"" help:"List or cancel scheduled messages."`
+	KeyVersion keyVersionCmd `cmd:"" help:"Print a key's version."`
 	Stats      statsCmd      `cmd:"" help:"Print the log's figures."`
-	Evict      evictCmd      `cmd:"" help:"Delete what a retention policy does not keep."`
+	Retention  retentionCmd  `cmd:"" help:"Show or set the log's retention policy."`
+	Evict      evictCmd      `cmd:"" help:"Delete now what the retention policy does not keep."`
+	Erase      eraseCmd      `cmd:"" help:"Remove the messages that match, and every copy of them."`
 	Clear      clearCmd      `cmd:"" help:"Delete every message."`
 	Consumers  consumersCmd  `cmd:"" help:"List and administer durable consumers."`
 	Migrate    migrateCmd    `cmd:"" help:"Create or migrate the tables."`
@@ -53,7 +57,7 @@ type app struct {
 
 const description = `An event log in a SQL database.
 
-Exit codes: 0 done, 1 failed, 2 bad arguments or input, 3 the position, consumer or log is not there, 4 the database is away, 5 an ID conflict, 6 a publish may have happened, 130 interrupted.`
+Exit codes: 0 done, 1 failed, 2 bad arguments or input, 3 the position, message, consumer or log is not there, 4 the database is away, 5 an ID or version conflict, 6 a publish may have happened, 130 interrupted.`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -119,13 +123,13 @@ func exitCode(ctx context.Context, err error) int {
 		return 6
 	case ctx.Err() != nil:
 		return 130
-	case mistake, is(kfka.ErrInvalidMessage, predicate.ErrInvalid):
+	case mistake, is(kfka.ErrInvalidMessage, predicate.ErrInvalid, kfka.ErrRetentionDiffers):
 		return 2
-	case is(kfka.ErrHistoryLost, kfka.ErrUnknownID, kfka.ErrBeyondHead, consumer.ErrNotFound, migrations.ErrSchemaMissing):
+	case is(kfka.ErrHistoryLost, kfka.ErrUnknownID, kfka.ErrBeyondHead, consumer.ErrNotFound, migrations.ErrSchemaMissing, errNotScheduled):
 		return 3
 	case is(kfka.ErrUnavailable):
 		return 4
-	case is(kfka.ErrIDConflict):
+	case is(kfka.ErrIDConflict, kfka.ErrVersionConflict):
 		return 5
 	}
 	return 1

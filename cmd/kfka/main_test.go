@@ -83,11 +83,11 @@ func TestMistakesAreNamed(t *testing.T) {
 	sh.run("publish hello", 2, "needs --topic")
 	sh.run("read --topik a", 2, "--topic")
 	sh.run("read --rewind 1 --after 1", 2, "together")
-	sh.run("evict", 2, "say what to keep")
 	sh.run("evict --max-age 3", 2, "not a duration")
 	sh.run("serve --listen :0", 2, "needs a JWT key")
 	sh.with("{\"topic\":\"t\"}\n\n{\"topic\":\"\"}\n{\"topic\":\"t\"}").run("publish", 2, "line 3: kfka: publish: invalid message: topic is empty (messages published before it: 1)")
 	sh.with("{\"topic\":\"t\"}\n{").run("publish", 2, "line 2: the JSON ends too early")
+	sh.run("evict", 2, "say what to keep")
 	sh.run("publish -t t --id x one", 0, "published 3")
 	sh.run("publish -t t --id x two", 5, "another payload")
 }

@@ -28,25 +28,19 @@ func (statsCmd) Run(a *app) error {
 	})
 }
 
-type evictCmd struct {
-	Retention retentionFlags `embed:""`
+type keyVersionCmd struct {
+	Topic string `short:"t" required:"" help:"The topic."`
+	Key   string `short:"k" required:"" help:"The key."`
 }
 
-func (c *evictCmd) Run(a *app) error {
-	policy, err := c.Retention.policy()
-	if err != nil {
-		return err
-	}
-	if policy.MaxAge == 0 && policy.MaxCount == 0 && policy.MaxBytes == 0 && len(policy.TopicMaxAge) == 0 {
-		return usage{errors.New("say what to keep, with --max-age, --topic-max-age, --max-count or --max-bytes above 0")}
-	}
-	return a.withManager(changing, func(m *kfka.Manager) error {
-		n, err := m.Evict(a.ctx)
+func (c *keyVersionCmd) Run(a *app) error {
+	return a.withManager(reading, func(m *kfka.Manager) error {
+		version, err := m.Version(a.ctx, c.Topic, c.Key)
 		if err != nil {
 			return err
 		}
-		return report(a, map[string]int64{"evicted": n}, "evicted %d", n)
-	}, kfka.WithRetention(policy))
+		return report(a, map[string]int64{"version": version}, "%d", version)
+	})
 }
 
 type clearCmd struct {

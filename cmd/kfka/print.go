@@ -48,7 +48,31 @@ func (a *app) appendMessage(b []byte, msg kfka.Message) []byte {
 		return append(wire.Append(b, msg), '\n')
 	}
 	b = append(strconv.AppendInt(b, msg.Seq, 10), ' ', ' ')
-	b = append(msg.Time.AppendFormat(b, "2006-01-02T15:04:05.000Z  "), harmless(msg.Topic)...)
+	return appendContent(msg.Time.AppendFormat(b, lineTime), msg)
+}
+
+// appendScheduled adds one line, which has the ID to cancel it by.
+func (a *app) appendScheduled(b []byte, msg kfka.ScheduledMessage) []byte {
+	if a.JSON {
+		return append(wire.AppendScheduled(b, msg), '\n')
+	}
+	b = append(msg.Due.AppendFormat(b, lineTime), harmless(msg.ID)...)
+	return appendContent(append(b, ' ', ' '), msg.Message)
+}
+
+const lineTime = "2006-01-02T15:04:05.000Z  "
+
+func appendContent(b []byte, msg kfka.Message) []byte {
+	b = append(b, harmless(msg.Topic)...)
+	if msg.Key != "" {
+		b = append(append(append(b, '['), harmless(msg.Key)...), ']')
+	}
+	if msg.Version != 0 {
+		b = strconv.AppendInt(append(b, " v"...), msg.Version, 10)
+	}
+	if msg.Tombstone {
+		b = append(b, " (tombstone)"...)
+	}
 	if msg.Type != "" {
 		b = append(append(b, ' '), harmless(msg.Type)...)
 	}

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -19,12 +22,16 @@ const (
 )
 
 type publishCmd struct {
-	Payloads []string `arg:"" optional:"" sep:"none" help:"One message for each. Without any, messages are read as JSON Lines."`
-	Topic    string   `short:"t" help:"The topic; for JSON Lines, of those that have none. Likewise --type and --property."`
-	Type     string   `help:"The type."`
-	Property []pair   `short:"p" sep:"none" placeholder:"NAME=VALUE" help:"A property. Can be repeated."`
-	ID       string   `help:"The ID of a single message, which makes a retry safe."`
-	Compress string   `enum:"none,zstd,gzip" default:"none" help:"Store payloads compressed: none, zstd or gzip."`
+	Payloads   []string `arg:"" optional:"" sep:"none" help:"One message for each. Without any, messages are read as JSON Lines."`
+	Topic      string   `short:"t" help:"The topic; for JSON Lines, of those that have none. Likewise --key, --type and --property."`
+	Key        string   `short:"k" help:"The key."`
+	KeyVersion int64    `placeholder:"N" help:"The version of the first payload, which must follow the key's; further ones count on."`
+	Tombstone  bool     `help:"Publish a tombstone for the key."`
+	Due        *dueTime `placeholder:"WHEN" help:"Schedule them for a time (2027-01-02T15:04:05Z; UTC without a zone) or in a while (15m, 3d)."`
+	Type       string   `help:"The type."`
+	Property   []pair   `short:"p" sep:"none" placeholder:"NAME=VALUE" help:"A property. Can be repeated."`
+	ID         string   `help:"The ID of a single message, which makes a retry safe."`
+	Compress   string   `enum:"none,zstd,gzip" default:"none" help:"Store payloads compressed: none, zstd or gzip."`
 }
 
 func (c *publishCmd) Run(a *app) error {
@@ -32,7 +39,12 @@ func (c *publishCmd) Run(a *app) error {
 	if compressor := map[string]kfka.Compressor{"zstd": kfka.Zstd(), "gzip": kfka.Gzip()}[c.Compress]; compressor != nil {
 		opts = append(opts, kfka.WithCompression(compressor))
 	}
+	if c.Tombstone && len(c.Payloads) == 0 {
+		c.Payloads = []string{""}
+	}
 	switch {
+	case c.KeyVersion != 0 && len(c.Payloads) == 0:
+		return usage{errors.New(`--key-version needs a payload; in JSON Lines, give each message its "version"`)}
 	case c.ID != "" && len(c.Payloads) != 1:
 		return usage{errors.New("--id needs exactly one payload")}
 	case len(c.Payloads) > 0 && c.Topic == "":
@@ -45,29 +57,64 @@ func (c *publishCmd) Run(a *app) error {
 	}
 	msgs := make([]kfka.Message, len(c.Payloads))
 	for i, payload := range c.Payloads {
-		msgs[i] = c.complete(kfka.Message{ID: c.ID, Payload: []byte(payload)})
+		msgs[i] = c.complete(kfka.Message{ID: c.ID, Tombstone: c.Tombstone, Payload: []byte(payload)})
+		if c.KeyVersion != 0 {
+			msgs[i].Version = c.KeyVersion + int64(i)
+		}
 	}
 	return a.withManager(creating, func(m *kfka.Manager) error {
-		msgs, err := m.PublishAll(a.ctx, msgs)
+		msgs, err := c.store(a.ctx, m, msgs)
 		if err != nil {
 			return err
 		}
 		var out []byte
 		for _, msg := range msgs {
-			if a.JSON {
-				out = a.appendMessage(out, msg)
-			} else {
-				out = fmt.Appendf(out, "published %d %s\n", msg.Seq, harmless(msg.ID))
-			}
+			out = c.appendReceipt(a, out, msg)
 		}
 		_, err = a.out.Write(out)
 		return err
 	}, opts...)
 }
 
+func (c *publishCmd) store(ctx context.Context, m *kfka.Manager, msgs []kfka.Message) ([]kfka.Message, error) {
+	if c.Due != nil {
+		return m.Schedule(ctx, time.Time(*c.Due), msgs...)
+	}
+	return m.PublishAll(ctx, msgs)
+}
+
+// verb says what has been done with the messages.
+func (c *publishCmd) verb() string {
+	if c.Due != nil {
+		return "scheduled"
+	}
+	return "published"
+}
+
+func (c *publishCmd) appendReceipt(a *app, out []byte, msg kfka.Message) []byte {
+	if a.JSON {
+		out = a.appendMessage(out, msg)
+		if msg.Duplicate {
+			out = append(bytes.TrimSuffix(out, []byte("}\n")), `,"duplicate":true}`+"\n"...)
+		}
+		return out
+	}
+	out = append(out, c.verb()...)
+	if msg.Seq != 0 {
+		out = fmt.Appendf(out, " %d", msg.Seq)
+	}
+	if msg.Duplicate { // scripts read the line on standard output
+		fmt.Fprintf(a.info, "%s is a duplicate, and has added nothing\n", harmless(msg.ID))
+	}
+	return fmt.Appendf(out, " %s\n", harmless(msg.ID))
+}
+
 func (c *publishCmd) complete(msg kfka.Message) kfka.Message {
 	if msg.Topic == "" {
 		msg.Topic = c.Topic
+	}
+	if msg.Key == "" {
+		msg.Key = c.Key
 	}
 	if msg.Type == "" {
 		msg.Type = c.Type
@@ -118,7 +165,7 @@ func (c *publishCmd) publishInput(a *app, m *kfka.Manager) error {
 	entries, room := make(chan entry, batchMessages), semaphore.NewWeighted(readAheadBytes)
 	go c.parse(ctx, a.in, room, entries) // a read cannot be interrupted, so it may outlast this call
 
-	published := 0
+	published, duplicates := 0, 0
 	var end error
 	for end == nil {
 		var batch []entry
@@ -135,30 +182,38 @@ func (c *publishCmd) publishInput(a *app, m *kfka.Manager) error {
 				end = ctx.Err()
 			}
 		}
-		n, err := publishEntries(ctx, m, batch)
+		n, err := c.publishEntries(ctx, m, batch, &duplicates)
 		if published += n; err != nil {
 			end = err
 		}
 		room.Release(weight)
 	}
 	if end != io.EOF { //nolint:errorlint // only the reader's own, bare EOF is the end of the input
-		return fmt.Errorf("%w (messages published before it: %d)", end, published)
+		return fmt.Errorf("%w (messages %s before it: %d)", end, c.verb(), published)
 	}
-	return report(a, map[string]int{"published": published}, "published %d", published)
+	counts := map[string]int{c.verb(): published}
+	if duplicates > 0 {
+		counts["duplicates"] = duplicates
+		fmt.Fprintf(a.info, "%d of them are duplicates, and have added nothing\n", duplicates)
+	}
+	return report(a, counts, "%s %d", c.verb(), published)
 }
 
 // publishEntries halves a batch that is refused, to find the line at fault.
-func publishEntries(ctx context.Context, m *kfka.Manager, entries []entry) (published int, err error) {
+func (c *publishCmd) publishEntries(ctx context.Context, m *kfka.Manager, entries []entry, duplicates *int) (published int, err error) {
 	err = batch.Bisect(entries, func(part []entry) ([]entry, error) {
 		msgs := make([]kfka.Message, len(part))
 		for i := range part {
 			msgs[i] = part[i].msg
 		}
-		switch _, err := m.PublishAll(ctx, msgs); {
+		stored, err := c.store(ctx, m, msgs)
+		isRefused := errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrVersionConflict)
+		switch {
 		case err == nil:
 			published += len(part)
+			*duplicates += len(slices.DeleteFunc(stored, func(msg kfka.Message) bool { return !msg.Duplicate }))
 			return nil, nil
-		case len(part) > 1 && (errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict)):
+		case len(part) > 1 && isRefused:
 			return part, nil
 		default:
 			return nil, fmt.Errorf("line %d: %w", part[0].line, err)

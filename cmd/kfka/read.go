@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"errors"
+	"iter"
 
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
@@ -27,10 +28,24 @@ func (a *app) newPrinter(limit uint64) *printer {
 	return &printer{app: a, Writer: bufio.NewWriterSize(a.out, 256<<10), limit: limit}
 }
 
-func (p *printer) print(msg kfka.Message) (more bool, err error) {
-	_, err = p.Write(p.appendMessage(p.AvailableBuffer(), msg))
+// print takes a line that has been appended to the printer's AvailableBuffer.
+func (p *printer) print(line []byte) (more bool, err error) {
+	_, err = p.Write(line)
 	p.count++
 	return err == nil && p.count != p.limit, err
+}
+
+func printAll[T kfka.Message | kfka.ScheduledMessage](out *printer, msgs iter.Seq2[T, error], appendLine func([]byte, T) []byte) error {
+	for msg, err := range msgs {
+		more := false
+		if err == nil {
+			more, err = out.print(appendLine(out.AvailableBuffer(), msg))
+		}
+		if !more {
+			return errors.Join(err, out.Flush())
+		}
+	}
+	return out.Flush()
 }
 
 type readCmd struct {
@@ -39,17 +54,7 @@ type readCmd struct {
 
 func (c *readCmd) Run(a *app) error {
 	return a.withManager(reading, func(m *kfka.Manager) error {
-		out := a.newPrinter(c.Select.Limit)
-		for msg, err := range m.Read(a.ctx, c.Select.predicate()) {
-			more := false
-			if err == nil {
-				more, err = out.print(msg)
-			}
-			if !more {
-				return errors.Join(err, out.Flush())
-			}
-		}
-		return out.Flush()
+		return printAll(a.newPrinter(c.Select.Limit), m.Read(a.ctx, c.Select.predicate()), a.appendMessage)
 	})
 }
 
@@ -71,7 +76,7 @@ func (c *tailCmd) Run(a *app) error {
 			for i := 0; i < batch.Len() && more && err == nil; i++ {
 				var msg kfka.Message
 				if msg, err = batch.Message(i); err == nil {
-					more, err = out.print(msg)
+					more, err = out.print(a.appendMessage(out.AvailableBuffer(), msg))
 				}
 			}
 		}

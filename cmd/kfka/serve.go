@@ -52,6 +52,9 @@ func (c *serveCmd) Run(a *app) error {
 		return err
 	}
 	how := access{store: []dburl.Option{dburl.WithIndexedProperties(c.Index...)}}
+	if c.Retention.hasLimit() {
+		how.manager = append(how.manager, kfka.WithRetention(policy))
+	}
 	if c.NoMigrations {
 		how.store = append(how.store, dburl.WithoutMigrations())
 	}
@@ -77,7 +80,7 @@ func (c *serveCmd) Run(a *app) error {
 		mux.Handle("GET /readyz", readiness(m))
 		fmt.Fprintf(a.info, "serving on %s://%s/\n", scheme, listener.Addr())
 		return serve.Run(a.ctx, listener, guard(mux), api.Shutdown)
-	}, kfka.WithRetention(policy), kfka.WithHooks(hooks))
+	}, kfka.WithHooks(hooks))
 }
 
 func (c *serveCmd) listen(ctx context.Context) (listener net.Listener, scheme string, err error) {

@@ -24,18 +24,19 @@ type transferCmd struct {
 }
 
 type from struct {
-	From      string      `placeholder:"URL" help:"The source's database; --db by default."`
-	FromTable string      `placeholder:"NAME" help:"A table."`
-	FromQuery string      `placeholder:"SQL" help:"A query."`
-	FromFile  string      `placeholder:"FILE" help:"A .csv or .jsonl file."`
-	FromLog   string      `placeholder:"NAME" help:"A named log."`
-	Key       []string    `placeholder:"COLUMN" help:"The columns that tell a table's rows apart; its primary key by default."`
-	Split     string      `placeholder:"COLUMN" help:"Order the rows, and share them among the readers, by this column."`
-	Readers   int         `placeholder:"N" help:"Read a table on N connections."`
-	Filter    filterFlags `embed:""`
-	Follow    bool        `help:"Go on with a log's new messages."`
-	Field     []string    `placeholder:"NAME" help:"Add a column for this field of a log's JSON payloads."`
-	Columns   []string    `placeholder:"COLUMN" help:"Only these of a log's columns."`
+	From       string       `placeholder:"URL" help:"The source's database; --db by default."`
+	FromTable  string       `placeholder:"NAME" help:"A table."`
+	FromQuery  string       `placeholder:"SQL" help:"A query."`
+	FromFile   string       `placeholder:"FILE" help:"A .csv or .jsonl file."`
+	FromLog    string       `placeholder:"NAME" help:"A named log."`
+	Key        []string     `placeholder:"COLUMN" help:"The columns that tell a table's rows apart; its primary key by default."`
+	Split      string       `placeholder:"COLUMN" help:"Order the rows, and share them among the readers, by this column."`
+	Readers    int          `placeholder:"N" help:"Read a table on N connections."`
+	Filter     keylessFlags `embed:""`
+	MessageKey []string     `sep:"none" placeholder:"KEY" help:"Only a log's messages with this key."`
+	Follow     bool         `help:"Go on with a log's new messages."`
+	Field      []string     `placeholder:"NAME" help:"Add a column for this field of a log's JSON payloads."`
+	Columns    []string     `placeholder:"COLUMN" help:"Only these of a log's columns."`
 }
 
 type to struct {
@@ -50,6 +51,7 @@ type to struct {
 	ToTopic        string   `placeholder:"TOPIC" help:"The topic of every message."`
 	ToType         string   `placeholder:"TYPE" help:"The type of every message."`
 	TopicColumn    string   `placeholder:"COLUMN" help:"The column with the topic."`
+	KeyColumn      string   `placeholder:"COLUMN" help:"The column with the key."`
 	TypeColumn     string   `placeholder:"COLUMN" help:"The column with the type."`
 	IDColumn       string   `name:"id-column" placeholder:"COLUMN" help:"The column with the ID; by default it is derived from the row."`
 	TimeColumn     string   `placeholder:"COLUMN" help:"The column with the time."`
@@ -66,13 +68,13 @@ func (c *transferCmd) spec(a *app) (transfer.Spec, error) {
 		DB: f.From, Table: f.FromTable, Query: f.FromQuery, File: f.FromFile, Log: f.FromLog,
 		Key: f.Key, Split: f.Split, Readers: f.Readers, Follow: f.Follow, Fields: f.Field, Columns: f.Columns,
 	}
-	if filter := f.Filter.predicate(); !filter.MatchesAll() {
+	if filter := f.Filter.withKeys(f.MessageKey); !filter.MatchesAll() {
 		source.Filter = &filter
 	}
 	sink := transfer.SinkSpec{
 		DB: t.To, Table: t.ToTable, File: t.ToFile, HTTP: t.ToHTTP, Log: t.ToLog, Create: t.Create, Upsert: t.Upsert, Mode: transfer.Mode(t.Mode),
 		Mapping: transfer.Mapping{
-			Topic: t.ToTopic, Type: t.ToType, TopicColumn: t.TopicColumn, TypeColumn: t.TypeColumn, IDColumn: t.IDColumn,
+			Topic: t.ToTopic, Type: t.ToType, TopicColumn: t.TopicColumn, KeyColumn: t.KeyColumn, TypeColumn: t.TypeColumn, IDColumn: t.IDColumn,
 			TimeColumn: t.TimeColumn, PayloadColumn: t.PayloadColumn, PropertyColumns: t.PropertyColumn,
 		},
 	}

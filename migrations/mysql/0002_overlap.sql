@@ -1,15 +1,54 @@
--- The head row gets the settled mark: seq, with the totals up to it.
+-- The head row gets the settled mark, which is seq with the totals up to it, and as
+-- JSON the retention policy and the marks of erasure and compaction.
 ALTER TABLE {prefix}_head
-  ADD COLUMN total_count    BIGINT NOT NULL DEFAULT 0,
-  ADD COLUMN last_removed   BIGINT NOT NULL DEFAULT 0,
-  ADD COLUMN retired_topics BIGINT NOT NULL DEFAULT 0,
-  ADD COLUMN retired_seq    BIGINT NOT NULL DEFAULT 0;
+  ADD COLUMN total_count BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN policy      MEDIUMBLOB,
+  ADD COLUMN marks       MEDIUMBLOB;
 
 -- The rows of one transaction share a number.
 ALTER TABLE {prefix}_staged
-  ADD COLUMN tx BIGINT,
+  ADD COLUMN tx          BIGINT,
+  ADD COLUMN msg_key     VARBINARY(255) NOT NULL DEFAULT '',
+  ADD COLUMN key_version BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN tombstone   TINYINT NOT NULL DEFAULT 0,
   ADD KEY {prefix}_staged_tx (tx, seq),
-  ADD KEY {prefix}_staged_id (id);
+  ADD KEY {prefix}_staged_id (id),
+  ADD KEY {prefix}_staged_key (msg_key);
+
+ALTER TABLE {prefix}_rejected
+  ADD COLUMN msg_key     VARBINARY(255) NOT NULL DEFAULT '',
+  ADD COLUMN key_version BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN tombstone   TINYINT NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_positions
+  ADD COLUMN latest    BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN compacted BIGINT NOT NULL DEFAULT 0;
+
+-- The last version of each key, under a digest of the topic and the key, which an erasure leaves.
+CREATE TABLE IF NOT EXISTS {prefix}_versions (
+  digest  VARBINARY(32) NOT NULL PRIMARY KEY,
+  version BIGINT NOT NULL
+) ENGINE = InnoDB;
+
+-- Messages that wait for their time. One that has been erased keeps only its ID, and has no time.
+CREATE TABLE IF NOT EXISTS {prefix}_scheduled (
+  seq         BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
+  due_us      BIGINT,
+  size        INT NOT NULL,
+  id          VARBINARY(255) NOT NULL,
+  topic       VARBINARY(255) NOT NULL,
+  type        VARBINARY(255) NOT NULL,
+  time_us     BIGINT NOT NULL,
+  encoding    VARBINARY(32) NOT NULL,
+  properties  MEDIUMBLOB NOT NULL,
+  payload     LONGBLOB NOT NULL,
+  msg_key     VARBINARY(255) NOT NULL DEFAULT '',
+  key_version BIGINT NOT NULL DEFAULT 0,
+  tombstone   TINYINT NOT NULL DEFAULT 0,
+  UNIQUE KEY {prefix}_scheduled_id (id),
+  KEY {prefix}_scheduled_due (due_us, seq),
+  KEY {prefix}_scheduled_key (msg_key)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 UPDATE {prefix}_head h
 JOIN (SELECT seq, appended_us, total_size FROM {prefix}_messages ORDER BY seq DESC LIMIT 1) m ON m.seq > h.seq
@@ -18,7 +57,12 @@ WHERE h.id = 1;
 
 -- Without total_size, a process of format 1 can neither append nor read.
 -- This copies the table. A store does that in short steps, beside the running processes.
-ALTER TABLE {prefix}_messages MODIFY seq BIGINT NOT NULL AUTO_INCREMENT, DROP COLUMN total_size;
+ALTER TABLE {prefix}_messages MODIFY seq BIGINT NOT NULL AUTO_INCREMENT, DROP COLUMN total_size,
+  ADD COLUMN msg_key     VARBINARY(255) NOT NULL DEFAULT '',
+  ADD COLUMN key_version BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN tombstone   TINYINT NOT NULL DEFAULT 0,
+  ADD KEY {prefix}_messages_key (msg_key, seq),
+  ADD KEY {prefix}_messages_topic_key (topic, msg_key, seq);
 
 -- One row, which appends lock in shared mode. While removed_seq is set, the last message
 -- may have been deleted, and the next append does not trust AUTO_INCREMENT.

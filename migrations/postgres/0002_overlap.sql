@@ -1,21 +1,76 @@
--- The head row gets the settled mark: seq, with the totals up to it.
+-- The head row gets the settled mark, which is seq with the totals up to it, and as
+-- JSON the retention policy and the marks of erasure and compaction.
 ALTER TABLE {prefix}_head
-  ADD COLUMN IF NOT EXISTS total_count    BIGINT NOT NULL DEFAULT 0,
-  ADD COLUMN IF NOT EXISTS last_removed   BIGINT NOT NULL DEFAULT 0,
-  ADD COLUMN IF NOT EXISTS retired_topics BIGINT NOT NULL DEFAULT 0,
-  ADD COLUMN IF NOT EXISTS retired_seq    BIGINT NOT NULL DEFAULT 0;
+  ADD COLUMN IF NOT EXISTS total_count BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN IF NOT EXISTS policy      TEXT COLLATE "C",
+  ADD COLUMN IF NOT EXISTS marks       TEXT COLLATE "C";
 
 -- The rows of one transaction share a number.
-ALTER TABLE {prefix}_staged ADD COLUMN IF NOT EXISTS tx BIGINT;
+ALTER TABLE {prefix}_staged
+  ADD COLUMN IF NOT EXISTS tx          BIGINT,
+  ADD COLUMN IF NOT EXISTS msg_key     TEXT COLLATE "C" NOT NULL DEFAULT '',
+  ADD COLUMN IF NOT EXISTS key_version BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN IF NOT EXISTS tombstone   SMALLINT NOT NULL DEFAULT 0;
 
 CREATE INDEX IF NOT EXISTS {prefix}_staged_tx ON {prefix}_staged (tx, seq);
 
 CREATE INDEX IF NOT EXISTS {prefix}_staged_id ON {prefix}_staged (id);
 
+CREATE INDEX IF NOT EXISTS {prefix}_staged_key ON {prefix}_staged (msg_key) WHERE msg_key <> '';
+
+ALTER TABLE {prefix}_rejected
+  ADD COLUMN IF NOT EXISTS msg_key     TEXT COLLATE "C" NOT NULL DEFAULT '',
+  ADD COLUMN IF NOT EXISTS key_version BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN IF NOT EXISTS tombstone   SMALLINT NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_positions
+  ADD COLUMN IF NOT EXISTS latest    BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN IF NOT EXISTS compacted BIGINT NOT NULL DEFAULT 0;
+
+-- The last version of each key, under a digest of the topic and the key, which an erasure leaves.
+CREATE TABLE IF NOT EXISTS {prefix}_versions (
+  digest  TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+  version BIGINT NOT NULL
+) WITH (fillfactor = 70);
+
+-- Messages that wait for their time. One that has been erased keeps only its ID, and has no time.
+CREATE TABLE IF NOT EXISTS {prefix}_scheduled (
+  seq         BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  due_us      BIGINT,
+  size        INT NOT NULL,
+  id          TEXT COLLATE "C" NOT NULL,
+  topic       TEXT COLLATE "C" NOT NULL,
+  type        TEXT COLLATE "C" NOT NULL,
+  time_us     BIGINT NOT NULL,
+  encoding    TEXT COLLATE "C" NOT NULL,
+  properties  TEXT COLLATE "C" NOT NULL,
+  payload     BYTEA NOT NULL,
+  msg_key     TEXT COLLATE "C" NOT NULL DEFAULT '',
+  key_version BIGINT NOT NULL DEFAULT 0,
+  tombstone   SMALLINT NOT NULL DEFAULT 0
+);
+
+CREATE UNIQUE INDEX IF NOT EXISTS {prefix}_scheduled_id ON {prefix}_scheduled (id);
+
+CREATE INDEX IF NOT EXISTS {prefix}_scheduled_due ON {prefix}_scheduled (due_us, seq);
+
+CREATE INDEX IF NOT EXISTS {prefix}_scheduled_key ON {prefix}_scheduled (msg_key) WHERE msg_key <> '';
+
+ALTER TABLE {prefix}_messages
+  ADD COLUMN IF NOT EXISTS msg_key     TEXT COLLATE "C" NOT NULL DEFAULT '',
+  ADD COLUMN IF NOT EXISTS key_version BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN IF NOT EXISTS tombstone   SMALLINT NOT NULL DEFAULT 0;
+
+-- On a large table a store builds these two beside the running processes.
+CREATE INDEX IF NOT EXISTS {prefix}_messages_key ON {prefix}_messages (msg_key, seq) WHERE msg_key <> '';
+
+CREATE INDEX IF NOT EXISTS {prefix}_messages_topic_key ON {prefix}_messages (topic, msg_key, seq) WHERE msg_key <> '';
+
 -- Without total_size, a process of format 1 can neither append nor read.
 DO $do$
 DECLARE
-  writer text;
+  who text;
+  privilege text;
 BEGIN
   LOCK TABLE {prefix}_messages;
   IF pg_get_serial_sequence('{prefix}_messages', 'seq') IS NOT NULL THEN
@@ -57,14 +112,17 @@ BEGIN
     END;
   END
   $function$;
-  -- Whoever may append may draw numbers.
-  FOR writer IN
-    SELECT CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+  -- Each role may do with the new tables what it may with the messages. Whoever may append may draw numbers.
+  FOR who, privilege IN
+    SELECT CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type
     FROM pg_class, aclexplode(COALESCE(relacl, acldefault('r', relowner)))
-    WHERE oid = '{prefix}_messages'::regclass AND privilege_type = 'INSERT'
+    WHERE oid = '{prefix}_messages'::regclass AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE')
   LOOP
-    EXECUTE format('GRANT USAGE, UPDATE ON SEQUENCE {prefix}_messages_seq TO %s', writer);
-    EXECUTE format('GRANT EXECUTE ON FUNCTION {prefix}_reserve TO %s', writer);
+    EXECUTE format('GRANT %s ON {prefix}_versions, {prefix}_scheduled TO %s', privilege, who);
+    IF privilege = 'INSERT' THEN
+      EXECUTE format('GRANT USAGE, UPDATE ON SEQUENCE {prefix}_messages_seq TO %s', who);
+      EXECUTE format('GRANT EXECUTE ON FUNCTION {prefix}_reserve TO %s', who);
+    END IF;
   END LOOP;
 END
 $do$;

@@ -1,18 +1,74 @@
--- The head row gets the settled mark: seq, with the totals up to it.
+-- The head row gets the settled mark, which is seq with the totals up to it, and as
+-- JSON the retention policy and the marks of erasure and compaction.
 ALTER TABLE {prefix}_head ADD COLUMN total_count INTEGER NOT NULL DEFAULT 0;
 
-ALTER TABLE {prefix}_head ADD COLUMN last_removed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE {prefix}_head ADD COLUMN policy TEXT;
 
-ALTER TABLE {prefix}_head ADD COLUMN retired_topics INTEGER NOT NULL DEFAULT 0;
-
-ALTER TABLE {prefix}_head ADD COLUMN retired_seq INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE {prefix}_head ADD COLUMN marks TEXT;
 
 -- The rows of one transaction share a number.
 ALTER TABLE {prefix}_staged ADD COLUMN tx INTEGER;
 
+ALTER TABLE {prefix}_staged ADD COLUMN msg_key TEXT NOT NULL DEFAULT '';
+
+ALTER TABLE {prefix}_staged ADD COLUMN key_version INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_staged ADD COLUMN tombstone INTEGER NOT NULL DEFAULT 0;
+
 CREATE INDEX IF NOT EXISTS {prefix}_staged_tx ON {prefix}_staged (tx);
 
 CREATE INDEX IF NOT EXISTS {prefix}_staged_id ON {prefix}_staged (id);
+
+CREATE INDEX IF NOT EXISTS {prefix}_staged_key ON {prefix}_staged (msg_key) WHERE msg_key <> '';
+
+ALTER TABLE {prefix}_rejected ADD COLUMN msg_key TEXT NOT NULL DEFAULT '';
+
+ALTER TABLE {prefix}_rejected ADD COLUMN key_version INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_rejected ADD COLUMN tombstone INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_positions ADD COLUMN latest INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_positions ADD COLUMN compacted INTEGER NOT NULL DEFAULT 0;
+
+-- The last version of each key, under a digest of the topic and the key, which an erasure leaves.
+CREATE TABLE IF NOT EXISTS {prefix}_versions (
+  digest  TEXT NOT NULL PRIMARY KEY,
+  version INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- Messages that wait for their time. One that has been erased keeps only its ID, and has no time.
+CREATE TABLE IF NOT EXISTS {prefix}_scheduled (
+  seq         INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+  due_us      INTEGER,
+  size        INTEGER NOT NULL,
+  id          TEXT NOT NULL,
+  topic       TEXT NOT NULL,
+  type        TEXT NOT NULL,
+  time_us     INTEGER NOT NULL,
+  encoding    TEXT NOT NULL,
+  properties  TEXT NOT NULL,
+  payload     BLOB NOT NULL,
+  msg_key     TEXT NOT NULL DEFAULT '',
+  key_version INTEGER NOT NULL DEFAULT 0,
+  tombstone   INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE UNIQUE INDEX IF NOT EXISTS {prefix}_scheduled_id ON {prefix}_scheduled (id);
+
+CREATE INDEX IF NOT EXISTS {prefix}_scheduled_due ON {prefix}_scheduled (due_us);
+
+CREATE INDEX IF NOT EXISTS {prefix}_scheduled_key ON {prefix}_scheduled (msg_key) WHERE msg_key <> '';
+
+ALTER TABLE {prefix}_messages ADD COLUMN msg_key TEXT NOT NULL DEFAULT '';
+
+ALTER TABLE {prefix}_messages ADD COLUMN key_version INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_messages ADD COLUMN tombstone INTEGER NOT NULL DEFAULT 0;
+
+CREATE INDEX IF NOT EXISTS {prefix}_messages_key ON {prefix}_messages (msg_key) WHERE msg_key <> '';
+
+CREATE INDEX IF NOT EXISTS {prefix}_messages_topic_key ON {prefix}_messages (topic, msg_key) WHERE msg_key <> '';
 
 UPDATE {prefix}_head
 SET (seq, appended_us, total_size) = (SELECT m.seq, m.appended_us, m.total_size FROM {prefix}_messages m ORDER BY m.seq DESC LIMIT 1)

@@ -17,8 +17,14 @@ var (
 	ErrClosed = errors.New("closed")
 	// ErrDuplicateID means that the log holds one of a commit's IDs.
 	ErrDuplicateID = errors.New("duplicate ID")
-	// ErrUnstaged means that another commit has replaced a staged record first.
+	// ErrUnstaged means that a staged or scheduled record has gone before a commit could replace it.
 	ErrUnstaged = errors.New("already sequenced")
+	// ErrVersionConflict means that a key's version is not the one that a claim moves it from.
+	ErrVersionConflict = errors.New("version conflict")
+	// ErrKeyHeld means that an open transaction has claimed a version of a key.
+	ErrKeyHeld = errors.New("a key is held by an open transaction")
+	// ErrKeyStaged means that an earlier version of a key has yet to enter the log.
+	ErrKeyStaged = errors.New("an earlier version of a key is staged")
 	// ErrFenced means that a consumer's partition has another owner by now.
 	ErrFenced = errors.New("the partition has been taken over or moved")
 )

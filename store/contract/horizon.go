@@ -16,14 +16,39 @@ import (
 type Horizon struct {
 	Floor  int64
 	Topics map[string]TopicFloor // read-only once the Horizon is shared
-	// Retired stands for the topics that no longer have floors of their own.
-	Retired Retired
-	// LastRemoved is the highest Seq that a live [Removal] has deleted.
-	LastRemoved int64
 	// Count and Bytes total every message that has expired or been removed.
 	Count, Bytes int64
+	// Policy is the log's retention policy as JSON, or empty if it has none. It is a part
+	// of the horizon, so that no sweep can store what it has worked out under another.
+	Policy string
+	Marks
 	// Version rises by one with each change.
 	Version int64
+}
+
+// Marks are the parts of a [Horizon] that hide no message. A store may keep them as JSON.
+type Marks struct {
+	// Retired stands for the topics that no longer have floors of their own.
+	Retired Retired `json:"retired,omitzero"`
+	// Spared is what the limits on size have passed over, because its topic is compacted.
+	Spared Spared `json:"spared,omitzero"`
+	// LastRemoved is the highest Seq that has been erased or compacted.
+	LastRemoved int64 `json:"last_removed,omitzero"`
+	// Erasures counts the steps of erasure, and LastErased is the highest Seq among them.
+	Erasures   int64 `json:"erasures,omitzero"`
+	LastErased int64 `json:"last_erased,omitzero"`
+	// All that a message up to Compacted supersedes is gone, and nothing that only one above Compacting does.
+	Compacted  int64 `json:"compacted,omitzero"`
+	Compacting int64 `json:"compacting,omitzero"`
+	// Purged is when old tombstones and stubs were last looked for.
+	Purged time.Time `json:"purged,omitzero"`
+}
+
+// Spared totals the live messages up to a Seq.
+type Spared struct {
+	Through int64 `json:"through"`
+	Count   int64 `json:"count"`
+	Bytes   int64 `json:"bytes"`
 }
 
 // TopicFloor is the floor of one topic.
@@ -34,6 +59,9 @@ type TopicFloor struct {
 	Retired   Retired `json:"retired,omitzero"`
 	// Trimmed is its last message that expired for another reason than its age.
 	Trimmed int64 `json:"trimmed,omitzero"`
+	// Compact says that it is compacted. LastTombstone is its last one that has been removed for its age.
+	Compact       bool  `json:"compact,omitzero"`
+	LastTombstone int64 `json:"last_tombstone,omitzero"`
 	// Age is its limit, or 0 for none. Brief says that the other topics are kept for longer.
 	Age   time.Duration `json:"age,omitzero"`
 	Brief bool          `json:"brief,omitzero"`
@@ -84,12 +112,52 @@ func (h Horizon) Bounds(filter predicate.Predicate) (all, some int64) {
 	return min(all, some), some
 }
 
+// LastTombstone returns the last tombstone that has been removed for its age, of the filter's topics.
+func (h Horizon) LastTombstone(filter predicate.Predicate) (last int64) {
+	for topic, t := range h.Topics {
+		if t.LastTombstone > last && filter.AllowsTopic(topic) {
+			last = t.LastTombstone
+		}
+	}
+	return last
+}
+
+// Compacts reports whether the filter can match a message of a compacted topic.
+func (h Horizon) Compacts(filter predicate.Predicate) bool {
+	for topic, t := range h.Topics {
+		if t.Compact && filter.AllowsTopic(topic) {
+			return true
+		}
+	}
+	return false
+}
+
+// Deduct takes a live message out of the totals, as it expires or is removed.
+func (h *Horizon) Deduct(e Entry) {
+	h.Count++
+	h.Bytes += e.Size
+	if e.Seq <= h.Spared.Through {
+		h.Spared.Count--
+		h.Spared.Bytes -= e.Size
+	}
+}
+
+// NoteRemoved accounts for rows that are erased or compacted.
+func (h *Horizon) NoteRemoved(rows []Entry) {
+	for _, e := range rows {
+		h.LastRemoved = max(h.LastRemoved, e.Seq)
+		if !h.Hides(e.Topic, e.Seq) {
+			h.Deduct(e)
+		}
+	}
+}
+
 // confines reports whether the filter can match only topics with floors of their own.
 func (h Horizon) confines(filter predicate.Predicate) bool {
 	if len(h.Topics) == 0 {
 		return false
 	}
-	return filter.Keys(func(k predicate.Key) int {
+	return filter.Terms(func(k predicate.Term) int {
 		_, own := h.Topics[k.Value]
 		if k.Field == predicate.FieldTopic && (own || !filter.AllowsTopic(k.Value)) {
 			return 1
@@ -106,12 +174,12 @@ func (h Horizon) Clone() Horizon {
 	return h
 }
 
-// Union returns floors that hide what either horizon does. It has no totals.
+// Union returns floors that hide what either horizon does. It has no totals, and of the marks only Retired.
 func (h Horizon) Union(other Horizon) Horizon {
 	union := Horizon{
-		Floor:   max(h.Floor, other.Floor),
-		Topics:  map[string]TopicFloor{},
-		Retired: h.Retired.union(other.Retired),
+		Floor:  max(h.Floor, other.Floor),
+		Topics: map[string]TopicFloor{},
+		Marks:  Marks{Retired: h.Retired.union(other.Retired)},
 	}
 	for _, topics := range []map[string]TopicFloor{h.Topics, other.Topics} {
 		for topic := range topics {
@@ -119,6 +187,7 @@ func (h Horizon) Union(other Horizon) Horizon {
 			union.Topics[topic] = TopicFloor{
 				Floor: max(a.Floor, b.Floor), Inherited: max(a.Inherited, b.Inherited), Retired: a.Retired.union(b.Retired),
 				Trimmed: max(a.Trimmed, b.Trimmed), Age: max(a.Age, b.Age), Brief: a.Brief || b.Brief,
+				Compact: a.Compact || b.Compact, LastTombstone: max(a.LastTombstone, b.LastTombstone),
 			}
 		}
 	}

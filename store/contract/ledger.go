@@ -48,7 +48,7 @@ type Ledger interface {
 	// that no other member holds. It waits for any commit that is saving one of them.
 	Claim(ctx context.Context, name, owner string, partitions []int) error
 
-	// Save moves positions, never backwards. It fails with [ErrFenced] if one of
+	// Save moves the Seq and Excused of positions, never backwards. It fails with [ErrFenced] if one of
 	// the partitions has another owner.
 	Save(ctx context.Context, progress Progress) error
 

@@ -9,10 +9,12 @@ type Tx interface {
 }
 
 // Outbox takes records inside its callers' transactions. They wait there, each
-// under a key above 0, until a [Commit] replaces them.
+// under a number above 0, until a [Commit] replaces them.
 type Outbox interface {
-	// Stage adds recs to tx, and takes no lock that another transaction needs.
-	Stage(ctx context.Context, tx Tx, recs []Record) error
+	// Stage adds recs and claims to tx, or neither. It locks the claims' keys until tx
+	// ends, waits for other transactions that hold those, and takes no other lock that
+	// anybody needs. If a claim does not hold, its error is a [*ClaimError].
+	Stage(ctx context.Context, tx Tx, recs []Record, claims []Claim) error
 
 	// LookupBeside is [Store.Lookup] for a caller that holds tx, and waits for no
 	// transaction to end. It also finds what tx and committed transactions have
@@ -20,12 +22,15 @@ type Outbox interface {
 	LookupBeside(ctx context.Context, tx Tx, ids []string, found func(Record)) (Horizon, error)
 
 	// Staged returns the records of the first committed transactions, each with
-	// its key as its Seq. A transaction is whole, and comes after every one that
+	// its number as its Seq. A transaction is whole, and comes after every one that
 	// had committed before it last staged. The limits give way only to that.
 	Staged(ctx context.Context, maxRecords, maxBytes int) (transactions [][]Record, err error)
 
-	// Rejections returns the first that have a key above after.
+	// Rejections returns the first that have a number above after.
 	Rejections(ctx context.Context, after int64, maxRecords, maxBytes int) ([]Rejection, error)
+
+	// DeleteRejections deletes those with these numbers, and returns how many there were.
+	DeleteRejections(ctx context.Context, numbers []int64) (int64, error)
 }
 
 // Rejection is a staged record that the log refused.

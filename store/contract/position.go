@@ -15,6 +15,11 @@ type Position struct {
 	// Replay lets such a reader pass over the expiry of short-lived topics. Without
 	// it that expiry is a loss, as it is for a consumer; a [Ledger] does not keep it.
 	Replay Replay `json:",omitzero"`
+	// Latest is the Seq up to which the reader gets only the last match of each key.
+	Latest int64 `json:",omitzero"`
+	// Compacted is the Seq up to which the reader needs no tombstone, because it began
+	// after all that those supersede was gone.
+	Compacted int64 `json:",omitzero"`
 }
 
 // Replay is the part of a [Position] that holds while its reader is in the history that it began with.
@@ -26,4 +31,6 @@ type Replay struct {
 }
 
 // WhateverIsLeft returns the position with every loss up to the moment of resuming accepted.
-func (p Position) WhateverIsLeft() Position { return Position{Seq: p.Seq, Excused: -math.MaxInt64} }
+func (p Position) WhateverIsLeft() Position {
+	return Position{Seq: p.Seq, Excused: -math.MaxInt64, Latest: p.Latest}
+}

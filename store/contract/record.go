@@ -17,8 +17,12 @@ type Record struct {
 	Seq   int64
 	ID    string
 	Topic string
+	Key   string
 	Type  string
 	Time  time.Time // in UTC, to the microsecond
+	// Only a record with a key has a Version, or is a Tombstone.
+	Version   int64
+	Tombstone bool
 	// Properties is a JSON object, which a store must keep byte for byte.
 	Properties string
 	// Encoding names the payload's compressor, or is empty.
@@ -28,11 +32,11 @@ type Record struct {
 
 // Size is what the record adds to the log's totals, and to retention by bytes.
 func (r *Record) Size() int {
-	return len(r.ID) + len(r.Topic) + len(r.Type) + len(r.Properties) + len(r.Payload)
+	return len(r.ID) + len(r.Topic) + len(r.Key) + len(r.Type) + len(r.Properties) + len(r.Payload)
 }
 
 // RecordOverhead is roughly the memory that a record takes besides its Size.
-const RecordOverhead = 160
+const RecordOverhead = 192
 
 // Footprint returns roughly the memory that the records take.
 func Footprint(recs []Record) (bytes int) {
@@ -44,7 +48,7 @@ func Footprint(recs []Record) (bytes int) {
 
 // Matches reports whether the record passes the filter.
 func (r *Record) Matches(filter predicate.Predicate) bool {
-	return filter.MatchStored(r.Topic, r.Type, r.Properties)
+	return filter.Matches(predicate.Fields{Topic: r.Topic, Key: r.Key, Type: r.Type, Stored: r.Properties})
 }
 
 // Query asks for records with After < Seq <= Through that pass Filter.
@@ -52,6 +56,8 @@ type Query struct {
 	Filter         predicate.Predicate // its start position is ignored
 	After, Through int64
 	Backward       bool // newest first
+	// Seqs, unless nil, are the only ones that are wanted of the range. They are in order.
+	Seqs []int64
 	// A page ends with the record that reaches either limit. Both are above 0.
 	MaxRecords, MaxBytes int
 	// NoPayload allows the store to leave the payloads out.
@@ -111,14 +117,11 @@ type Entry struct {
 	Appended time.Time
 }
 
-// Removal asks to delete the rows with After < Seq <= Through that pass Filter.
-// The range is settled.
+// Removal asks to delete the rows with After < Seq <= Through that pass Filter, and
+// that the stored horizon hides. The range is settled.
 type Removal struct {
 	Filter         predicate.Predicate
 	After, Through int64
-	// Live includes the rows that the stored horizon does not hide. They are added
-	// to the horizon's totals, and its LastRemoved and Version rise.
-	Live bool
 }
 
 // Removed is the result of one step of a [Removal].

@@ -14,9 +14,11 @@ type State struct {
 	Horizon Horizon
 	// Replica is set if the server takes no writes, and so may be behind.
 	Replica bool
-	// FirstStaged and LastStaged are the lowest and the highest key of the records
+	// FirstStaged and LastStaged are the lowest and the highest number of the records
 	// that committed transactions have staged. Both are 0 if there is none.
 	FirstStaged, LastStaged int64
+	// NextDue is the time of the first scheduled record, or zero if there is none.
+	NextDue time.Time
 	// Now is the database's clock. A store does not follow a sudden jump ahead
 	// before it has lasted, since that would expire the whole log.
 	Now time.Time

@@ -28,9 +28,9 @@ type Store interface {
 	// returns once all that can be read is as durable as a commit makes it.
 	//
 	// The error wraps [ErrDuplicateID] if an ID is taken or repeated, [ErrUnstaged]
-	// if a staged record is gone, [ErrUnavailable] if another attempt may succeed,
-	// and [ErrOutcomeUnknown] if the commit may have happened. Any other error is
-	// a refusal for good.
+	// if a record to be replaced is gone, [ErrUnavailable] if another attempt may succeed,
+	// and [ErrOutcomeUnknown] if the commit may have happened. Any other error but
+	// those of [Commit.Claims] is a refusal for good.
 	Commit(ctx context.Context, c Commit) (first int64, err error)
 
 	// Read returns the first records that match q, in its direction, and none is
@@ -39,8 +39,8 @@ type Store interface {
 	// than the page is fetched.
 	Read(ctx context.Context, q Query) (Page, error)
 
-	// Lookup calls found with each record that has one of the IDs, in any order
-	// and perhaps more than once. found owns the record, and does not use the store.
+	// Lookup calls found with each record that has one of the IDs, or its stub, in any
+	// order and perhaps more than once. found owns the record, and does not use the store.
 	Lookup(ctx context.Context, ids []string, found func(Record)) error
 
 	// SeqBefore returns the Seq before the first row that was appended at or after t,
@@ -54,8 +54,8 @@ type Store interface {
 	// whether it was. It also raises the stored mark to st.Settled.
 	SaveHorizon(ctx context.Context, st State) (bool, error)
 
-	// Remove deletes the first few rows that r asks for, in one short step. The
-	// totals of State stay exact, and no Seq is given out again.
+	// Remove deletes the first few rows that r asks for, in one short step. No
+	// Seq is given out again.
 	Remove(ctx context.Context, r Removal) (Removed, error)
 
 	// Abilities returns what else the store can do. It is the same at each call.
@@ -67,6 +67,12 @@ type Store interface {
 type Abilities struct {
 	// Outbox serves PublishTx.
 	Outbox Outbox
+	// Keys serves versions, and reads that start with the latest of each key.
+	Keys Keys
+	// Remover serves erasure and compaction.
+	Remover Remover
+	// Scheduler serves Schedule and Cancel.
+	Scheduler Scheduler
 	// Ledger serves consumers, and retention that waits for them.
 	Ledger Ledger
 	// Transactor serves consumers' handlers that run in a SQL transaction.
@@ -84,9 +90,12 @@ type Abilities struct {
 // Commit is one atomic write.
 type Commit struct {
 	Records []Record
-	// Unstage has the keys of the staged records that this commit replaces.
-	Unstage []int64
-	// Reject has those of the staged records that are kept apart from the log.
+	// Claims has at most one for each key, and needs Records. They fail the commit before it
+	// draws a number: with a [*ClaimError], with [ErrKeyStaged], or with [ErrKeyHeld] instead of a long wait.
+	Claims []Claim
+	// Unstage and Unschedule have the numbers of the records that this commit replaces.
+	Unstage, Unschedule []int64
+	// Reject has those of the replaced records that are kept apart from the log.
 	Reject []Rejection
 }
 
@@ -106,20 +115,4 @@ type Settler interface {
 type Notifier interface {
 	// Watch calls hint until ctx ends, or until it finds that it cannot work.
 	Watch(ctx context.Context, hint func())
-}
-
-// Copier copies a log with its Seqs, its times of appending and its identity.
-type Copier interface {
-	// Export returns the first few rows with after < Seq <= through, expired or not.
-	Export(ctx context.Context, after, through int64) ([]Row, error)
-	// Import stores all of rows as they are, or none. Nobody else writes to the log meanwhile.
-	Import(ctx context.Context, rows []Row) error
-	// Adopt gives the log the identity, the horizon and the settled mark of st.
-	Adopt(ctx context.Context, st State) error
-}
-
-// Row is a record with what the store has added to it.
-type Row struct {
-	Record
-	Appended time.Time
 }

@@ -94,7 +94,7 @@ func (s *Store) Save(_ context.Context, progress contract.Progress) (err error) 
 		if i >= len(partitions) || partitions[i].Owner != progress.Owner {
 			err = contract.ErrFenced
 		} else if partitions[i].Position.Seq < pos.Seq {
-			partitions[i].Position = pos
+			partitions[i].Position.Seq, partitions[i].Position.Excused = pos.Seq, pos.Excused
 		}
 	}
 	return err

@@ -21,17 +21,26 @@ const scanRows = 20_000
 
 // Store is a kfka.MessageStore. Several Managers may share one.
 type Store struct {
-	mu      sync.RWMutex
-	state   contract.State
-	rows    []*row // by Seq
-	deleted int    // how many of the rows are marked as deleted
-	byID    map[string]*row
+	mu        sync.RWMutex
+	state     contract.State
+	rows      []*row              // by Seq
+	deleted   int                 // how many of the rows are marked as deleted
+	byID      map[string]*row     // stubs too
+	byKey     map[string][]*row   // by Seq, deleted ones included
+	keyTopics map[string][]string // the topics on which each key has been used
+	stubs     map[int64]*row
+	// versions has the committed ones, and holders the transaction that has locked each key.
+	versions map[contract.Key]int64
+	holders  map[contract.Key]*Tx
+	schedule schedule
 
-	staged     [][]contract.Record // by transaction
-	stagedIDs  map[string][]*contract.Record
-	lastStaged int64
-	rejected   []contract.Rejection
-	groups     map[string]*group
+	staged         [][]contract.Record // by transaction
+	stagedIDs      map[string][]*contract.Record
+	stagedVersions map[contract.Key]int // how many each key has among them
+	lastStaged     int64
+	rejected       []contract.Rejection
+	lastRejected   int64
+	groups         map[string]*group
 
 	created time.Time
 }
@@ -49,6 +58,8 @@ func New() *Store {
 	return &Store{
 		state: contract.State{LogID: rand.Text()}, created: time.Now(),
 		byID: map[string]*row{}, stagedIDs: map[string][]*contract.Record{}, groups: map[string]*group{},
+		byKey: map[string][]*row{}, stubs: map[int64]*row{}, versions: map[contract.Key]int64{}, holders: map[contract.Key]*Tx{},
+		keyTopics: map[string][]string{}, stagedVersions: map[contract.Key]int{}, schedule: newSchedule(),
 	}
 }
 
@@ -56,7 +67,9 @@ func New() *Store {
 func (s *Store) Close() error { return nil }
 
 // Abilities implements [contract.Store].
-func (s *Store) Abilities() contract.Abilities { return contract.Abilities{Outbox: s, Ledger: s} }
+func (s *Store) Abilities() contract.Abilities {
+	return contract.Abilities{Outbox: s, Keys: s, Remover: s, Scheduler: s, Ledger: s}
+}
 
 // now does not follow the host's clock when that is set.
 func (s *Store) now() time.Time {
@@ -74,11 +87,19 @@ func (s *Store) Commit(ctx context.Context, c contract.Commit) (int64, error) {
 	if !s.stagedFirst(c.Unstage) {
 		return 0, contract.ErrUnstaged
 	}
-	first, err := s.add(rows)
-	if err == nil {
-		s.unstage(c)
+	if err := cmp.Or(s.schedule.checkFree(c.Unschedule), s.checkClaims(c.Claims)); err != nil {
+		return 0, err
 	}
-	return first, err
+	first, err := s.add(rows)
+	if err != nil {
+		return 0, err
+	}
+	for _, claim := range c.Claims {
+		s.versions[claim.Key] = claim.To
+	}
+	s.unstage(c)
+	s.schedule.delete(c.Unschedule...)
+	return first, nil
 }
 
 func newRows(recs []contract.Record) []*row {
@@ -107,6 +128,7 @@ func (s *Store) add(rows []*row) (int64, error) {
 	}
 	first := s.state.Last + 1
 	s.rows = append(s.rows, rows...)
+	s.index(rows)
 	s.state.Settled, s.state.Last = mark, mark.Seq
 	return first, nil
 }
@@ -118,19 +140,19 @@ func copyOf(r *contract.Record) contract.Record {
 }
 
 // between returns the rows with after < Seq <= through, deleted ones included.
-func (s *Store) between(after, through int64) []*row {
+func between(rows []*row, after, through int64) []*row {
 	above := func(seq int64) int {
-		i, _ := slices.BinarySearchFunc(s.rows, seq+1, func(r *row, seq int64) int { return cmp.Compare(r.Seq, seq) })
+		i, _ := slices.BinarySearchFunc(rows, seq+1, func(r *row, seq int64) int { return cmp.Compare(r.Seq, seq) })
 		return i
 	}
-	return s.rows[above(after):above(max(after, through))]
+	return rows[above(after):above(max(after, through))]
 }
 
 // Read implements [contract.Store].
 func (s *Store) Read(ctx context.Context, q contract.Query) (contract.Page, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	rows, order := s.between(q.After, q.Through), slices.All[[]*row]
+	rows, order := s.candidates(q), slices.All[[]*row]
 	if q.Backward {
 		order = slices.Backward[[]*row]
 	}
@@ -187,5 +209,6 @@ func (s *Store) current() contract.State {
 	if len(s.staged) > 0 {
 		st.FirstStaged, st.LastStaged = s.staged[0][0].Seq, s.lastStaged
 	}
+	st.NextDue = s.schedule.nextDue()
 	return st
 }

@@ -2,69 +2,44 @@ package memory
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Tx stands in for a SQL transaction in calls of PublishTx. One goroutine at a time may use it.
-type Tx struct {
-	store *Store
-	recs  []contract.Record
-	byID  map[string]int // the first place of each ID in recs
-	ended bool
-}
-
-var errEnded = errors.New("memory: the transaction has ended")
-
-// Begin starts a transaction.
-func (s *Store) Begin() *Tx { return &Tx{store: s, byID: map[string]int{}} }
-
-// Commit publishes what PublishTx has added.
-func (tx *Tx) Commit() error {
-	if err := tx.Rollback(); err != nil {
-		return err
-	}
-	s := tx.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i := range tx.recs {
+// stage takes the records of a transaction that commits.
+func (s *Store) stage(recs []contract.Record) {
+	for i := range recs {
+		r := &recs[i]
 		s.lastStaged++
-		tx.recs[i].Seq = s.lastStaged
-		s.stagedIDs[tx.recs[i].ID] = append(s.stagedIDs[tx.recs[i].ID], &tx.recs[i])
+		r.Seq = s.lastStaged
+		s.stagedIDs[r.ID] = append(s.stagedIDs[r.ID], r)
+		s.countStagedVersion(r, 1)
 	}
-	if len(tx.recs) > 0 {
-		s.staged = append(s.staged, tx.recs)
+	if len(recs) > 0 {
+		s.staged = append(s.staged, recs)
 	}
-	return nil
 }
 
-// Rollback ends the transaction without publishing.
-func (tx *Tx) Rollback() error {
-	if tx.ended {
-		return errEnded
+func (s *Store) countStagedVersion(r *contract.Record, change int) {
+	if r.Version == 0 {
+		return
 	}
-	tx.ended = true
-	return nil
-}
-
-func (s *Store) ownTx(tx contract.Tx) (*Tx, error) {
-	own, ok := tx.(*Tx)
-	switch {
-	case !ok || own == nil || own.store != s:
-		return nil, fmt.Errorf("the memory store takes only a transaction from its own Begin, not this %T", tx)
-	case own.ended:
-		return nil, errEnded
+	key := contract.KeyOf(r)
+	s.stagedVersions[key] += change
+	if s.stagedVersions[key] == 0 {
+		delete(s.stagedVersions, key)
 	}
-	return own, nil
 }
 
 // Stage implements [contract.Outbox].
-func (s *Store) Stage(_ context.Context, tx contract.Tx, recs []contract.Record) error {
+func (s *Store) Stage(ctx context.Context, tx contract.Tx, recs []contract.Record, claims []contract.Claim) error {
 	own, err := s.ownTx(tx)
 	if err != nil {
+		return err
+	}
+	if err := own.claim(ctx, claims); err != nil {
 		return err
 	}
 	for i := range recs {
@@ -114,10 +89,10 @@ func (s *Store) Staged(_ context.Context, maxRecords, maxBytes int) (transaction
 	return transactions, nil
 }
 
-// stagedFirst reports whether the keys are still staged. They are given out at commit,
+// stagedFirst reports whether the numbers are still staged. They are given out at commit,
 // so a move is always of the first records.
-func (s *Store) stagedFirst(keys []int64) bool {
-	return len(keys) == 0 || len(s.staged) > 0 && s.staged[0][0].Seq == keys[0]
+func (s *Store) stagedFirst(numbers []int64) bool {
+	return len(numbers) == 0 || len(s.staged) > 0 && s.staged[0][0].Seq == numbers[0]
 }
 
 func (s *Store) unstage(c contract.Commit) {
@@ -127,13 +102,15 @@ func (s *Store) unstage(c contract.Commit) {
 			if len(s.stagedIDs[r.ID]) == 0 {
 				delete(s.stagedIDs, r.ID)
 			}
+			s.countStagedVersion(&r, -1)
 			left--
 		}
 		s.staged[0] = nil
 		s.staged = s.staged[1:]
 	}
 	for _, r := range c.Reject {
-		r.Seq = int64(len(s.rejected) + 1)
+		s.lastRejected++
+		r.Seq = s.lastRejected
 		s.rejected = append(s.rejected, r)
 	}
 }
@@ -142,7 +119,7 @@ func (s *Store) unstage(c contract.Commit) {
 func (s *Store) Rejections(_ context.Context, after int64, maxRecords, maxBytes int) ([]contract.Rejection, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	rest := s.rejected[min(max(after, 0), int64(len(s.rejected))):]
+	rest := s.rejected[sort.Search(len(s.rejected), func(i int) bool { return s.rejected[i].Seq > after }):]
 	page := slices.Clone(rest[:min(len(rest), maxRecords)])
 	for i := range page {
 		page[i].Record = copyOf(&page[i].Record)
@@ -152,4 +129,13 @@ func (s *Store) Rejections(_ context.Context, after int64, maxRecords, maxBytes 
 		}
 	}
 	return page, nil
+}
+
+// DeleteRejections implements [contract.Outbox].
+func (s *Store) DeleteRejections(ctx context.Context, numbers []int64) (int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := len(s.rejected)
+	s.rejected = slices.DeleteFunc(s.rejected, func(r contract.Rejection) bool { return slices.Contains(numbers, r.Seq) })
+	return int64(before - len(s.rejected)), ctx.Err()
 }

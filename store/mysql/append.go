@@ -68,7 +68,11 @@ func (e *engine) insertAll(ctx context.Context, mode lockMode, chunks [][]contra
 		first, err = e.insertChunks(ctx, q, mode, chunks)
 		return err
 	}
-	if len(chunks) > 1 || before != nil {
+	if before != nil {
+		err = e.transactBriefly(ctx, insert)
+		return first, err
+	}
+	if len(chunks) > 1 {
 		err = e.Transact(ctx, insert)
 		return first, err
 	}
@@ -83,7 +87,7 @@ func (e *engine) insertAll(ctx context.Context, mode lockMode, chunks [][]contra
 }
 
 func (e *engine) insertPrepared(ctx context.Context, mode lockMode, recs []contract.Record) (int64, error) {
-	stmt, err := e.inserts.get(ctx, e, shape{mode, len(recs)}, bulky(recs))
+	stmt, err := e.inserts.get(ctx, e, shapeOf(mode, recs), bulky(recs))
 	if err != nil {
 		return 0, err
 	}
@@ -103,7 +107,7 @@ func bulky(recs []contract.Record) bool {
 
 func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, mode lockMode, chunks [][]contract.Record) (first int64, err error) {
 	for i, chunk := range chunks {
-		seq, err := firstSeq(sqlstore.Send(ctx, e.syntax, q.ExecContext, e.insertText(shape{mode, len(chunk)}), e.insertArgs(chunk)))
+		seq, err := firstSeq(sqlstore.Send(ctx, e.syntax, q.ExecContext, e.insertText(shapeOf(mode, chunk)), e.insertArgs(chunk)))
 		if err != nil {
 			return 0, err
 		}
@@ -115,9 +119,10 @@ func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, mode lock
 }
 
 func (e *engine) insertArgs(recs []contract.Record) []any {
-	args := make([]any, 0, len(recs)*len(sqlstore.Columns))
+	layout := sqlstore.LayoutOf(recs)
+	args := make([]any, 0, len(recs)*len(layout.Columns))
 	for i := range recs {
-		args = sqlstore.AppendArgs(args, e.syntax, &recs[i])
+		args = layout.AppendArgs(args, e.syntax, &recs[i])
 	}
 	return args
 }

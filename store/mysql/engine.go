@@ -114,9 +114,9 @@ func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) 
 }
 
 // transact runs fn in a transaction that cannot hold its locks for long if this process freezes.
-func (e *engine) transact(ctx context.Context, db *sql.DB, profile []setting, idle time.Duration, fn func(*sql.Tx) error) error {
+func (e *engine) transact(ctx context.Context, db *sql.DB, profile []setting, idle time.Duration, fn func(*sql.Tx) error, more ...setting) error {
 	seconds := strconv.Itoa(int((idle + time.Second - 1) / time.Second))
-	settings := slices.Concat(e.unlessOwned(profile), []setting{{"wait_timeout", seconds}, {"net_read_timeout", seconds}})
+	settings := slices.Concat(e.unlessOwned(profile), []setting{{"wait_timeout", seconds}, {"net_read_timeout", seconds}}, more)
 	return session(ctx, db, settings, func(conn *sql.Conn) error {
 		tx, err := conn.BeginTx(ctx, nil)
 		if err != nil {

@@ -99,6 +99,7 @@ var serverFaults = map[uint16]sqlstore.Fault{
 	1836: sqlstore.Demoted, // read-only mode
 	1874: sqlstore.Demoted, // innodb_read_only
 	3032: sqlstore.Demoted, // offline mode
+	3572: sqlstore.Blocked, // a row is locked, under NOWAIT
 	3168: sqlstore.Demoted, // the server is not available
 	3101: sqlstore.Passing, // Group Replication's certification
 	3796: sqlstore.Demoted, // a Group Replication member is not online

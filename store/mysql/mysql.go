@@ -1,4 +1,4 @@
-// Package mysql keeps a log in MySQL 8.0 or later, or MariaDB 10.11 or later.
+// Package mysql keeps a log in MySQL 8.0.19 or later, or MariaDB 10.11 or later.
 package mysql
 
 import (

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
@@ -31,8 +32,13 @@ const (
 
 // shape is what decides an INSERT's text.
 type shape struct {
-	mode lockMode
-	rows int
+	mode   lockMode
+	rows   int
+	layout *sqlstore.Layout
+}
+
+func shapeOf(mode lockMode, recs []contract.Record) shape {
+	return shape{mode: mode, rows: len(recs), layout: sqlstore.LayoutOf(recs)}
 }
 
 // turnsLast is how long appends stay exclusive before the shared mode is tried again.
@@ -51,19 +57,19 @@ var errNoLockRow = errors.New("the log's lock table has lost its row; restore it
 func (e *engine) lockTable() string { return e.tables.Prefix + "_lock" }
 
 func (e *engine) insertText(s shape) string {
-	values := sqlstore.Placeholders + ")"
+	values := s.layout.Placeholders + ")"
 	if s.mode == shared {
 		// If a condition fails, the time is NULL, which refuses the statement before it has drawn a number.
 		lock := fmt.Sprintf("SELECT %s FROM %s WHERE id = 1 AND removed_seq IS NULL AND %s LOCK IN SHARE MODE",
 			e.Now(), e.lockTable(), e.profiles.counterWorks)
-		return "INSERT INTO " + e.tables.Messages + " (appended_us, " + sqlstore.ColumnList + ") VALUES ((" + lock + ")" + values +
+		return "INSERT INTO " + e.tables.Messages + " (appended_us, " + s.layout.List + ") VALUES ((" + lock + ")" + values +
 			strings.Repeat(",("+e.Now()+values, s.rows-1)
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "INSERT INTO %[1]s (seq, appended_us, %[2]s) VALUES (LAST_INSERT_ID((SELECT MAX(seq) FROM ("+
 		"(SELECT 0 AS seq FROM %[3]s WHERE id = 1 FOR UPDATE) UNION ALL (SELECT seq FROM %[4]s WHERE id = 1 LOCK IN SHARE MODE) UNION ALL "+
 		"(SELECT seq FROM %[1]s ORDER BY seq DESC LIMIT 1 LOCK IN SHARE MODE)) tips) + 1),%[5]s%[6]s",
-		e.tables.Messages, sqlstore.ColumnList, e.lockTable(), e.tables.Head, e.Now(), values)
+		e.tables.Messages, s.layout.List, e.lockTable(), e.tables.Head, e.Now(), values)
 	for i := 1; i < s.rows; i++ {
 		fmt.Fprintf(&text, ",(LAST_INSERT_ID()+%d,%s%s", i, e.Now(), values)
 	}

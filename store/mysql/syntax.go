@@ -70,6 +70,14 @@ func (s syntax) DeleteByKey(table, keys string) string {
 // UpdateByKey keeps MySQL from scanning a small table, which sql_safe_updates refuses.
 func (s syntax) UpdateByKey(table string) string { return table + s.UseIndex("") }
 
+// Upsert is in MySQL's words and in MariaDB's.
+func (syntax) Upsert(_, column string) (clause, offered string) {
+	return " /*!80019 AS offered */ ON DUPLICATE KEY UPDATE ", fmt.Sprintf("/*!80019 offered.%[1]s */ /*M! VALUES(%[1]s) */", column)
+}
+
+// SkipsGroups implements [sqlstore.GroupSkipper].
+func (syntax) SkipsGroups() {}
+
 // ReadOnly has innodb_read_only for Aurora's readers. The last variable is the
 // session's, and has one name in MariaDB and another in MySQL.
 func (syntax) ReadOnly() string {

@@ -27,15 +27,26 @@ func isLarge(recs []contract.Record) bool {
 	return batch.Len(recs, statementRows, statementBytes, (*contract.Record).Size) < len(recs)
 }
 
-// Prepare writes the append, which is one statement for any number of rows. The function
+// appendTexts are the statements that append one row, and many.
+type appendTexts struct{ one, many string }
+
+func (e *engine) Prepare(context.Context) error {
+	e.appends = map[*sqlstore.Layout]appendTexts{}
+	for _, layout := range sqlstore.Layouts {
+		e.appends[layout] = e.appendTexts(layout)
+	}
+	return nil
+}
+
+// appendTexts writes the append, which is one statement for any number of rows. The function
 // that it calls takes the shared lock and draws the numbers; migration 2 explains it.
 // $1 and $2 are from [traffic.begin]. For many rows, $3 is their number and $4 is [isLarge].
 //
 // A large batch takes the lock exclusively. Otherwise all later commits would be in
 // the log before it, and no read could begin until it had ended.
-func (e *engine) Prepare(context.Context) error {
+func (e *engine) appendTexts(layout *sqlstore.Layout) appendTexts {
 	var values, arrays []string
-	for i, c := range sqlstore.Columns {
+	for i, c := range layout.Columns {
 		values = append(values, fmt.Sprintf("$%d::%s", i+3, typeOf(c)))
 		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+5, typeOf(c)))
 	}
@@ -43,19 +54,19 @@ func (e *engine) Prepare(context.Context) error {
 	draw := func(count string) string {
 		return fmt.Sprintf("%s_reserve(%s, %s, %s, $1, %s)", t.Prefix, e.counter(), regclass(t.Messages), regclass(t.Head), count)
 	}
-	insert := "INSERT INTO " + t.Messages + " (seq, appended_us, " + sqlstore.ColumnList + ")"
+	insert := "INSERT INTO " + t.Messages + " (seq, appended_us, " + layout.List + ")"
 	finish := "CASE WHEN $2 THEN pg_notify('" + e.channel + "', '')::text END, " + durable
 
 	// One row costs a third less without the arrays.
-	e.appendOne = fmt.Sprintf("%s VALUES (%s, %s, %s) RETURNING seq, %s", insert, draw("1"), e.Now(), strings.Join(values, ", "), finish)
-	e.appendMany = fmt.Sprintf(`WITH drawn AS MATERIALIZED (
+	one := fmt.Sprintf("%s VALUES (%s, %s, %s) RETURNING seq, %s", insert, draw("1"), e.Now(), strings.Join(values, ", "), finish)
+	many := fmt.Sprintf(`WITH drawn AS MATERIALIZED (
   SELECT CASE WHEN $4 THEN pg_advisory_xact_lock(%[1]s::oid::int, 1)::text END AS turn, %[2]s AS first, %[3]s AS appended_us
 ), added AS (
   %[4]s SELECT first + n - 1, appended_us, %[5]s FROM drawn, unnest(%[6]s) WITH ORDINALITY AS r (%[5]s, n)
 )
 SELECT first, %[7]s FROM drawn`,
-		e.counter(), draw("$3"), e.Now(), insert, sqlstore.ColumnList, strings.Join(arrays, ", "), finish)
-	return nil
+		e.counter(), draw("$3"), e.Now(), insert, layout.List, strings.Join(arrays, ", "), finish)
+	return appendTexts{one: one, many: many}
 }
 
 func (e *engine) counter() string { return regclass(e.tables.Messages + "_seq") }
@@ -112,18 +123,19 @@ func (e *engine) Append(ctx context.Context, recs []contract.Record, before func
 func (e *engine) insert(ctx context.Context, q sqlstore.Querier, recs []contract.Record) (first int64, err error) {
 	seen, notify := e.traffic.begin()
 	defer func() { e.traffic.end(first, len(recs)) }()
-	args := make([]any, 0, 5+len(sqlstore.Columns))
+	layout := sqlstore.LayoutOf(recs)
+	args := make([]any, 0, 5+len(layout.Columns))
 	if e.direct.Load() { // a named statement halves the cost of a small append, but needs the same server connection
 		args = append(args, pgx.QueryExecModeCacheStatement)
 	}
 	args = append(args, seen, notify)
-	statement := e.appendOne
+	statement := e.appends[layout].one
 	if len(recs) == 1 {
-		args = sqlstore.AppendArgs(args, e.syntax, &recs[0])
+		args = layout.AppendArgs(args, e.syntax, &recs[0])
 	} else {
-		statement = e.appendMany
+		statement = e.appends[layout].many
 		args = append(args, int64(len(recs)), isLarge(recs))
-		for _, c := range sqlstore.Columns {
+		for _, c := range layout.Columns {
 			args = append(args, arrayOf(c, recs))
 		}
 	}

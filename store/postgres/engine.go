@@ -23,9 +23,20 @@ type engine struct {
 	tables  sqlstore.Tables
 	channel string // of the notifications
 	// direct is set on the store's own pool if no pooler stands before the server.
-	direct                atomic.Bool
-	appendOne, appendMany string
-	traffic               traffic
+	direct  atomic.Bool
+	appends map[*sqlstore.Layout]appendTexts
+	traffic traffic
+	// relay serves the transactions from [Tx]. It is opened on first use, since it has a goroutine.
+	relay   func() *sql.DB
+	adapter *sql.DB // stands before a borrowed pgxpool, or is nil
+}
+
+func (e *engine) Close() error {
+	err := errors.Join(e.relay().Close(), e.Pools.Close())
+	if e.adapter != nil {
+		err = errors.Join(err, e.adapter.Close())
+	}
+	return err
 }
 
 // Inspect ties the log to the current schema. A bare name would also find another
@@ -104,6 +115,21 @@ func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) 
 
 func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) error) error {
 	return transact(ctx, e.Lent, sql.LevelDefault, idle, fn)
+}
+
+// ProbeVersions leaves it to Impatiently.
+func (*engine) ProbeVersions(context.Context, []string) error { return nil }
+
+// Impatiently waits about as long as another process's commit may take.
+func (*engine) Impatiently(ctx context.Context, tx sqlstore.Querier, fn func() error) error {
+	if _, err := tx.ExecContext(ctx, "SET LOCAL lock_timeout = '5ms'"); err != nil {
+		return err
+	}
+	if err := fn(); err != nil {
+		return err
+	}
+	_, err := tx.ExecContext(ctx, "SET LOCAL lock_timeout TO DEFAULT")
+	return err
 }
 
 // transact sets everything for the transaction alone, which is all that a pooler allows.

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/kfka-go/eventlog/store/contract"
@@ -26,7 +28,6 @@ type Store struct {
 // Abilities implements [contract.Store].
 func (s *Store) Abilities() contract.Abilities {
 	abilities := s.Store.Abilities()
-	abilities.Outbox = s
 	if s.listen != nil {
 		abilities.Notifier = s
 	}
@@ -43,7 +44,7 @@ func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
 	}
 	watchCommits(config)
 	connector := stdlib.GetConnector(*config)
-	store, err := open(ctx, sqlstore.OwnPools(connector, connector), opts)
+	store, err := open(ctx, &engine{Pools: sqlstore.OwnPools(connector, connector)}, opts)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open %s:%d/%s: %w", config.Host, config.Port, config.Database, err)
 	}
@@ -70,15 +71,28 @@ func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if _, ok := db.Driver().(*stdlib.Driver); !ok && strings.Contains(fmt.Sprintf("%T", db.Driver()), "pq.") {
 		return nil, errors.New("postgres: the *sql.DB must be of pgx's driver, not of lib/pq")
 	}
-	store, err := open(ctx, sqlstore.BorrowedPools(db), opts)
+	store, err := open(ctx, &engine{Pools: sqlstore.BorrowedPools(db)}, opts)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
 	return store, nil
 }
 
-func open(ctx context.Context, pools *sqlstore.Pools, opts []Option) (*Store, error) {
-	e := &engine{Pools: pools}
+// NewFromPool is [New] on a pool of pgx's own API, with any settings.
+func NewFromPool(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Store, error) {
+	if pool == nil {
+		return nil, errors.New("postgres: the *pgxpool.Pool is nil")
+	}
+	db := stdlib.OpenDBFromPool(pool)
+	store, err := open(ctx, &engine{Pools: sqlstore.BorrowedPools(db), adapter: db}, opts)
+	if err != nil {
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
+	return store, nil
+}
+
+func open(ctx context.Context, e *engine, opts []Option) (*Store, error) {
+	e.relay = sync.OnceValue(func() *sql.DB { return sql.OpenDB(relay{}) })
 	store, err := sqlstore.Open(ctx, e, opts)
 	if err != nil {
 		return nil, err

@@ -110,3 +110,15 @@ func withDriver(conn *sql.Conn, fn func(*pgconn.PgConn) error) error {
 		return nil
 	})
 }
+
+// RequireUTF8 implements [sqlstore.Recoder]. A transaction does not show its connection, so the server is asked.
+func (*engine) RequireUTF8(ctx context.Context, tx sqlstore.Querier) error {
+	var encoding string
+	if err := tx.QueryRowContext(ctx, "SELECT current_setting('client_encoding')").Scan(&encoding); err != nil {
+		return err
+	}
+	if encoding != "UTF8" {
+		return fmt.Errorf("%w: it is %s", errEncoding, encoding)
+	}
+	return nil
+}

@@ -63,12 +63,16 @@ func (s syntax) IndexKey(ix sqlstore.Index, escaped string) (string, any) {
 }
 
 func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) []string {
-	return []string{s.createIndex(t, ix, "")}
+	return []string{createIndex("", ix.Name, t, s.definition(ix))}
 }
 
-func (s syntax) createIndex(t sqlstore.Tables, ix sqlstore.Index, manner string) string {
+func (s syntax) definition(ix sqlstore.Index) string {
 	key, _ := s.IndexKey(ix, "")
-	return fmt.Sprintf("CREATE INDEX %sIF NOT EXISTS %s ON %s (%s, seq)", manner, ix.Name, t.Messages, key)
+	return "(" + key + ", seq)"
+}
+
+func createIndex(manner, name string, t sqlstore.Tables, definition string) string {
+	return fmt.Sprintf("CREATE INDEX %sIF NOT EXISTS %s ON %s %s", manner, name, t.Messages, definition)
 }
 
 func (syntax) ListIndexes(t sqlstore.Tables) string {
@@ -84,3 +88,7 @@ func (syntax) DeleteByKey(table, keys string) string {
 }
 
 func (syntax) UpdateByKey(table string) string { return table }
+
+func (syntax) Upsert(primaryKey, column string) (clause, offered string) {
+	return sqlstore.OnConflict(primaryKey, column)
+}

@@ -13,19 +13,23 @@ import (
 
 // Prepare compiles the append, which costs SQLite more than running it. The
 // INSERT has one row: for several, SQLite also writes a statement journal.
-func (e *engine) Prepare(ctx context.Context) error {
-	prepare := func(stmt **sql.Stmt, text string) error {
-		return whileBusy(ctx, func() (err error) {
-			*stmt, err = e.writer.PrepareContext(ctx, text)
+func (e *engine) Prepare(ctx context.Context) (err error) {
+	prepare := func(text string) (stmt *sql.Stmt, err error) {
+		err = whileBusy(ctx, func() error {
+			stmt, err = e.writer.PrepareContext(ctx, text)
 			return err
 		})
+		return stmt, err
 	}
 	t := e.tables
-	insert := "INSERT INTO " + t.Messages + " (seq, appended_us, " + sqlstore.ColumnList + ") VALUES (?,?" + sqlstore.Placeholders + ")"
-	if err := prepare(&e.insertRow, insert); err != nil {
-		return err
+	for _, layout := range sqlstore.Layouts {
+		e.insertRow[layout], err = prepare("INSERT INTO " + t.Messages + " (seq, appended_us, " + layout.List + ") VALUES (?,?" + layout.Placeholders + ")")
+		if err != nil {
+			return err
+		}
 	}
-	return prepare(&e.readLast, "SELECT MAX(seq, COALESCE((SELECT MAX(seq) FROM "+t.Messages+"), 0)) FROM "+t.Head)
+	e.readLast, err = prepare("SELECT MAX(seq, COALESCE((SELECT MAX(seq) FROM " + t.Messages + "), 0)) FROM " + t.Head)
+	return err
 }
 
 // Append numbers its rows from the last one. SQLite has one writer at a time, and
@@ -56,10 +60,11 @@ func (e *engine) insert(ctx context.Context, tx *sql.Tx, recs []contract.Record)
 	}
 	first = last + 1
 	appended := time.Now().UnixMicro()
-	stmt := tx.StmtContext(ctx, e.insertRow)
+	layout := sqlstore.LayoutOf(recs)
+	stmt := tx.StmtContext(ctx, e.insertRow[layout])
 	var args []any
 	for i := range recs {
-		args = sqlstore.AppendArgs(append(args[:0], first+int64(i), appended), e.syntax, &recs[i])
+		args = layout.AppendArgs(append(args[:0], first+int64(i), appended), e.syntax, &recs[i])
 		if _, err := stmt.ExecContext(ctx, args...); err != nil {
 			return 0, err
 		}
@@ -79,3 +84,9 @@ func (*engine) Barrier(context.Context, sqlstore.Querier, time.Duration) error {
 
 // KeepCounter has no counter to keep.
 func (*engine) KeepCounter(context.Context, int64) error { return nil }
+
+// ProbeVersions has no row locks to find.
+func (*engine) ProbeVersions(context.Context, []string) error { return nil }
+
+// Impatiently has nothing to wait for, inside the one transaction that may write.
+func (*engine) Impatiently(_ context.Context, _ sqlstore.Querier, fn func() error) error { return fn() }

@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -30,18 +32,21 @@ var busyBackoff = retry.Backoff{Min: 200 * time.Microsecond, Max: 4 * time.Milli
 
 type engine struct {
 	syntax
-	reader, writer      *sql.DB
-	path                string // of the file; empty on a borrowed pool
-	foreign             bool   // someone else chose the connections' settings
-	tables              sqlstore.Tables
-	readLast, insertRow *sql.Stmt
+	reader, writer *sql.DB
+	path           string // of the file; empty on a borrowed pool
+	foreign        bool   // someone else chose the connections' settings
+	tables         sqlstore.Tables
+	readLast       *sql.Stmt
+	insertRow      map[*sqlstore.Layout]*sql.Stmt
 
 	// turn queues this process's writers fairly, and guards walChecked.
 	turn       *semaphore.Weighted
 	walChecked time.Time
 }
 
-func newEngine() *engine { return &engine{turn: semaphore.NewWeighted(1)} }
+func newEngine() *engine {
+	return &engine{turn: semaphore.NewWeighted(1), insertRow: map[*sqlstore.Layout]*sql.Stmt{}}
+}
 
 func (e *engine) owned() bool { return e.path != "" }
 
@@ -192,7 +197,7 @@ func whileBusy(ctx context.Context, fn func() error) (err error) {
 }
 
 func (e *engine) Close() error {
-	for _, stmt := range []*sql.Stmt{e.readLast, e.insertRow} {
+	for _, stmt := range append(slices.Collect(maps.Values(e.insertRow)), e.readLast) {
 		if stmt != nil {
 			_ = stmt.Close() // fails only if it was closed before
 		}

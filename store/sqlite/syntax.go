@@ -54,3 +54,7 @@ func (syntax) DeleteByKey(table, keys string) string {
 func (syntax) UpdateByKey(table string) string { return table }
 
 func (syntax) ReadOnly() string { return "0" }
+
+func (syntax) Upsert(primaryKey, column string) (clause, offered string) {
+	return sqlstore.OnConflict(primaryKey, column)
+}

@@ -134,8 +134,11 @@ func horizonVersions(f fixture) {
 	st := f.state(store)
 	st.Horizon = contract.Horizon{
 		Floor: 1, Topics: map[string]contract.TopicFloor{"é": {Floor: 2, Inherited: 1, Trimmed: 2, Age: time.Hour, Brief: true}},
-		Retired:     contract.Retired{Topics: 3, Floor: 2},
-		LastRemoved: 2, Count: 1, Bytes: 4, Version: st.Horizon.Version + 1,
+		Count: 1, Bytes: 4, Version: st.Horizon.Version + 1, Policy: `{"compact":["é"]}`,
+		Marks: contract.Marks{
+			Retired: contract.Retired{Topics: 3, Floor: 2}, Spared: contract.Spared{Through: 2, Count: 1, Bytes: 4},
+			LastRemoved: 2, Erasures: 5, LastErased: 1, Compacted: 1, Compacting: 2, Purged: time.Unix(7, 0).UTC(),
+		},
 	}
 	commit(f, store, records("t", "c"))
 	newer := f.state(store).Settled
@@ -163,9 +166,9 @@ func removalKeepsTotals(f fixture) {
 	everything := contract.Removal{Through: 1 + 2*each}
 	Equal(f, "rows removed that have not expired", removeAll(f, store, everything), 0)
 
-	everything.Filter, everything.Live = predicate.Topic("gone"), true
-	Equal(f, "rows removed", removeAll(f, store, everything), each+1)
-	Equal(f, "rows removed again", removeAll(f, store, everything), 0)
+	f.need(store.Abilities().Remover, "Remover")
+	Equal(f, "rows erased", m.EraseAll(predicate.Topic("gone")), each+1)
+	Equal(f, "rows erased again", m.EraseAll(predicate.Topic("gone")), 0)
 	const size = 36 + len("kept") + len("{}")
 	Equal(f, "stats", m.Figures(), kfka.Stats{Count: each, Bytes: int64(each * size), FirstSeq: 2, LastSeq: 1 + 2*each})
 	Equal(f, "messages after a removed one", len(m.History(predicate.All().After(1))), each)
@@ -177,12 +180,11 @@ func removalKeepsTotals(f fixture) {
 func copyIsExact(f fixture) {
 	source := f.retaining(evict.Policy{MaxCount: 3})
 	from := source.Store().Abilities().Copier
-	if from == nil {
-		f.Skip("the store has no Copier")
-	}
+	f.need(from, "Copier")
+	f.need(source.Store().Abilities().Remover, "Remover")
 	source.PutOn("a", "b", "c", "d", "e")
 	source.Sweep()
-	removeAll(f, source.Store(), contract.Removal{After: 4, Through: 5, Live: true})
+	source.EraseAll(predicate.Topic("e"))
 	st := f.state(source.Store())
 	rows, err := from.Export(source.Ctx, 0, st.Last)
 	Check(f, err)

@@ -66,7 +66,8 @@ func horizonShrinks(f fixture) {
 	Equal(f, "deleted", before.Sweep(), 2)
 	Check(f, before.Close(before.Ctx))
 
-	m := f.retaining(evict.Policy{TopicMaxAge: map[string]time.Duration{"kept": time.Hour}})
+	m := f.manager()
+	m.Retain(evict.Policy{TopicMaxAge: map[string]time.Duration{"kept": time.Hour}})
 	m.PutOn("old")
 	m.Sweep()
 	st, err := m.Store().State(m.Ctx)
@@ -77,16 +78,15 @@ func horizonShrinks(f fixture) {
 	_ = wantStartError(f, m, predicate.Topic("old").After(2), kfka.ErrHistoryLost)
 	Equal(f, "count", m.Figures().Count, 2)
 
-	// A process that still has the old policy adds the topic again, and it then stays.
-	older := f.retaining(evict.Policy{TopicMaxAge: map[string]time.Duration{"old": time.Hour, "kept": time.Hour}})
-	older.Sweep()
+	// A topic that gets its own age again still knows of its loss.
+	m.Retain(evict.Policy{TopicMaxAge: map[string]time.Duration{"old": time.Hour, "kept": time.Hour}})
 	m.Sweep()
 	Equal(f, "topics with floors", len(f.state(m.Store()).Horizon.Topics), 2)
 	_ = wantStartError(f, m, predicate.Topic("old").After(2), kfka.ErrHistoryLost)
 	WantSeqs(f, m.History(predicate.Topic("kept").After(0)))
 
-	unruled := f.manager()
-	Check(f, unruled.Clear(m.Ctx))
+	m.Retain(evict.Policy{})
+	Check(f, m.Clear(m.Ctx))
 	Equal(f, "topics with floors after Clear", len(f.state(m.Store()).Horizon.Topics), 0)
 }
 

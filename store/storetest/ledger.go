@@ -132,7 +132,7 @@ func savedWithWork(f fixture) {
 	work := func(outcome error) func(*sql.Tx) error {
 		return func(tx *sql.Tx) error {
 			if outbox != nil {
-				Check(f, outbox.Stage(ctx, tx, records("t", "work")))
+				Check(f, outbox.Stage(ctx, tx, records("t", "work"), nil))
 			}
 			return outcome
 		}

@@ -32,6 +32,7 @@ type model struct {
 	managers [2]Log
 	rows     []modelRow
 	ownAge   map[string]bool // topics that have had an age of their own
+	versions map[contract.Key]int64
 	watchers []watcher
 }
 
@@ -53,16 +54,28 @@ type watcher struct {
 }
 
 func runModel(f fixture, seed uint64) {
-	m := &model{fixture: f, Gen: testgen.New(seed), store: f.open(), managers: [2]Log{f.manager(), f.manager()}, ownAge: map[string]bool{}}
-	for range 120 {
-		switch step := m.IntN(20); {
-		case step < 6 || len(m.rows) == 0:
+	m := &model{
+		fixture: f, Gen: testgen.New(seed), store: f.open(), managers: [2]Log{f.manager(), f.manager()},
+		ownAge: map[string]bool{}, versions: map[contract.Key]int64{},
+	}
+	can := m.store.Abilities()
+	for range 140 {
+		switch step := m.IntN(28); {
+		case step < 7 || len(m.rows) == 0:
 			m.publish()
-		case step < 8:
-			m.evict()
 		case step < 9:
-			m.remove()
-		case step < 11:
+			m.evict()
+		case step < 10 && can.Remover != nil:
+			m.erase()
+		case step < 11 && can.Remover != nil:
+			m.compact()
+		case step < 12 && can.Scheduler != nil:
+			m.schedule()
+		case step < 13 && can.Keys != nil:
+			m.conflict()
+		case step < 16 && can.Keys != nil:
+			m.readLatest()
+		case step < 18:
 			m.pageBack()
 		default:
 			m.read()
@@ -74,17 +87,29 @@ func runModel(f fixture, seed uint64) {
 func (m *model) anyManager() Log { return m.managers[m.IntN(2)] }
 
 func wants(filter testgen.Filter, msg kfka.Message) bool {
-	return filter.Wants(testgen.Fields{Topic: msg.Topic, Type: msg.Type, Properties: msg.Properties})
+	return filter.Wants(testgen.Fields{Topic: msg.Topic, Key: msg.Key, Type: msg.Type, Properties: msg.Properties})
 }
 
-func (m *model) publish() {
+func (m *model) batch() []kfka.Message {
 	batch := make([]kfka.Message, 1+m.IntN(40))
 	for i := range batch {
 		fields := m.Fields()
-		batch[i] = kfka.Message{Topic: fields.Topic, Type: fields.Type, Properties: fields.Properties, Payload: m.Bytes(20)}
+		batch[i] = kfka.Message{Topic: fields.Topic, Key: fields.Key, Type: fields.Type, Properties: fields.Properties, Payload: m.Bytes(20)}
+		batch[i].Tombstone = fields.Key != "" && m.IntN(8) == 0
 	}
+	return batch
+}
+
+func (m *model) publish() {
+	batch := m.batch()
+	m.giveVersions(batch, m.versions)
 	start := laterThanTip(m.fixture, m.store)
-	for _, msg := range m.anyManager().Put(batch...) {
+	m.appended(m.anyManager().Put(batch...), start)
+}
+
+// appended adds a batch that has entered the log after start.
+func (m *model) appended(msgs []kfka.Message, start time.Time) {
+	for _, msg := range msgs {
 		Equal(m, "seq", msg.Seq, int64(len(m.rows)+1))
 		m.rows = append(m.rows, modelRow{Message: msg, appendedAfter: start})
 		for i := range m.watchers {
@@ -126,7 +151,7 @@ func (m *model) read() {
 	case 1:
 		p, want = p.Since(from.appendedAfter), m.live(filter, func(r modelRow) bool { return !r.appendedAfter.Before(from.appendedAfter) })
 	case 2, 3:
-		if p, exact = p.After(from.Seq), true; from.isLive() && m.IntN(2) == 0 {
+		if p, exact = p.After(from.Seq), true; !from.expired && m.IntN(2) == 0 {
 			p = p.LastSeenID(from.ID)
 		}
 		want = m.live(filter, func(r modelRow) bool { return r.Seq > from.Seq })
@@ -168,7 +193,7 @@ func (s stoppedClock) State(ctx context.Context) (contract.State, error) {
 }
 
 func (r modelRow) size() int64 {
-	return int64(len(r.ID) + len(r.Topic) + len(r.Type) + len(props.Encode(r.Properties)) + len(r.Payload))
+	return int64(len(r.ID) + len(r.Topic) + len(r.Key) + len(r.Type) + len(props.Encode(r.Properties)) + len(r.Payload))
 }
 
 func (m *model) stats() kfka.Stats {
@@ -215,9 +240,10 @@ func (m *model) evict() {
 	}
 
 	store := stoppedClock{m.store, cutoff.Add(time.Hour - time.Microsecond)}
-	evictor, err := retention.New(store, settled(store), policy)
-	Check(m, err)
-	if _, err = evictor.Expire(m.Context()); err == nil && m.IntN(2) == 0 { // otherwise the rows stay, hidden
+	evictor := retention.New(store, settled(store))
+	m.anyManager().Retain(policy)
+	_, err := evictor.Expire(m.Context())
+	if err == nil && m.IntN(2) == 0 { // otherwise the rows stay, hidden
 		_, err = evictor.Sweep(m.Context())
 		m.blurRetired()
 		rows, listErr := m.store.Entries(m.Context(), contract.Range{Through: int64(len(m.rows)), Limit: len(m.rows)})
@@ -225,6 +251,7 @@ func (m *model) evict() {
 		Equal(m, "rows left", int64(len(rows)), m.stats().Count)
 	}
 	Check(m, err)
+	m.anyManager().Retain(evict.Policy{})
 	Equal(m, "stats", m.anyManager().Figures(), m.stats())
 }
 
@@ -239,23 +266,4 @@ func (m *model) blurRetired() {
 		r := &m.rows[i]
 		r.blurred = r.blurred || r.expired && !m.ownAge[r.Topic]
 	}
-}
-
-// remove makes holes. A Manager may go on delivering those rows from memory, so it begins with new ones.
-func (m *model) remove() {
-	m.checkWatchers()
-	m.watchers = nil
-	filter := m.Filter(1)
-	after := m.IntN(len(m.rows))
-	through := after + 1 + m.IntN(len(m.rows)-after)
-	removeAll(m.fixture, m.store, contract.Removal{Filter: filter.Predicate, After: int64(after), Through: int64(through), Live: true})
-	for i := after; i < through; i++ {
-		r := &m.rows[i]
-		r.removed = r.removed || r.isLive() && wants(filter, r.Message)
-	}
-	for i := range m.managers {
-		Check(m, m.managers[i].Close(m.Context()))
-		m.managers[i] = New(m.T, m.managers[i].Store())
-	}
-	Equal(m, "stats", m.anyManager().Figures(), m.stats())
 }

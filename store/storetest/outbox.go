@@ -39,7 +39,7 @@ func stageEach(f fixture, store transacting, batches ...[]contract.Record) {
 	f.Helper()
 	tx := store.begin()
 	for _, recs := range batches {
-		Check(f, store.Abilities().Outbox.Stage(f.Context(), tx, recs))
+		Check(f, store.Abilities().Outbox.Stage(f.Context(), tx, recs, nil))
 	}
 	Check(f, tx.Commit())
 }
@@ -63,7 +63,7 @@ func stagedIDs(f fixture, outbox contract.Outbox, maxRecords, maxBytes int) (ids
 func stagedComeWhole(f fixture) {
 	store, outbox := f.outbox()
 	rolledBack := store.begin()
-	Check(f, outbox.Stage(f.Context(), rolledBack, records("t", "x")))
+	Check(f, outbox.Stage(f.Context(), rolledBack, records("t", "x"), nil))
 	Check(f, rolledBack.Rollback())
 	Equal(f, "staged after a rollback", f.state(store).Staged(), false)
 

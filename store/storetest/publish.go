@@ -69,16 +69,20 @@ func retryReturnsStoredMessage(f fixture) {
 	m, other := f.manager(), f.manager(kfka.WithCompression(kfka.Zstd()))
 	msg := kfka.Message{ID: "x", Topic: "t", Type: "y", Properties: map[string]string{"k": "v"}, Payload: make([]byte, 500)}
 	stored := m.Put(msg)
+	Equal(f, "the first is a duplicate", stored[0].Duplicate, false)
+	stored[0].Duplicate = true
 	wantMessages(f, other.Put(msg), stored)
 
 	fresh := kfka.Message{ID: "new", Topic: "t"}
 	mixed := other.Put(fresh, msg, fresh, kfka.Message{Topic: "t"})
 	next := mixed[0].Seq // a refused attempt may have left a hole
 	WantSeqs(f, mixed, next, 1, next, next+1)
+	Equal(f, "duplicates", fmt.Sprint(mixed[0].Duplicate, mixed[1].Duplicate, mixed[2].Duplicate, mixed[3].Duplicate), "false true true false")
 
 	for field, change := range map[string]func(*kfka.Message){
 		"topic":      func(m *kfka.Message) { m.Topic = "T" },
 		"type":       func(m *kfka.Message) { m.Type = "" },
+		"key":        func(m *kfka.Message) { m.Key = "k" },
 		"properties": func(m *kfka.Message) { m.Properties = nil },
 		"payload":    func(m *kfka.Message) { m.Payload = make([]byte, 501) },
 	} {

@@ -5,6 +5,7 @@ package storetest
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,25 +42,33 @@ func Run(t *testing.T, newLog NewLog) {
 	t.Helper()
 	tests := [][]test{
 		contractTests, publishTests, readTests, listenerTests, retentionTests, outboxTests, ledgerTests,
+		versionTests, latestTests, compactionTests, erasureTests, scheduleTests, policyTests,
 		{{"AgreesWithModel", agreesWithModel}},
 	}
 	if !testing.Short() {
 		tests = append(tests, volumeTests)
 	}
-	for _, group := range tests {
-		for _, test := range group {
-			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, newLog)) })
-		}
+	runEach(t, newLog, tests...)
+}
+
+func runEach(t *testing.T, newLog NewLog, groups ...[]test) {
+	t.Helper()
+	for _, test := range slices.Concat(groups...) {
+		t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, newLog)) })
 	}
+}
+
+// RunTransactions runs the part of the suite that tries another kind of transaction.
+func RunTransactions(t *testing.T, newLog NewLog) {
+	t.Helper()
+	runEach(t, newLog, outboxTests, versionTests, []test{{"ScheduleFollowsItsTransaction", scheduleInTransaction}})
 }
 
 // RunQuick runs the part of the suite that shows whether a store's settings,
 // such as a connection's character set, change its behaviour.
 func RunQuick(t *testing.T, newLog NewLog) {
 	t.Helper()
-	for _, test := range append([]test{{"OverlappingCommitsSkipNothing", overlappingCommits}}, publishTests...) {
-		t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, newLog)) })
-	}
+	runEach(t, newLog, []test{{"OverlappingCommitsSkipNothing", overlappingCommits}}, publishTests)
 	t.Run("AgreesWithModel", func(t *testing.T) { runModel(newFixture(t, newLog), 1) })
 }
 
@@ -89,6 +98,14 @@ func (f fixture) retaining(policy evict.Policy) testlog.Log {
 	f.Helper()
 	policy.Interval = time.Hour
 	return f.manager(kfka.WithRetention(policy))
+}
+
+// need skips the test if the ability is nil.
+func (f fixture) need(ability any, name string) {
+	f.Helper()
+	if ability == nil {
+		f.Skip("the store has no " + name)
+	}
 }
 
 // settled returns how a Manager would ask for the store's state.

@@ -9,11 +9,20 @@ import (
 
 // Problem is an error as RFC 9457 sends it.
 type Problem struct {
-	Title  string   `json:"title"`
-	Status int      `json:"status"`
-	Detail string   `json:"detail"`
-	Resume string   `json:"resume,omitempty"` // the cursor that accepts a loss
-	IDs    []string `json:"ids,omitempty"`    // to retry a publish under
+	Title    string    `json:"title"`
+	Status   int       `json:"status"`
+	Detail   string    `json:"detail"`
+	Resume   string    `json:"resume,omitempty"` // the cursor that accepts a loss
+	IDs      []string  `json:"ids,omitempty"`    // to retry a publish under
+	Conflict *Conflict `json:"conflict,omitempty"`
+}
+
+// Conflict is a version that has been refused.
+type Conflict struct {
+	Topic   string `json:"topic"`
+	Key     string `json:"key"`
+	Version int64  `json:"version"`
+	Current *int64 `json:"current,omitempty"` // only for a client that may read the whole key
 }
 
 // Refuse returns a problem whose detail is safe to show.

@@ -15,11 +15,11 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// Filter matches a message that has one of the topics or prefixes, one of the
+// Filter matches a message that has one of the topics or prefixes, one of the keys, one of the
 // types, and one of the values of each property. What is empty is not tested.
 type Filter struct {
-	Topics, Prefixes, Types []string
-	Properties              map[string][]string
+	Topics, Prefixes, Keys, Types []string
+	Properties                    map[string][]string
 }
 
 // Predicate returns the filter, which is invalid if a topic or a prefix is "".
@@ -37,6 +37,9 @@ func (f Filter) Predicate() predicate.Predicate {
 	p := predicate.All()
 	if len(topics) > 0 {
 		p = predicate.Any(topics...)
+	}
+	if len(f.Keys) > 0 {
+		p = p.Key(f.Keys...)
 	}
 	if len(f.Types) > 0 {
 		p = p.Type(f.Types...)
@@ -82,4 +85,12 @@ func ParseSince(s string) (time.Time, error) {
 		return t, errors.New(err.Error() + ", nor a duration such as 15m or 3d")
 	}
 	return t, nil
+}
+
+// ParseDue reads a time, or a duration that counts on from now.
+func ParseDue(s string) (time.Time, error) {
+	if d, err := ParseDuration(s); err == nil {
+		return time.Now().Add(d), nil
+	}
+	return ParseSince(s)
 }

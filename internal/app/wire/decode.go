@@ -1,10 +1,12 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,7 +30,7 @@ func (o *Objects) Message() (msg kfka.Message, err error) {
 	return msg, err
 }
 
-var fields = []string{"topic", "payload", "type", "properties", "id", "time", "payload_base64", "seq"}
+var fields = []string{"topic", "payload", "type", "properties", "id", "time", "payload_base64", "key", "version", "tombstone", "seq"}
 
 func setField(msg *kfka.Message, name string, value []byte) (err error) {
 	switch name {
@@ -37,6 +39,12 @@ func setField(msg *kfka.Message, name string, value []byte) (err error) {
 		msg.ID, err = scalar(name, value)
 	case "topic":
 		msg.Topic, err = scalar(name, value)
+	case "key":
+		msg.Key, err = scalar(name, value)
+	case "version":
+		msg.Version, err = ParseVersion(string(Content(value)))
+	case "tombstone":
+		msg.Tombstone, err = ParseTombstone(string(Content(value)))
 	case "type":
 		msg.Type, err = scalar(name, value)
 	case "time":
@@ -105,6 +113,24 @@ func setPayload(msg *kfka.Message, payload []byte) error {
 	}
 	msg.Payload = payload
 	return nil
+}
+
+// ParseVersion reads a whole number, or nothing for 0.
+func ParseVersion(s string) (int64, error) {
+	version, err := strconv.ParseInt(cmp.Or(strings.TrimSpace(s), "0"), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("version is %.40q, and must be a whole number", s)
+	}
+	return version, nil
+}
+
+// ParseTombstone reads true or false, in any letter case or as 1 or 0, or nothing for false.
+func ParseTombstone(s string) (bool, error) {
+	tombstone, err := strconv.ParseBool(cmp.Or(strings.ToLower(strings.TrimSpace(s)), "false"))
+	if err != nil {
+		return false, fmt.Errorf("tombstone is %.40q, and must be true or false", s)
+	}
+	return tombstone, nil
 }
 
 // ParseTime reads RFC 3339, also with a space for the T and with less at the

@@ -14,9 +14,21 @@ import (
 // Append adds msg to b as one line of JSON, without the line's end. It is
 // written out by hand because encoding/json would be the bottleneck of a replay.
 func Append(b []byte, msg kfka.Message) []byte {
-	b = strconv.AppendInt(append(b, `{"seq":`...), msg.Seq, 10)
+	return appendFields(strconv.AppendInt(append(b, `{"seq":`...), msg.Seq, 10), msg)
+}
+
+// AppendScheduled is [Append] with the due time in the place of the Seq.
+func AppendScheduled(b []byte, msg kfka.ScheduledMessage) []byte {
+	b = msg.Due.AppendFormat(append(b, `{"due":"`...), time.RFC3339Nano)
+	return appendFields(append(b, '"'), msg.Message)
+}
+
+func appendFields(b []byte, msg kfka.Message) []byte {
 	b = AppendString(append(b, `,"id":`...), msg.ID)
 	b = AppendString(append(b, `,"topic":`...), msg.Topic)
+	if msg.Key != "" {
+		b = appendKey(b, msg)
+	}
 	b = AppendString(append(b, `,"type":`...), msg.Type)
 	b = msg.Time.AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
 	b = append(b, `","properties":{`...)
@@ -35,6 +47,17 @@ func Append(b []byte, msg kfka.Message) []byte {
 		return append(AppendString(append(b, `},"payload":`...), msg.Payload), '}')
 	}
 	return append(base64.StdEncoding.AppendEncode(append(b, `},"payload_base64":"`...), msg.Payload), `"}`...)
+}
+
+func appendKey(b []byte, msg kfka.Message) []byte {
+	b = AppendString(append(b, `,"key":`...), msg.Key)
+	if msg.Version != 0 {
+		b = strconv.AppendInt(append(b, `,"version":`...), msg.Version, 10)
+	}
+	if msg.Tombstone {
+		b = append(b, `,"tombstone":true`...)
+	}
+	return b
 }
 
 // special marks the bytes that need a closer look: 0xC2 begins the C1 controls.

@@ -10,35 +10,35 @@ import (
 // costs its matches and not the number of listeners.
 type index struct {
 	all     map[*Subscription]struct{}
-	buckets map[predicate.Key]map[*Subscription]struct{}
-	// How many keys there are of each field, and of each length of prefix, to
+	buckets map[predicate.Term]map[*Subscription]struct{}
+	// How many terms there are of each field, and of each length of prefix, to
 	// spare look-ups that cannot succeed.
 	fields     [predicate.FieldAny]int
 	prefixLens map[int]int
 }
 
-// everything is the key of a subscription without a filter: every topic has the empty prefix.
-var everything = predicate.Key{Field: predicate.FieldTopicPrefix}
+// everything is the term of a subscription without a filter: every topic has the empty prefix.
+var everything = predicate.Term{Field: predicate.FieldTopicPrefix}
 
 func newIndex() index {
 	return index{
 		all:        map[*Subscription]struct{}{},
-		buckets:    map[predicate.Key]map[*Subscription]struct{}{},
+		buckets:    map[predicate.Term]map[*Subscription]struct{}{},
 		prefixLens: map[int]int{},
 	}
 }
 
 func (x *index) empty() bool { return len(x.all) == 0 }
 
-// add files sub under its least crowded keys. That finds the selective part of
+// add files sub under its least crowded terms. That finds the selective part of
 // a filter, be it a user's topic with a common property or the other way round.
 func (x *index) add(sub *Subscription) {
-	sub.keys = sub.scan.filter.Keys(func(k predicate.Key) int { return 1 + len(x.buckets[k]) })
-	if sub.keys == nil {
-		sub.keys = []predicate.Key{everything}
+	sub.terms = sub.scan.filter.Terms(func(k predicate.Term) int { return 1 + len(x.buckets[k]) })
+	if sub.terms == nil {
+		sub.terms = []predicate.Term{everything}
 	}
 	x.all[sub] = struct{}{}
-	for _, k := range sub.keys {
+	for _, k := range sub.terms {
 		if x.buckets[k] == nil {
 			x.buckets[k] = map[*Subscription]struct{}{}
 			x.count(k, 1)
@@ -49,7 +49,7 @@ func (x *index) add(sub *Subscription) {
 
 func (x *index) remove(sub *Subscription) {
 	delete(x.all, sub)
-	for _, k := range sub.keys {
+	for _, k := range sub.terms {
 		delete(x.buckets[k], sub)
 		if len(x.buckets[k]) == 0 {
 			delete(x.buckets, k)
@@ -58,7 +58,7 @@ func (x *index) remove(sub *Subscription) {
 	}
 }
 
-func (x *index) count(k predicate.Key, delta int) {
+func (x *index) count(k predicate.Term, delta int) {
 	x.fields[k.Field] += delta
 	if n := len(k.Value); k.Field == predicate.FieldTopicPrefix {
 		x.prefixLens[n] += delta
@@ -77,7 +77,7 @@ func (x *index) note(recs []contract.Record) (idle []*Subscription) {
 			if x.fields[field] == 0 {
 				return
 			}
-			for sub := range x.buckets[predicate.Key{Field: field, Name: name, Value: value}] {
+			for sub := range x.buckets[predicate.Term{Field: field, Name: name, Value: value}] {
 				if sub.tested == r.Seq {
 					continue
 				}
@@ -88,6 +88,7 @@ func (x *index) note(recs []contract.Record) (idle []*Subscription) {
 			}
 		}
 		visit(predicate.FieldTopic, "", r.Topic)
+		visit(predicate.FieldKey, "", r.Key)
 		visit(predicate.FieldType, "", r.Type)
 		for n := range x.prefixLens {
 			if n <= len(r.Topic) {

@@ -24,7 +24,7 @@ func (r *Reader) get(ctx context.Context, ids []string, found func(contract.Reco
 	}
 	seen := map[string]bool{}
 	takeLive := func(rec contract.Record) {
-		if rec.Seq <= st.Settled.Seq && !st.Horizon.Hides(rec.Topic, rec.Seq) {
+		if rec.Seq <= st.Settled.Seq && !rec.IsStub() && !st.Horizon.Hides(rec.Topic, rec.Seq) {
 			seen[rec.ID] = true
 			found(rec)
 		}
@@ -47,7 +47,22 @@ func (r *Reader) lookUp(ctx context.Context, ids []string, found func(contract.R
 	return err
 }
 
-// find returns the row with the ID, which may have expired.
+// IsRemoved reports whether the message with this ID has been erased or compacted, and has left a stub.
+func (r *Reader) IsRemoved(ctx context.Context, id string) (isStub bool, err error) {
+	err = r.lookUp(ctx, []string{id}, func(rec contract.Record) { isStub = rec.IsStub() })
+	return isStub, err
+}
+
+// IsErased asks the store whether the message with this Seq has been erased.
+func (r *Reader) IsErased(ctx context.Context, seq int64) (bool, error) {
+	if r.remover == nil {
+		return false, nil
+	}
+	erased, err := r.remover.Erased(ctx, []int64{seq})
+	return len(erased) > 0, err
+}
+
+// find returns the row with the ID, which may have expired or be a stub.
 func (r *Reader) find(ctx context.Context, id string) (found *contract.Record, err error) {
 	keep := func(rec contract.Record) { found = &rec }
 	err = r.lookUp(ctx, []string{id}, keep)

@@ -15,22 +15,34 @@ type allowance struct {
 	// A reader that begins with whatever is left accepts any expiry up to anyThrough until
 	// it has had its first message, and that of short-lived topics up to replayThrough.
 	anyThrough, replayThrough int64
+	// latest and compacted are as in a [contract.Position].
+	latest, compacted int64
 }
 
 // position returns where a reader at seq stands.
 func (a *allowance) position(seq int64) contract.Position {
 	if a.anyThrough > seq {
-		return contract.Position{Seq: seq, Excused: -a.anyThrough}
+		return contract.Position{Seq: seq, Excused: -a.anyThrough, Latest: ahead(a.latest, seq)}
 	}
 	return a.positionAfterMessage(seq)
 }
 
 func (a *allowance) positionAfterMessage(seq int64) contract.Position {
-	pos := contract.Position{Seq: seq, Excused: a.known.ExpiredAfter(a.filter, seq)}
+	pos := contract.Position{
+		Seq: seq, Excused: a.known.ExpiredAfter(a.filter, seq), Latest: ahead(a.latest, seq), Compacted: ahead(a.compacted, seq),
+	}
 	if a.replayThrough > seq && len(a.known.Topics) > 0 {
 		pos.Replay = a.replay(seq)
 	}
 	return pos
+}
+
+// ahead returns a mark that a reader at seq has yet to pass, and 0 for any other.
+func ahead(mark, seq int64) int64 {
+	if mark > seq {
+		return mark
+	}
+	return 0
 }
 
 func (a *allowance) replay(seq int64) contract.Replay {
@@ -39,7 +51,11 @@ func (a *allowance) replay(seq int64) contract.Replay {
 
 // accept takes in a newer horizon, or fails if a reader at seq has lost something by it.
 func (a *allowance) accept(st contract.State, seq int64) error {
-	if highestFloor(st.Horizon, a.filter) > a.anyThrough {
+	lastTombstone := st.Horizon.LastTombstone(a.filter)
+	if lastTombstone <= a.anyThrough {
+		a.compacted = max(a.compacted, lastTombstone)
+	}
+	if lastLost(st.Horizon, a.filter) > a.anyThrough {
 		pos := a.positionAfterMessage(seq)
 		pos.Replay = a.replay(seq)
 		if err := checkLoss(st, a.filter, pos); err != nil {
@@ -52,16 +68,28 @@ func (a *allowance) accept(st contract.State, seq int64) error {
 
 func checkLoss(st contract.State, filter predicate.Predicate, pos contract.Position) error {
 	h := st.Horizon
+	if h.LastTombstone(filter) > max(pos.Seq, pos.Compacted) {
+		return lostAt(st, filter, pos)
+	}
 	if h.ExpiredAfter(filter, pos.Seq) <= pos.Excused {
 		return nil
 	}
 	if pos.Replay.Through > pos.Seq && h.ExpiredInReplay(filter, pos.Seq, pos.Replay.Through) <= pos.Replay.Excused {
 		return nil
 	}
+	return lostAt(st, filter, pos)
+}
+
+func lostAt(st contract.State, filter predicate.Predicate, pos contract.Position) error {
 	return &HistoryLostError{
-		After: pos.Seq, Oldest: highestFloor(h, filter) + 1,
-		Resume: contract.Position{Seq: pos.Seq, Excused: -st.Last},
+		After: pos.Seq, Oldest: lastLost(st.Horizon, filter) + 1,
+		Resume: contract.Position{Seq: pos.Seq, Excused: -st.Last, Latest: pos.Latest},
 	}
+}
+
+// lastLost returns the Seq above which no match has expired, and no tombstone has gone.
+func lastLost(h contract.Horizon, filter predicate.Predicate) int64 {
+	return max(highestFloor(h, filter), h.LastTombstone(filter))
 }
 
 func dropExpired(recs []contract.Record, h contract.Horizon) []contract.Record {

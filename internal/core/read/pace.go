@@ -65,7 +65,7 @@ func (t *tail) run(ctx context.Context) {
 		case <-timer.C:
 		}
 		t.acceptAll()
-		if !t.active.Load() && t.cfg.SawStaged == nil {
+		if !t.active.Load() && t.cfg.Polled == nil {
 			pause = idlePoll
 			continue
 		}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"time"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
@@ -18,15 +19,25 @@ const (
 type pendingPage struct {
 	after int64
 	done  chan struct{}
-	page  contract.Page
+	page  screenedPage
 	err   error
 }
 
+// screenedPage is a page with the screen from before it was read.
+type screenedPage struct {
+	contract.Page
+	screen Screen
+}
+
 func (s *Scan) query(through int64) contract.Query {
-	return contract.Query{
+	q := contract.Query{
 		Filter: s.filter, After: s.seq, Through: through,
 		MaxRecords: s.limit, MaxBytes: PageBytes, NoPayload: s.noPayload, WithState: true,
 	}
+	if s.seq < s.latest {
+		return s.narrowToLatest(q)
+	}
+	return q
 }
 
 // headerAt asks for one message without its payload.
@@ -35,14 +46,14 @@ func headerAt(seq int64) contract.Query {
 }
 
 // fetch returns the page after the scan's position.
-func (s *Scan) fetch(ctx context.Context, through int64) (contract.Page, error) {
+func (s *Scan) fetch(ctx context.Context, through int64) (screenedPage, error) {
 	if p := s.ahead; p != nil && p.after == s.seq {
 		select {
 		case <-p.done:
 			s.ahead = nil
 			return p.page, p.err
 		case <-ctx.Done():
-			return contract.Page{}, ctx.Err()
+			return screenedPage{}, ctx.Err()
 		}
 	}
 	s.ahead = nil
@@ -63,8 +74,13 @@ func (s *Scan) readAhead(through int64) {
 }
 
 // readUntil is readPage that also ends with a stage of the Manager's life.
-func (r *Reader) readUntil(ctx, stage context.Context, q contract.Query) (contract.Page, error) {
-	return Until(ctx, stage, func(ctx context.Context) (contract.Page, error) { return r.readPage(ctx, q) })
+func (r *Reader) readUntil(ctx, stage context.Context, q contract.Query) (screenedPage, error) {
+	screen, asked := r.NewScreen(), time.Now()
+	page, err := Until(ctx, stage, func(ctx context.Context) (contract.Page, error) { return r.readPage(ctx, q) })
+	if err == nil && q.WithState {
+		r.Observe(page.State, asked)
+	}
+	return screenedPage{page, screen}, err
 }
 
 func (r *Reader) readPage(ctx context.Context, q contract.Query) (contract.Page, error) {

@@ -36,15 +36,17 @@ func (p *poller) poll(ctx context.Context) (news bool, err error) {
 	if active && p.rowsSuffice(head) {
 		return p.readWithoutState(ctx, head)
 	}
+	asked := time.Now()
 	st, err := p.cfg.Store.State(ctx)
 	if err != nil {
 		return false, err
 	}
+	p.erasures.observe(st, asked)
 	p.stateAt = time.Now()
 	p.moved = 0
 	p.cfg.Settler.Observe(st)
-	if st.Staged() && p.cfg.SawStaged != nil {
-		p.cfg.SawStaged()
+	if p.cfg.Polled != nil {
+		p.cfg.Polled(st)
 	}
 	if !active {
 		return false, nil
@@ -140,7 +142,7 @@ func (p *poller) readSettled(ctx context.Context, head, through int64) error {
 	if err != nil {
 		return err
 	}
-	if floor := highestFloor(page.State.Horizon, predicate.All()); floor > head {
+	if floor := lastLost(page.State.Horizon, predicate.All()); floor > head {
 		p.skip(floor) // all such holes at once: one poll for each could never catch up
 		return nil
 	}

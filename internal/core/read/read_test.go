@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -117,8 +116,10 @@ func TestHistoryHasEveryCommitThatEndedBeforeIt(t *testing.T) {
 		pages, err := Collect(scan.History(t.Context()))
 		Check(t, err)
 		var seqs []int64
-		for _, r := range slices.Concat(pages...) {
-			seqs = append(seqs, r.Seq)
+		for _, page := range pages {
+			for _, r := range page.Records {
+				seqs = append(seqs, r.Seq)
+			}
 		}
 		Equal(t, "history", fmt.Sprint(seqs), "[2 3]")
 	})

@@ -25,9 +25,9 @@ type Config struct {
 	// View returns the log without what has expired, settled past every commit that
 	// finished before the call. Complete also has the messages of committed transactions.
 	View, Complete func(context.Context) (contract.State, error)
-	// SawStaged is called when a poll sees staged records. If it is nil, the log is
-	// polled only while there are subscriptions.
-	SawStaged func()
+	// Polled is given each state that a poll sees. If it is nil, the log is polled only
+	// while there are subscriptions.
+	Polled func(contract.State)
 	// Subscriptions end with Open, and all other reads with Serving.
 	Open, Serving context.Context
 }
@@ -38,13 +38,21 @@ type Reader struct {
 	tail  *tail
 	reads *semaphore.Weighted
 
+	remover   contract.Remover
+	erasures  *erasureWatch
+	snapshots snapshotCache
+
 	mu      sync.Mutex // orders a new goroutine against the end of Run
 	workers sync.WaitGroup
 }
 
 // New returns a Reader whose subscriptions work once [Reader.Run] does.
 func New(cfg Config) *Reader {
-	return &Reader{cfg: cfg, tail: newTail(cfg), reads: semaphore.NewWeighted(maxHistoryReads)}
+	erasures := &erasureWatch{asking: semaphore.NewWeighted(1)}
+	return &Reader{
+		cfg: cfg, tail: newTail(cfg, erasures), reads: semaphore.NewWeighted(maxHistoryReads),
+		remover: cfg.Store.Abilities().Remover, erasures: erasures,
+	}
 }
 
 // Run follows the log until Config.Open ends, and then waits for the Reader's goroutines.

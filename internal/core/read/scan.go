@@ -17,27 +17,31 @@ type Scan struct {
 	opened contract.State
 	seq    int64
 
-	noPayload bool
-	limit     int // of records, for the next page
-	expected  int // how many more the reader will take, or 0 if that is not known
-	pages     int
-	ahead     *pendingPage
-	ready     []contract.Record // read while finding the start: every match up to the end
+	noPayload  bool
+	limit      int // of records, for the next page
+	expected   int // how many more the reader will take, or 0 if that is not known
+	pages      int
+	ahead      *pendingPage
+	ready      *Batch  // read while finding the start: every match up to the end
+	latestSeqs []int64 // those of the snapshot up to latest
+	// compacting is the last Seq for whose sake earlier matches may have been removed.
+	compacting int64
 }
 
 // end returns the log's last Seq when the scan began.
 func (s *Scan) end() int64 { return s.opened.Settled.Seq }
 
-// History yields the matches that the log had when the scan began, a page at a time.
-// An error is the last thing yielded.
-func (s *Scan) History(ctx context.Context) iter.Seq2[[]contract.Record, error] {
+// History yields the matches that the log had when the scan began, a page at a time. If
+// compaction has meanwhile replaced some by later ones, it goes on to those. An error is
+// the last thing yielded.
+func (s *Scan) History(ctx context.Context) iter.Seq2[Batch, error] {
 	if s.replayThrough >= s.end() {
 		s.replayThrough = math.MaxInt64 // what expires beyond the end is not for this reader
 	}
-	return func(yield func([]contract.Record, error) bool) {
-		for s.seq < s.end() {
-			recs, err := s.next(ctx, s.end())
-			if !yield(recs, err) || err != nil {
+	return func(yield func(Batch, error) bool) {
+		for s.seq < max(s.end(), s.compacting) {
+			batch, err := s.next(ctx, max(s.end(), s.compacting))
+			if !yield(batch, err) || err != nil {
 				return
 			}
 		}
@@ -45,34 +49,55 @@ func (s *Scan) History(ctx context.Context) iter.Seq2[[]contract.Record, error] 
 }
 
 // next returns the next matches, and moves the scan past them or towards through.
-func (s *Scan) next(ctx context.Context, through int64) ([]contract.Record, error) {
-	if recs := s.ready; recs != nil {
-		s.ready = nil
-		s.seq = s.end()
-		s.anyThrough = 0
-		return recs, nil
+func (s *Scan) next(ctx context.Context, through int64) (Batch, error) {
+	if s.ready != nil {
+		return s.takeReady(ctx)
 	}
 	page, err := s.fetch(ctx, through)
+	batch := Batch{Records: page.Records, Screen: page.screen}
+	if err == nil {
+		err = batch.dropErased(ctx)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("read after %d: %w", s.seq, err)
+		return Batch{}, fmt.Errorf("read after %d: %w", s.seq, err)
 	}
 	st := page.State
 	if err := sameLog(st, s.opened.LogID, page.Rest.Through); err != nil {
-		return nil, err
+		return Batch{}, err
+	}
+	if st.Horizon.Compacting > s.end() && st.Horizon.Compacts(s.filter) {
+		s.compacting = st.Horizon.Compacting
 	}
 	// The scan began with what had expired by then hidden, also if no sweep has stored that yet.
 	st.Horizon = st.Horizon.Union(s.known)
 	if err := s.accept(st, s.seq); err != nil {
-		return nil, err
+		return Batch{}, err
 	}
-	s.limit = nextLimit(s.limit, page.Records)
+	s.limit = nextLimit(s.limit, batch.Records)
+	batch.Records = dropExpired(batch.Records, st.Horizon)
+	if s.seq < s.latest {
+		batch.Records = dropTombstones(batch.Records)
+	}
 	s.seq = page.Rest.After
-	recs := dropExpired(page.Records, st.Horizon)
-	if len(recs) > 0 {
+	if s.seq >= s.latest {
+		s.latestSeqs = nil
+	}
+	if len(batch.Records) > 0 {
 		s.anyThrough = 0
 	}
-	s.planNextPage(len(recs), through)
-	return recs, nil
+	s.planNextPage(len(batch.Records), through)
+	return batch, nil
+}
+
+func (s *Scan) takeReady(ctx context.Context) (Batch, error) {
+	if err := s.ready.dropErased(ctx); err != nil {
+		return Batch{}, err
+	}
+	batch := *s.ready
+	s.ready = nil
+	s.seq = s.end()
+	s.anyThrough = 0
+	return batch, nil
 }
 
 // planNextPage reads ahead for a reader that has shown that it wants much.
@@ -95,12 +120,12 @@ func (s *Scan) Totals(ctx context.Context) (st contract.State, first int64, err 
 	s.noPayload = true
 	s.limit = 1
 	for s.opened.Count() > 0 && s.seq < s.end() {
-		recs, err := s.next(ctx, s.end())
+		batch, err := s.next(ctx, s.end())
 		if err != nil {
 			return st, 0, err
 		}
-		if len(recs) > 0 {
-			return s.opened, recs[0].Seq, nil
+		if len(batch.Records) > 0 {
+			return s.opened, batch.Records[0].Seq, nil
 		}
 	}
 	return s.opened, 0, nil

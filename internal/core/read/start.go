@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
@@ -37,10 +38,12 @@ func (r *Reader) startFrom(ctx context.Context, p predicate.Predicate, pos contr
 			}
 			pos.Seq = seen.Seq
 		}
+		asked := time.Now()
 		st, err := r.cfg.Complete(ctx)
 		if err != nil {
 			return nil, err
 		}
+		r.Observe(st, asked)
 		s := &Scan{
 			allowance: allowance{filter: p, known: st.Horizon},
 			r:         r, until: r.cfg.Serving, opened: st, limit: firstLimit(st, firstPageRecords),
@@ -49,13 +52,16 @@ func (r *Reader) startFrom(ctx context.Context, p predicate.Predicate, pos contr
 		case predicate.Live:
 			s.seq = s.end()
 		case predicate.After, predicate.LastSeenID:
-			err = s.resume(pos)
+			err = s.resume(ctx, pos)
 		case predicate.FromStart:
 			s.takeWhatIsLeft(0, s.end())
 		case predicate.Since:
 			var before int64
 			before, err = limited(ctx, r, func(ctx context.Context) (int64, error) { return r.cfg.Store.SeqBefore(ctx, start.Time) })
 			s.takeWhatIsLeft(min(before, s.end()), s.end())
+		case predicate.Latest:
+			s.takeWhatIsLeft(0, s.end())
+			err = s.takeLatest(ctx, s.end(), false)
 		case predicate.Rewind:
 			err = s.rewind(ctx, start.N)
 		}
@@ -68,18 +74,33 @@ func (s *Scan) takeWhatIsLeft(after, through int64) {
 	s.seq = max(after, lowestFloor(s.known, s.filter))
 	s.anyThrough = through
 	s.replayThrough = through
+	if s.known.Compacts(s.filter) {
+		s.compacted = s.known.Compacted
+	}
+	s.compacted = max(s.compacted, s.known.LastTombstone(s.filter))
 }
 
-func (s *Scan) resume(pos contract.Position) error {
+func (s *Scan) resume(ctx context.Context, pos contract.Position) error {
+	if err := s.resumeHistory(pos); err != nil || pos.Latest <= s.seq {
+		return err
+	}
+	if err := sameLog(s.opened, s.opened.LogID, pos.Latest); err != nil {
+		return err
+	}
+	return s.takeLatest(ctx, pos.Latest, true)
+}
+
+func (s *Scan) resumeHistory(pos contract.Position) error {
 	st := s.opened
 	if err := sameLog(st, st.LogID, pos.Seq); err != nil {
 		return err
 	}
-	if through := -pos.Excused; through > 0 && highestFloor(st.Horizon, s.filter) <= through {
+	if through := -pos.Excused; through > 0 && lastLost(st.Horizon, s.filter) <= through {
 		s.takeWhatIsLeft(pos.Seq, min(through, s.end()))
 		return nil
 	}
 	s.seq = pos.Seq
+	s.compacted = pos.Compacted
 	s.replayThrough = min(pos.Replay.Through, s.end())
 	pos.Excused = max(pos.Excused, 0)
 	return checkLoss(st, s.filter, pos)
@@ -90,6 +111,7 @@ func (s *Scan) resume(pos contract.Position) error {
 func (s *Scan) rewind(ctx context.Context, n int64) error {
 	s.takeWhatIsLeft(s.end(), s.end())
 	var kept []contract.Record
+	screen := s.r.NewScreen()
 	b := s.backward(s.end(), n)
 	b.query.NoPayload = n > pageRecords
 	for !b.done() {
@@ -105,9 +127,9 @@ func (s *Scan) rewind(ctx context.Context, n int64) error {
 			b.query.NoPayload = contract.Footprint(kept) > PageBytes
 		}
 	}
-	if !b.query.NoPayload {
+	if !b.query.NoPayload && len(kept) > 0 {
 		slices.Reverse(kept)
-		s.ready = kept
+		s.ready = &Batch{Records: kept, Screen: screen}
 	}
 	return nil
 }

@@ -31,14 +31,8 @@ type Subscription struct {
 	polled int64 // the scan's position at the last poll
 
 	// These belong to the tail.
-	keys   []predicate.Key
+	terms  []predicate.Term
 	tested int64 // the last Seq tested against the filter
-}
-
-// Batch is a run of matches, oldest first.
-type Batch struct {
-	Records []contract.Record
-	Shared  bool // other subscriptions hold the same payloads
 }
 
 // Follow turns the scan into a subscription.
@@ -57,7 +51,6 @@ func (s *Scan) Clone() *Scan {
 // Poll returns the next matches, or none when it has caught up with the tail. While
 // the database is away it waits for it, if it has history to read.
 func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
-	r := s.scan.r
 	var trouble outage.Outage
 	for {
 		if err := s.Ended(ctx); err != nil {
@@ -68,21 +61,43 @@ func (s *Subscription) Poll(ctx context.Context) (Batch, error) {
 			return Batch{}, nil
 		}
 		batch, err := s.read(ctx, through)
-		if err == nil && len(batch.Records) > 0 {
+		if err != nil {
+			s.pauseAfter(ctx, &trouble, err)
+		} else if len(batch.Records) > 0 {
 			return batch, nil
 		}
-		if err == nil || ctx.Err() != nil {
-			continue
-		}
-		pause, again := retryable(&trouble, r.cfg.Logger, "read the log", err)
-		if !again {
-			r.tail.unsubscribe(s, err)
-			continue
-		}
-		_, _ = Until(ctx, r.cfg.Open, func(ctx context.Context) (struct{}, error) { // the loop sees why it ended
-			return struct{}{}, retry.Sleep(ctx, pause)
-		})
 	}
+}
+
+// Rescreen is [Batch.Rescreen] that waits for a database that is away.
+func (s *Subscription) Rescreen(ctx context.Context, batch *Batch, i int) error {
+	var trouble outage.Outage
+	for {
+		if err := s.Ended(ctx); err != nil || batch.Screen.IsCurrent() {
+			return err
+		}
+		_, err := Until(ctx, s.scan.until, func(ctx context.Context) (struct{}, error) { return struct{}{}, batch.Rescreen(ctx, i) })
+		if err == nil {
+			return nil
+		}
+		s.pauseAfter(ctx, &trouble, err)
+	}
+}
+
+// pauseAfter waits before a read is tried again, or else ends the subscription.
+func (s *Subscription) pauseAfter(ctx context.Context, trouble *outage.Outage, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	r := s.scan.r
+	pause, again := retryable(trouble, r.cfg.Logger, "read the log", err)
+	if !again {
+		r.tail.unsubscribe(s, err)
+		return
+	}
+	_, _ = Until(ctx, r.cfg.Open, func(ctx context.Context) (struct{}, error) { // the caller sees why it ended
+		return struct{}{}, retry.Sleep(ctx, pause)
+	})
 }
 
 // Expect says that about n more messages will be taken.
@@ -141,16 +156,21 @@ func (s *Subscription) Reach(ctx context.Context) (int64, error) {
 func (s *Subscription) read(ctx context.Context, through int64) (Batch, error) {
 	sc := s.scan
 	// The buffer may still have expired messages of a retired topic, which the horizon no longer hides.
-	if sc.ready == nil && sc.seq >= sc.known.Retired.Floor {
-		if recs, reached, ok := sc.r.tail.recent.matches(sc.filter, span{sc.seq, through}); ok {
-			sc.seq = reached
-			sc.anyThrough = 0
-			sc.ahead = nil
-			return Batch{Records: dropExpired(recs, sc.known), Shared: true}, nil
-		}
+	if sc.ready != nil || sc.seq < max(sc.known.Retired.Floor, sc.latest) {
+		return sc.next(ctx, through)
 	}
-	recs, err := sc.next(ctx, through)
-	return Batch{Records: recs}, err
+	recs, reached, ok := sc.r.tail.recent.matches(sc.filter, span{sc.seq, through})
+	if !ok {
+		return sc.next(ctx, through)
+	}
+	batch := Batch{Records: dropExpired(recs, sc.known), Shared: true, Screen: sc.r.ScreenOfUnknownAge()}
+	if err := batch.dropErased(ctx); err != nil {
+		return Batch{}, err
+	}
+	sc.seq = reached
+	sc.anyThrough = 0
+	sc.ahead = nil
+	return batch, nil
 }
 
 // skipToSpan moves the position over messages that are known not to match, and

@@ -24,8 +24,9 @@ const (
 // Its head is always settled. It moves over records while their numbers are
 // consecutive, and over a missing number only below the store's settled mark.
 type tail struct {
-	cfg    Config
-	recent recent
+	cfg      Config
+	recent   recent
+	erasures *erasureWatch
 
 	offers    chan offer
 	offered   atomic.Int64 // bytes in offers
@@ -49,8 +50,10 @@ type offer struct {
 	seenBefore int64 // the tail's head before the commit began
 }
 
-func newTail(cfg Config) *tail {
-	return &tail{cfg: cfg, offers: make(chan offer, offerCount), poke: wake.New(), activated: wake.New(), index: newIndex()}
+func newTail(cfg Config, erasures *erasureWatch) *tail {
+	return &tail{
+		cfg: cfg, erasures: erasures, offers: make(chan offer, offerCount), poke: wake.New(), activated: wake.New(), index: newIndex(),
+	}
 }
 
 func (t *tail) subscribe(s *Scan) (*Subscription, error) {

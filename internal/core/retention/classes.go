@@ -3,9 +3,8 @@ package retention
 import (
 	"iter"
 	"maps"
-	"time"
+	"slices"
 
-	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
@@ -13,21 +12,10 @@ import (
 // topic, which is never empty, or is that of all other topics.
 const others = ""
 
-type policy struct{ evict.Policy }
-
-func (p policy) keepsEverything() bool {
-	return p.MaxAge == 0 && p.MaxCount == 0 && p.MaxBytes == 0 && len(p.TopicMaxAge) == 0
-}
-
-func (p policy) maxAge(class string) time.Duration {
-	if age, ok := p.TopicMaxAge[class]; ok {
-		return age
-	}
-	return p.MaxAge
-}
-
+// overSize leaves out what the limits have passed over.
 func (p policy) overSize(st contract.State) bool {
-	return p.MaxCount > 0 && st.Count() > p.MaxCount || p.MaxBytes > 0 && st.Bytes() > p.MaxBytes
+	spared := st.Horizon.Spared
+	return p.MaxCount > 0 && st.Count()-spared.Count > p.MaxCount || p.MaxBytes > 0 && st.Bytes()-spared.Bytes > p.MaxBytes
 }
 
 func classOf(h contract.Horizon, topic string) string {
@@ -47,16 +35,23 @@ func classes(h contract.Horizon) iter.Seq[string] {
 
 func floorOf(h contract.Horizon, class string) int64 { return h.FloorOf(class).Floor }
 
-// successor returns a copy to change, with a floor for each of the policy's topics.
-func successor(h contract.Horizon, p policy) contract.Horizon {
+// successor returns a copy to change.
+func successor(h contract.Horizon) contract.Horizon {
 	next := h.Clone()
-	for topic, age := range p.TopicMaxAge {
+	next.Version++
+	return next
+}
+
+// withFloors returns a successor that has a floor for each of the policy's topics.
+func withFloors(h contract.Horizon, p policy) contract.Horizon {
+	next := successor(h)
+	for _, topic := range slices.AppendSeq(slices.Clone(p.Compact), maps.Keys(p.TopicMaxAge)) {
 		t := h.FloorOf(topic)
-		t.Age = age
-		t.Brief = age > 0 && (p.MaxAge == 0 || age < p.MaxAge)
+		t.Age = p.maxAge(topic)
+		t.Brief = t.Age > 0 && (p.MaxAge == 0 || t.Age < p.MaxAge)
+		t.Compact = p.compacts(topic)
 		next.Topics[topic] = t
 	}
-	next.Version++
 	return next
 }
 
@@ -81,6 +76,5 @@ func noteTrimmed(h *contract.Horizon, topic string) {
 // hide expires e, which must be the oldest live message of its class.
 func hide(h *contract.Horizon, e contract.Entry) {
 	raise(h, e.Topic, e.Seq)
-	h.Count++
-	h.Bytes += e.Size
+	h.Deduct(e)
 }

@@ -1,92 +1,102 @@
-// Package retention keeps a log within an [evict.Policy].
+// Package retention keeps a log within the [evict.Policy] that is stored in it.
 //
 // Expiring moves the log's horizon, and deleting then removes the rows that it hides.
 // Between sweeps, a reader hides what has expired by a horizon of its own, which it
-// does not store.
+// does not store. Compaction removes superseded rows from above the horizon.
 package retention
 
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
+	"math"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/base/wake"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-const defaultInterval = 10 * time.Second
-
-// Evictor applies a policy to a store. It is safe for concurrent use, and any number
-// of Evictors may share a log; where their policies differ, the strictest wins.
+// Evictor applies a log's policy. It is safe for concurrent use, and any number of
+// Evictors may share a log.
 type Evictor struct {
-	store  contract.Store
-	state  func(context.Context) (contract.State, error)
-	policy policy
+	store contract.Store
+	state stateFunc
+
+	interval time.Duration          // from Require, if its policy has one
+	assumed  atomic.Pointer[policy] // stands in while the log has none
+
+	lastPolicy    atomic.Pointer[policy] // the stored one, as last seen
+	policyChanged wake.Signal
+	onReplica     atomic.Bool
 
 	viewer viewer
 
 	expiring *semaphore.Weighted // guards progress
 	progress progress
 
-	deleting *semaphore.Weighted // guards swept and unneeded
+	deleting *semaphore.Weighted // guards swept
 	swept    progress
-	// unneeded says since when each topic has had a floor that the policy does not ask for.
-	unneeded map[string]time.Time
 }
 
 // New returns an Evictor, and starts nothing. Messages can expire up to the settled
 // mark that state returns.
-func New(store contract.Store, state func(context.Context) (contract.State, error), p evict.Policy) (*Evictor, error) {
-	if err := p.Validate(); err != nil {
-		return nil, err
+func New(store contract.Store, state func(context.Context) (contract.State, error)) *Evictor {
+	e := &Evictor{
+		store:         store,
+		state:         state,
+		policyChanged: wake.New(),
+		viewer:        viewer{turn: semaphore.NewWeighted(1)},
+		expiring:      semaphore.NewWeighted(1),
+		deleting:      semaphore.NewWeighted(1),
 	}
-	if p.WaitForConsumers && store.Abilities().Ledger == nil {
-		return nil, fmt.Errorf("retention: WaitForConsumers: %w", contract.Lacks(store, "Ledger"))
-	}
-	p.TopicMaxAge = maps.Clone(p.TopicMaxAge)
-	p.Interval = cmp.Or(p.Interval, defaultInterval)
-	return &Evictor{
-		store:    store,
-		state:    state,
-		policy:   policy{p},
-		viewer:   viewer{turn: semaphore.NewWeighted(1)},
-		expiring: semaphore.NewWeighted(1),
-		deleting: semaphore.NewWeighted(1),
-	}, nil
+	e.lastPolicy.Store(&policy{})
+	e.assumed.Store(&policy{})
+	return e
 }
 
 // Run sweeps at the policy's interval until ctx ends, and reports each sweep.
-// With a policy that keeps everything it returns at once.
 func (e *Evictor) Run(ctx context.Context, report func(deleted int64, err error)) {
-	if e.policy.keepsEverything() {
-		return
-	}
-	ticker := time.NewTicker(e.policy.Interval)
-	defer ticker.Stop()
 	for {
+		var tick <-chan time.Time
+		if p := e.lastPolicy.Load(); !p.keepsEverything() {
+			tick = time.After(cmp.Or(e.interval, p.Interval, defaultInterval))
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
-			if n, err := e.Sweep(ctx); ctx.Err() == nil {
+		case <-e.policyChanged:
+		case <-tick:
+			if e.onReplica.Load() {
+				continue
+			}
+			if n, err := e.sweep(ctx, yieldToOthers); ctx.Err() == nil {
 				report(n, err)
 			}
 		}
 	}
 }
 
-// Sweep expires what the policy does not keep, deletes every expired row, and
-// returns how many rows this call deleted.
-func (e *Evictor) Sweep(ctx context.Context) (int64, error) {
+// Sweep expires and compacts what the policy does not keep, deletes those rows, and
+// returns how many this call deleted.
+func (e *Evictor) Sweep(ctx context.Context) (int64, error) { return e.sweep(ctx, finishAlone) }
+
+func (e *Evictor) sweep(ctx context.Context, manner manner) (int64, error) {
 	st, err := e.Expire(ctx)
 	if err != nil {
 		return 0, err
 	}
-	return e.tidy(ctx, st)
+	deleted, err := e.tidy(ctx, st)
+	if err != nil || e.store.Abilities().Remover == nil {
+		return deleted, err
+	}
+	superseded, err := e.compact(ctx, st, manner)
+	if err != nil {
+		return deleted + superseded, err
+	}
+	tombstones, err := e.purge(ctx, st)
+	return deleted + superseded + tombstones, err
 }
 
 // tidy deletes what the horizon hides, and then the floors that are no longer needed.
@@ -105,8 +115,14 @@ func (e *Evictor) tidy(ctx context.Context, st contract.State) (int64, error) {
 // Expire moves the stored horizon past what the policy does not keep, and returns
 // the log's state after that. When nothing is due it costs one query.
 func (e *Evictor) Expire(ctx context.Context) (contract.State, error) {
-	if e.policy.keepsEverything() {
-		return e.store.State(ctx)
+	if e.lastPolicy.Load().keepsEverything() && e.assumed.Load().keepsEverything() {
+		st, err := e.store.State(ctx)
+		if err != nil {
+			return st, err
+		}
+		if p, err := e.policyOf(st); err != nil || p.keepsEverything() {
+			return st, err
+		}
 	}
 	if err := e.expiring.Acquire(ctx, 1); err != nil {
 		return contract.State{}, err
@@ -117,24 +133,26 @@ func (e *Evictor) Expire(ctx context.Context) (contract.State, error) {
 
 // Clear expires and deletes every message appended before the call.
 func (e *Evictor) Clear(ctx context.Context) (int64, error) {
-	for {
-		st, err := e.state(ctx)
-		if err != nil {
-			return 0, err
-		}
-		h := successor(st.Horizon, policy{})
+	var cleared contract.State
+	err := e.change(ctx, e.state, func(st contract.State, _ policy) (*contract.Horizon, error) {
+		h := successor(st.Horizon)
 		h.Count, h.Bytes = st.Settled.Count, st.Settled.Bytes
+		h.Spared = contract.Spared{}
 		for class := range classes(h) {
 			raise(&h, class, st.Settled.Seq)
 			noteTrimmed(&h, class)
 		}
-		st.Horizon = h
-		saved, err := e.store.SaveHorizon(ctx, st)
-		if err != nil {
-			return 0, fmt.Errorf("move the horizon: %w", err)
-		}
-		if saved {
-			return e.tidy(ctx, st)
-		}
+		cleared = st
+		cleared.Horizon = h
+		return &h, nil
+	})
+	if err != nil {
+		return 0, err
 	}
+	deleted, err := e.tidy(ctx, cleared)
+	if remover := e.store.Abilities().Remover; err == nil && remover != nil && cleared.Horizon.LastRemoved > 0 {
+		// Their IDs are free again, as those of the other messages are.
+		err = remover.Purge(ctx, contract.Purge{Cause: contract.Compacted, Before: time.UnixMicro(math.MaxInt64), Through: cleared.Settled.Seq})
+	}
+	return deleted, err
 }

@@ -17,7 +17,7 @@ type progress struct {
 	version int64
 	topics  map[string]contract.TopicFloor // those that had floors of their own
 	classes map[string]classProgress
-	oldest  int64 // no message at or below it is live
+	policy  string
 }
 
 type classProgress struct {
@@ -25,7 +25,7 @@ type classProgress struct {
 	due   time.Time // nothing in the class reaches its age before then
 }
 
-// validFor reports false if the log has been restored or replaced, or if a topic has
+// validFor reports false if the log has been restored, replaced or given another policy, or if a topic has
 // gone back to the shared floor, whose progress has passed over that topic's rows.
 func (p progress) validFor(st contract.State) bool {
 	for topic := range p.topics {
@@ -33,7 +33,7 @@ func (p progress) validFor(st contract.State) bool {
 			return false
 		}
 	}
-	return p.logID == st.LogID && st.Last >= p.last && st.Horizon.Version >= p.version
+	return p.logID == st.LogID && p.policy == st.Horizon.Policy && st.Last >= p.last && st.Horizon.Version >= p.version
 }
 
 // continued returns a copy that is valid for st, and empty if it has to be.
@@ -43,7 +43,7 @@ func (p progress) continued(st contract.State) progress {
 	}
 	next := progress{
 		logID: st.LogID, last: st.Last, version: st.Horizon.Version, topics: st.Horizon.Topics,
-		classes: make(map[string]classProgress, len(p.classes)), oldest: p.oldest,
+		classes: make(map[string]classProgress, len(p.classes)), policy: st.Horizon.Policy,
 	}
 	maps.Copy(next.classes, p.classes)
 	return next
@@ -55,13 +55,15 @@ func (e *Evictor) expire(ctx context.Context) (contract.State, error) {
 		if err != nil {
 			return st, err
 		}
-		w := e.newWalk(st, e.progress)
+		p, err := e.limitsOf(st)
+		if err != nil {
+			return st, err
+		}
+		w := e.newWalk(st, p, e.progress)
 		if err := w.run(ctx); err != nil {
 			return st, fmt.Errorf("find expired messages: %w", err)
 		}
-		// A new topic floor is saved even if nothing has expired: it is that
-		// floor which keeps the topic apart from the others.
-		if h := w.state.Horizon; h.Count != st.Horizon.Count || len(h.Topics) != len(st.Horizon.Topics) {
+		if h := w.state.Horizon; h.Count != st.Horizon.Count || h.Spared.Count != st.Horizon.Spared.Count {
 			saved, err := e.store.SaveHorizon(ctx, w.state)
 			if err != nil {
 				return st, fmt.Errorf("move the horizon: %w", err)

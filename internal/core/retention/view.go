@@ -51,10 +51,14 @@ func (e *Evictor) View(ctx context.Context) (contract.State, error) {
 func (e *Evictor) view(ctx context.Context) (contract.State, error) {
 	for {
 		st, err := e.state(ctx)
-		if err != nil || e.policy.keepsEverything() {
+		if err != nil {
 			return st, err
 		}
-		w := e.newWalk(st, e.viewer.progress)
+		p, err := e.limitsOf(st)
+		if err != nil || p.keepsEverything() {
+			return st, err
+		}
+		w := e.newWalk(st, p, e.viewer.progress)
 		err = w.resume(ctx, &e.viewer)
 		stale := false
 		if err == nil {
@@ -76,8 +80,8 @@ func (e *Evictor) view(ctx context.Context) (contract.State, error) {
 // runAndCheck reports whether the stored horizon has moved during a walk that hid something.
 // Rows may then have been deleted before it could count them, and it has gone too far.
 func (w *walk) runAndCheck(ctx context.Context) (stale bool, err error) {
-	before := w.state.Horizon.Count
-	if err := w.run(ctx); err != nil || w.state.Horizon.Count == before {
+	before := w.state.Horizon
+	if err := w.run(ctx); err != nil || w.state.Horizon.Count == before.Count && w.state.Horizon.Spared.Count == before.Spared.Count {
 		return false, err
 	}
 	st, err := w.store.State(ctx)
@@ -88,13 +92,16 @@ func (w *walk) runAndCheck(ctx context.Context) (stale bool, err error) {
 // goes from the stored one, and must pass again over what only the view had hidden.
 func (w *walk) resume(ctx context.Context, last *viewer) error {
 	stored := w.state.Horizon
-	var lead int64 // the last Seq that only the view hides
+	var lead int64 // the last Seq that only the view has passed
 	var leading []string
 	for class := range classes(last.horizon) {
 		if floor := floorOf(last.horizon, class); floor > floorOf(stored, class) {
 			lead = max(lead, floor)
 			leading = append(leading, class)
 		}
+	}
+	if last.horizon.Spared.Through > stored.Spared.Through {
+		lead = max(lead, last.horizon.Spared.Through)
 	}
 	if lead == 0 {
 		return nil
@@ -110,6 +117,5 @@ func (w *walk) resume(ctx context.Context, last *viewer) error {
 	for _, class := range leading {
 		delete(w.next.classes, class)
 	}
-	w.next.oldest = 0
 	return nil
 }

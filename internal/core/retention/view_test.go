@@ -28,8 +28,8 @@ func (h *held) LowestPosition(context.Context) (int64, bool, error) { return h.p
 
 func newEvictor(t *testing.T, store contract.Store, policy evict.Policy) *retention.Evictor {
 	t.Helper()
-	e, err := retention.New(store, store.State, policy)
-	Check(t, err)
+	e := retention.New(store, store.State)
+	Check(t, e.Assume(t.Context(), policy))
 	return e
 }
 

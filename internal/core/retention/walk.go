@@ -3,6 +3,7 @@ package retention
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/kfka-go/eventlog/predicate"
@@ -22,6 +23,7 @@ const (
 // Bytes exact without ever scanning the live part of the log.
 type walk struct {
 	*Evictor
+	policy policy
 	state  contract.State
 	next   progress
 	budget int
@@ -31,9 +33,9 @@ type walk struct {
 	dated map[string]contract.Entry
 }
 
-func (e *Evictor) newWalk(st contract.State, earlier progress) *walk {
-	w := &walk{Evictor: e, state: st, next: earlier.continued(st), budget: walkBudget, dated: map[string]contract.Entry{}}
-	w.state.Horizon = successor(st.Horizon, e.policy)
+func (e *Evictor) newWalk(st contract.State, p policy, earlier progress) *walk {
+	w := &walk{Evictor: e, policy: p, state: st, next: earlier.continued(st), budget: walkBudget, dated: map[string]contract.Entry{}}
+	w.state.Horizon = withFloors(st.Horizon, p)
 	return w
 }
 
@@ -151,9 +153,10 @@ func (w *walk) bySize(ctx context.Context) error {
 	}
 	h := &w.state.Horizon
 	lowest, _ := h.Bounds(predicate.All())
-	w.next.oldest = max(w.next.oldest, lowest)
-	for limit := firstPage; w.next.oldest < through && w.budget > 0; limit = min(limit*pageGrowth, lastPage) {
-		page, err := w.entries(ctx, contract.Range{After: w.next.oldest, Through: through, Limit: limit})
+	spared := &h.Spared
+	spared.Through = max(spared.Through, lowest)
+	for limit := firstPage; spared.Through < through && w.budget > 0; limit = min(limit*pageGrowth, lastPage) {
+		page, err := w.entries(ctx, contract.Range{After: spared.Through, Through: through, Limit: limit})
 		if err != nil {
 			return err
 		}
@@ -161,24 +164,38 @@ func (w *walk) bySize(ctx context.Context) error {
 			if !w.policy.overSize(w.state) {
 				return nil
 			}
-			if !h.Hides(e.Topic, e.Seq) {
-				hide(h, e)
-				noteTrimmed(h, e.Topic)
-			}
-			w.next.oldest = e.Seq
-			w.budget--
+			w.trim(e)
 		}
 		if len(page) < limit {
-			w.next.oldest = through
+			spared.Through = through
 		}
 	}
 	return nil
+}
+
+// trim expires the oldest message that the limits on size have yet to pass, unless its topic is compacted.
+func (w *walk) trim(e contract.Entry) {
+	h := &w.state.Horizon
+	switch {
+	case h.Hides(e.Topic, e.Seq):
+	case w.policy.compacts(e.Topic):
+		h.Spared.Count++
+		h.Spared.Bytes += e.Size
+	default:
+		hide(h, e)
+		noteTrimmed(h, e.Topic)
+	}
+	h.Spared.Through = e.Seq
+	w.budget--
 }
 
 // last returns the last Seq that may expire.
 func (w *walk) last(ctx context.Context) (int64, error) {
 	if !w.policy.WaitForConsumers {
 		return w.state.Settled.Seq, nil
+	}
+	if w.store.Abilities().Ledger == nil {
+		return 0, fmt.Errorf("WaitForConsumers: %w", contract.Lacks(w.store, "Ledger"))
 	}
 	if w.through == nil {
 		lowest, held, err := w.lowestPosition(ctx)

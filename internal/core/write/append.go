@@ -32,7 +32,7 @@ func attemptTime(group []*request, isFirst bool) time.Duration {
 
 // writeGroup gives every request of a group its outcome. Only one that the database objects to may fail.
 func (w *Writer) writeGroup(ctx context.Context, group []*request) {
-	if err := w.followTransactions(ctx); err != nil {
+	if err := w.followTransactions(ctx, group); err != nil {
 		failAll(ctx, group, err)
 		return
 	}
@@ -45,24 +45,24 @@ func (w *Writer) writeGroup(ctx context.Context, group []*request) {
 //
 // The common case is one commit. Anything else is repaired through the unique
 // index on the ID: an attempt whose outcome is unknown is simply repeated, and a
-// duplicate, ours or a caller's, is answered by looking the IDs up.
+// duplicate, ours or a caller's, is answered by looking the IDs up. So is a wrong version.
 func (w *Writer) writeTogether(ctx context.Context, group []*request) (refused []*request) {
 	var giveUp time.Time
 	lookUp := w.repeats.foresees(group)
-	for failures := 0; len(group) > 0; failures++ {
+	looksLeft := len(group) + 1 // each look after a lost race fails at least one request
+	for failures := 0; len(group) > 0; {
 		var err error
-		group, err = w.attempt(ctx, group, nil, lookUp, giveUp.IsZero())
-		if err == nil {
-			break
+		group, err = w.attempt(ctx, group, contract.Commit{}, lookUp, giveUp.IsZero())
+		if err == nil || needsLook(err) && looksLeft > 0 {
+			lookUp = true
+			looksLeft--
+			continue
 		}
-		if errors.Is(err, contract.ErrDuplicateID) {
-			if !lookUp {
-				lookUp = true
-				continue
-			}
-			err = fmt.Errorf("%w: lost a race for a message ID", contract.ErrUnavailable)
+		if needsLook(err) {
+			err = fmt.Errorf("%w: lost a race for a message's ID or version", contract.ErrUnavailable)
 		}
-		if !mayPass(err) && len(group) > 1 && ctx.Err() == nil {
+		isOneWait := errors.Is(err, contract.ErrKeyHeld) && waitForOneKey(group)
+		if !mayPass(err) && len(group) > 1 && !isOneWait && ctx.Err() == nil {
 			return group
 		}
 		if giveUp.IsZero() {
@@ -72,9 +72,15 @@ func (w *Writer) writeTogether(ctx context.Context, group []*request) (refused [
 			failAll(ctx, group, err)
 			break
 		}
+		failures++
 		group = slices.DeleteFunc(slices.Clone(group), func(req *request) bool { return req.abandoned.Load() })
 	}
 	return nil
+}
+
+// needsLook reports whether a commit has failed on something that a look at the log explains.
+func needsLook(err error) bool {
+	return errors.Is(err, contract.ErrDuplicateID) || errors.Is(err, contract.ErrVersionConflict) || errors.Is(err, contract.ErrKeyStaged)
 }
 
 func failAll(ctx context.Context, group []*request, err error) {
@@ -82,16 +88,13 @@ func failAll(ctx context.Context, group []*request, err error) {
 		err = contract.ErrClosed
 	}
 	for _, req := range group {
-		req.err = err
-		if req.doubtful {
-			req.err = req.outcomeUnknown(err)
-		}
+		req.err = req.failure(err)
 	}
 }
 
-// attempt commits the group once, in place of the staged records with these keys, if
-// it has any. With an error it returns the requests that are still open.
-func (w *Writer) attempt(ctx context.Context, group []*request, keys []int64, lookUp, isFirst bool) ([]*request, error) {
+// attempt commits the group once, in place of the records that c replaces, if there are
+// any. It returns the requests that are still open.
+func (w *Writer) attempt(ctx context.Context, group []*request, c contract.Commit, lookUp, isFirst bool) ([]*request, error) {
 	if err := ctx.Err(); err != nil {
 		return group, err
 	}
@@ -101,8 +104,8 @@ func (w *Writer) attempt(ctx context.Context, group []*request, keys []int64, lo
 	if err != nil {
 		return group, err
 	}
-	c := contract.Commit{Records: p.recs, Unstage: keys}
-	if keys != nil {
+	c.Records, c.Claims = p.recs, forStore(p.claims.claims)
+	if len(c.Unstage)+len(c.Unschedule) > 0 {
 		c.Reject = rejections(group)
 	} else if len(p.open) == 0 {
 		return nil, nil
@@ -111,14 +114,14 @@ func (w *Writer) attempt(ctx context.Context, group []*request, keys []int64, lo
 	// because the commit that put them there may not be durable yet.
 	err = w.commit(ctx, c, p)
 	if err == nil {
-		return nil, nil
+		return p.later, nil
 	}
 	if errors.Is(err, contract.ErrOutcomeUnknown) {
 		for _, req := range p.open {
 			req.doubtful = true
 		}
 	}
-	return p.open, err
+	return slices.Concat(p.open, p.later), err
 }
 
 // commit carries out a plan, gives out its Seqs and reports it.
@@ -129,7 +132,7 @@ func (w *Writer) commit(ctx context.Context, c contract.Commit, p plan) error {
 	}
 	first, err := w.cfg.Store.Commit(ctx, c)
 	if err != nil {
-		if report.AfterFailure || !errors.Is(err, contract.ErrUnstaged) {
+		if report.AfterFailure || !drewNoNumber(err) {
 			w.failed.Store(true)
 		}
 		return err

@@ -13,7 +13,8 @@ import (
 
 // holder is the message that has a record's ID.
 type holder struct {
-	seq      int64 // 0 if it is only staged
+	seq      int64 // 0 if it is only staged or scheduled
+	isStub   bool  // the message has been removed, so that nothing can be compared with it
 	topic    string
 	time     time.Time
 	conflict error // nil if the record repeats it
@@ -42,16 +43,21 @@ func (h *holders) ids() []string { return slices.Collect(maps.Keys(h.byID)) }
 // found lets a row of the log count before a staged one.
 func (h *holders) found(stored contract.Record) {
 	for _, r := range h.byID[stored.ID] {
-		if _, known := h.of[r]; !known || stored.Seq > 0 {
-			h.of[r] = holder{seq: stored.Seq, topic: stored.Topic, time: stored.Time, conflict: h.compare(&stored, r)}
+		if _, known := h.of[r]; known && stored.Seq == 0 {
+			continue
 		}
+		held := holder{seq: stored.Seq, isStub: stored.IsStub(), topic: stored.Topic, time: stored.Time}
+		if !held.isStub {
+			held.conflict = h.compare(&stored, r)
+		}
+		h.of[r] = held
 	}
 }
 
 // dropExpired returns, in order, the rows that still occupy an ID although they have expired.
 func (h *holders) dropExpired(horizon contract.Horizon) (expired []int64) {
 	for r, held := range h.of {
-		if held.seq > 0 && horizon.Hides(held.topic, held.seq) {
+		if held.seq > 0 && !held.isStub && horizon.Hides(held.topic, held.seq) {
 			expired = append(expired, held.seq)
 			delete(h.of, r)
 		}
@@ -60,36 +66,32 @@ func (h *holders) dropExpired(horizon contract.Horizon) (expired []int64) {
 	return expired
 }
 
-// planAroundDuplicates fails the requests that conflict, and plans the first
-// occurrence of each new ID.
-func (w *Writer) planAroundDuplicates(ctx context.Context, group []*request) (plan, error) {
-	stored, err := w.liveHolders(ctx, group)
+// newRecords returns the records of req that neither repeat a stored or a planned one, nor each other.
+func newRecords(req *request, stored map[*contract.Record]holder, planned map[string]*contract.Record) (fresh []*contract.Record) {
+	seen := make(map[string]bool, len(req.recs))
+	for i := range req.recs {
+		r := &req.recs[i]
+		if _, held := stored[r]; !held && planned[r.ID] == nil && !seen[r.ID] {
+			seen[r.ID] = true
+			fresh = append(fresh, r)
+		}
+	}
+	return fresh
+}
+
+// lookUp is a search for IDs that also returns the stored horizon.
+type lookUp func(ids []string, found func(contract.Record)) (contract.Horizon, error)
+
+// checkBeside returns the live holders of the request's IDs, or fails if one is a different
+// message. Unlike liveHolders it writes nothing, so it can serve a caller's transaction.
+func (w *Writer) checkBeside(req *request, search lookUp) (map[*contract.Record]holder, error) {
+	h := w.newHolders(req)
+	horizon, err := search(h.ids(), h.found)
 	if err != nil {
-		return plan{}, err
+		return nil, err
 	}
-	p := plan{repeats: map[*contract.Record]*contract.Record{}}
-	planned := map[string]*contract.Record{}
-	for _, req := range group {
-		req.err = w.checkIDs(req, stored, planned)
-		if req.err != nil {
-			w.repeats.found(req)
-			continue
-		}
-		p.open = append(p.open, req)
-		for i := range req.recs {
-			r := &req.recs[i]
-			if h, held := stored[r]; held {
-				r.Seq, r.Time = h.seq, h.time
-				w.repeats.found(req)
-			} else if planned[r.ID] != nil {
-				p.repeats[r] = planned[r.ID]
-			} else {
-				planned[r.ID] = r
-				p.add(r)
-			}
-		}
-	}
-	return p, nil
+	h.dropExpired(horizon)
+	return h.of, w.checkIDs(req, h.of, nil)
 }
 
 // liveHolders also frees the IDs of messages that have expired.

@@ -3,6 +3,7 @@ package write
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
@@ -33,4 +34,10 @@ func (e *OutcomeUnknownError) Is(target error) bool {
 // mayPass reports whether another attempt can succeed.
 func mayPass(err error) bool {
 	return errors.Is(err, contract.ErrUnavailable) || errors.Is(err, contract.ErrOutcomeUnknown)
+}
+
+// drewNoNumber reports whether a commit has failed too early to leave a hole.
+func drewNoNumber(err error) bool {
+	early := []error{contract.ErrUnstaged, contract.ErrVersionConflict, contract.ErrKeyHeld, contract.ErrKeyStaged}
+	return slices.ContainsFunc(early, func(target error) bool { return errors.Is(err, target) })
 }

@@ -90,7 +90,7 @@ func (w *Writer) publishPrepared(ctx context.Context, batch []Prepared) ([]int64
 			return nil, err
 		}
 	}
-	if err := w.committer.do(ctx, req, func() ([]contract.Record, error) { return recs, nil }); err != nil {
+	if _, err := w.submit(ctx, req, func() ([]contract.Record, error) { return recs, nil }); err != nil {
 		return nil, err
 	}
 	seqs := make([]int64, len(recs))

@@ -1,6 +1,7 @@
 package write
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/kfka-go/eventlog/store/contract"
@@ -16,6 +17,10 @@ type request struct {
 	// offered says per record whether an earlier call may have committed it. It is nil if none can have.
 	offered []bool
 
+	versions VersionRule
+	// numbers are those under which its records are staged or scheduled, if they are.
+	numbers []int64
+
 	// Whoever sets claimed first decides: the committer, to write the request,
 	// or the caller, to withdraw it.
 	claimed atomic.Bool
@@ -25,13 +30,52 @@ type request struct {
 	// The rest belongs to the committer until done is closed.
 	foreseen bool // one of its IDs is likely to be a repeat
 	doubtful bool // an attempt may have been committed
-	err      error
-	done     chan struct{}
+	// duplicate says per record whether it repeats another message. It is nil if none does.
+	duplicate []bool
+	err       error
+	done      chan struct{}
 }
 
 func newRequest(b Batch) *request {
-	return &request{size: b.Size, generated: b.Generated, unique: b.Unique, done: make(chan struct{})}
+	return &request{size: b.Size, generated: b.Generated, unique: b.Unique, versions: b.Versions, done: make(chan struct{})}
 }
+
+// again returns a request that takes up one that has been answered.
+func (r *request) again() *request {
+	return &request{
+		recs: r.recs, size: r.size, generated: r.generated, unique: r.unique, offered: r.offered, versions: r.versions,
+		doubtful: r.doubtful, duplicate: r.duplicate, done: make(chan struct{}),
+	}
+}
+
+// noteDuplicate says that record i repeats another message.
+func (r *request) noteDuplicate(i int) {
+	if r.duplicate == nil {
+		r.duplicate = make([]bool, len(r.recs))
+	}
+	r.duplicate[i] = true
+}
+
+// repeat gives record i the Seq and the time of the message that has its ID.
+func (r *request) repeat(i int, h holder) {
+	if !r.wrote(i, h) {
+		r.noteDuplicate(i)
+	}
+	r.recs[i].Seq = h.seq
+	if !h.isStub {
+		r.recs[i].Time = h.time
+	}
+}
+
+// failure returns err as the request's caller must see it.
+func (r *request) failure(err error) error {
+	if _, told := errors.AsType[*OutcomeUnknownError](err); r.doubtful && !told {
+		return r.outcomeUnknown(err)
+	}
+	return err
+}
+
+func (r *request) receipt() Receipt { return Receipt{Records: r.recs, duplicate: r.duplicate} }
 
 func (r *request) isGenerated(i int) bool { return r.generated != nil && r.generated[i] }
 
@@ -39,7 +83,7 @@ func (r *request) isGenerated(i int) bool { return r.generated != nil && r.gener
 // attempt whose answer was lost. Another message under the same ID has a time of its own.
 func (r *request) wrote(i int, h holder) bool {
 	attempted := r.doubtful || r.offered != nil && r.offered[i]
-	return attempted && h.time.Equal(r.recs[i].Time)
+	return attempted && (h.isStub || h.time.Equal(r.recs[i].Time))
 }
 
 func (r *request) outcomeUnknown(cause error) error {
@@ -61,3 +105,12 @@ func (r *request) isDone() bool {
 
 // weight lets a request larger than the queue through, on its own.
 func (r *request) weight() int64 { return int64(min(r.size, queueBytes)) }
+
+func (r *request) hasKey() bool {
+	for i := range r.recs {
+		if r.recs[i].Key != "" {
+			return true
+		}
+	}
+	return false
+}

@@ -14,16 +14,13 @@ import (
 )
 
 const (
-	moveRecords = 1000
 	// Under load the sequencer rests after a move, for some multiple of its time.
 	// Fewer and larger moves leave the database to the transactions.
 	restFactor  = 4
 	longestRest = 20 * time.Millisecond
 )
 
-// sequencer moves the messages of committed transactions into the log. Those of
-// several processes may race: a move deletes the staged rows in the commit that
-// appends them, so only one succeeds.
+// sequencer moves the messages of committed transactions into the log.
 type sequencer struct {
 	w      *Writer
 	outbox contract.Outbox // nil if this Writer does not sequence
@@ -43,11 +40,10 @@ func newSequencer(w *Writer) *sequencer {
 }
 
 // moveSize is how much a move has taken on.
-type moveSize struct{ transactions, records, bytes int }
+type moveSize struct{ records, bytes int }
 
 func (s *sequencer) run(ctx context.Context) {
 	var trouble outage.Outage
-	limit := moveRecords
 	for s.outbox != nil {
 		select {
 		case <-ctx.Done():
@@ -55,25 +51,20 @@ func (s *sequencer) run(ctx context.Context) {
 		case <-s.wake:
 		}
 		start := time.Now()
-		size, err := s.move(ctx, limit)
+		size, err := s.move(ctx)
 		s.failure.Store(nil)
 		s.moves.Store(s.moves.Load() + 1)
 		switch {
 		case errors.Is(err, contract.ErrUnstaged):
 			s.wake.Raise()
-		case errors.Is(err, contract.ErrInvalidMessage) && size.transactions > 1:
-			limit = max(1, min(limit, size.records)/2)
-			s.wake.Raise()
 		case err != nil && ctx.Err() == nil:
 			pause, _ := trouble.Note(s.w.cfg.Logger, "sequence staged messages", err)
 			s.failure.Store(&err)
 			_ = retry.Sleep(ctx, pause) // the next poll wakes it again
-		case size.records >= limit/2 || size.bytes >= groupBytes/2: // more may be waiting
-			limit = moveRecords
+		case size.records >= moveRecords/2 || size.bytes >= groupBytes/2: // more may be waiting
 			s.wake.Raise()
 		default:
 			trouble = outage.Outage{}
-			limit = moveRecords
 			if size.records > 1 {
 				s.rest(min(restFactor*time.Since(start), longestRest))
 			}
@@ -89,65 +80,17 @@ func (s *sequencer) rest(d time.Duration) {
 }
 
 // move takes on the first staged transactions, each as one request.
-func (s *sequencer) move(ctx context.Context, limit int) (moveSize, error) {
-	transactions, err := s.outbox.Staged(ctx, limit, groupBytes)
+func (s *sequencer) move(ctx context.Context) (size moveSize, err error) {
+	transactions, err := s.outbox.Staged(ctx, moveRecords, groupBytes)
 	if err != nil || len(transactions) == 0 {
-		return moveSize{}, err
+		return size, err
 	}
-	size := moveSize{transactions: len(transactions)}
-	var keys []int64
 	var group []*request
 	for _, recs := range transactions {
-		for i := range recs {
-			keys = append(keys, recs[i].Seq)
-		}
-		req := &request{recs: recs, size: contract.Footprint(recs)}
+		req := waitingRequest(recs)
 		group = append(group, req)
 		size.records += len(recs)
 		size.bytes += req.size
 	}
-	return size, s.write(ctx, group, keys)
-}
-
-func (s *sequencer) write(ctx context.Context, group []*request, keys []int64) error {
-	isFirst := s.failure.Load() == nil
-	lookUp := s.w.repeats.foresees(group)
-	_, err := s.w.attempt(ctx, group, keys, lookUp, isFirst)
-	if errors.Is(err, contract.ErrDuplicateID) {
-		_, err = s.w.attempt(ctx, group, keys, true, isFirst)
-	}
-	if len(group) == 1 && errors.Is(err, contract.ErrInvalidMessage) {
-		group[0].err = err
-		err = s.reject(ctx, group, keys)
-	}
-	if err != nil {
-		return err
-	}
-	for _, req := range group {
-		if req.err != nil {
-			s.w.cfg.Logger.Error("kfka: the messages of a committed transaction were rejected, and are kept",
-				"count", len(req.recs), "first_id", req.recs[0].ID, "reason", req.err)
-		}
-	}
-	return nil
-}
-
-func (s *sequencer) reject(ctx context.Context, group []*request, keys []int64) error {
-	ctx, cancel := context.WithTimeout(ctx, attemptTime(group, false))
-	defer cancel()
-	return s.w.commit(ctx, contract.Commit{Unstage: keys, Reject: rejections(group)}, plan{})
-}
-
-// rejections returns every record of the requests that have failed.
-func rejections(group []*request) (rejected []contract.Rejection) {
-	for _, req := range group {
-		if req.err == nil {
-			continue
-		}
-		reason := req.err.Error()
-		for _, r := range req.recs {
-			rejected = append(rejected, contract.Rejection{Record: r, Reason: reason})
-		}
-	}
-	return rejected
+	return size, s.w.move(ctx, fromStaged, group, s.failure.Load() == nil)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/base/retry"
@@ -17,41 +18,63 @@ const stagedPatience = 10 * time.Second
 // stagedBackoff spaces the looks of a call that waits for another process's moves.
 var stagedBackoff = retry.Backoff{Min: 20 * time.Millisecond, Max: 200 * time.Millisecond}
 
-// Stage adds the batch to a caller's transaction, unless one of its IDs is known to conflict.
+// Stage adds the batch to a caller's transaction, unless one of its IDs or versions is known to conflict.
 func (w *Writer) Stage(ctx context.Context, outbox contract.Outbox, tx contract.Tx, b Batch) error {
 	req := newRequest(b)
 	var err error
-	req.recs, err = b.Records()
+	req.recs, err = w.records(b)
 	if err != nil {
 		return err
 	}
-	if !b.Unique {
-		h := w.newHolders(req)
-		horizon, err := outbox.LookupBeside(ctx, tx, h.ids(), h.found)
-		if err != nil {
-			return err
-		}
-		h.dropExpired(horizon)
-		if err := w.checkIDs(req, h.of, nil); err != nil {
-			return err
-		}
-		if len(h.of) > 0 {
-			w.repeats.found(req)
-		}
-	}
-	// Repeats are staged too. The caller's commit then has something to make durable,
-	// and with it the messages that it repeats.
 	w.hasStaged.Store(true)
-	return outbox.Stage(ctx, tx, req.recs)
+	err = w.stageOnce(ctx, outbox, tx, req)
+	if !b.Unique && errors.Is(err, contract.ErrVersionConflict) {
+		// The claim may have waited for a transaction that has published these very messages.
+		err = w.stageOnce(ctx, outbox, tx, req)
+	}
+	if broken, ok := errors.AsType[*contract.ClaimError](err); ok {
+		return claim(broken.Claim).conflict(broken.Present)
+	}
+	return err
 }
 
-// SawStaged wakes the sequencer.
-func (w *Writer) SawStaged() { w.sequencer.wake.Raise() }
+// stageOnce stages repeats too. The caller's commit then has something to make durable,
+// and with it the messages that it repeats.
+func (w *Writer) stageOnce(ctx context.Context, outbox contract.Outbox, tx contract.Tx, req *request) (err error) {
+	var stored map[*contract.Record]holder
+	if !req.unique {
+		stored, err = w.checkBeside(req, func(ids []string, found func(contract.Record)) (contract.Horizon, error) {
+			return outbox.LookupBeside(ctx, tx, ids, found)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	if len(stored) > 0 {
+		w.repeats.found(req)
+	}
+	claims, err := claimsOf(req, newRecords(req, stored, nil))
+	if err != nil {
+		return err
+	}
+	return outbox.Stage(ctx, tx, withoutRemoved(req.recs, stored), forStore(claims))
+}
 
-// followTransactions keeps a publish behind the transactions that have staged through
-// this Writer and have committed. A transaction's messages are the cause of what follows it.
-func (w *Writer) followTransactions(ctx context.Context) (err error) {
-	if !w.hasStaged.Load() {
+// withoutRemoved keeps what has been erased from coming back into the database even for a moment.
+func withoutRemoved(recs []contract.Record, stored map[*contract.Record]holder) []contract.Record {
+	kept := make([]contract.Record, 0, len(recs))
+	for i := range recs {
+		if !stored[&recs[i]].isStub {
+			kept = append(kept, recs[i])
+		}
+	}
+	return kept
+}
+
+// followTransactions keeps a group behind the committed transactions that may be its cause:
+// those that have staged through this Writer, and any that may have one of its keys.
+func (w *Writer) followTransactions(ctx context.Context, group []*request) (err error) {
+	if !w.hasStaged.Load() && !slices.ContainsFunc(group, (*request).hasKey) {
 		return nil
 	}
 	giveUp := time.Now().Add(retryFor)

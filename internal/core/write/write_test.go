@@ -58,13 +58,13 @@ func start(t *testing.T, committed func(write.Committed)) (*write.Writer, *slow)
 }
 
 func publish(ctx context.Context, w *write.Writer, id string) (int64, error) {
-	recs, err := w.Publish(ctx, write.Batch{Size: 1, Records: func() ([]contract.Record, error) {
+	receipt, err := w.Publish(ctx, write.Batch{Size: 1, Records: func() ([]contract.Record, error) {
 		return []contract.Record{{ID: id, Topic: "t"}}, nil
 	}})
 	if err != nil {
 		return 0, err
 	}
-	return recs[0].Seq, nil
+	return receipt.Records[0].Seq, nil
 }
 
 func mustPublish(t *testing.T, w *write.Writer, id string) int64 {

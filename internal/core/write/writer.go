@@ -1,5 +1,5 @@
 // Package write is the write side of a Manager: the queue, group commit, retries,
-// duplicates, and the sequencing of what transactions have staged.
+// duplicates and versions, and the moves of what is staged or scheduled.
 package write
 
 import (
@@ -19,7 +19,7 @@ type Config struct {
 	Compare func(stored, retry *contract.Record) error
 	// Expire moves the stored horizon past what retention does not keep.
 	Expire func(context.Context) (contract.State, error)
-	// Sequences says that this Writer moves staged records into the log.
+	// Sequences says that this Writer moves staged and scheduled records into the log.
 	Sequences bool
 	// Seen returns a Seq that the log is known to have settled, and Committed is told
 	// of each commit that has added records. Both must be quick, and may be nil.
@@ -38,9 +38,12 @@ type Committed struct {
 
 // Writer is safe for concurrent use.
 type Writer struct {
-	cfg       Config
-	committer *committer
-	sequencer *sequencer
+	cfg           Config
+	committer     *committer
+	forHeld       *committer // takes the requests that have found a key held
+	sequencer     *sequencer
+	dispatcher    *dispatcher
+	keepsVersions bool
 
 	// hasStaged is set for good by the first Stage, because nobody says when a transaction ends.
 	hasStaged atomic.Bool
@@ -50,28 +53,44 @@ type Writer struct {
 
 // New returns a Writer that works once [Writer.Run] does.
 func New(cfg Config) *Writer {
-	w := &Writer{cfg: cfg}
+	w := &Writer{cfg: cfg, keepsVersions: cfg.Store.Abilities().Keys != nil}
 	w.committer = newCommitter(w.writeGroup, cfg.Store.Abilities().Concurrent)
+	w.forHeld = newCommitter(w.writeGroup, false)
 	w.sequencer = newSequencer(w)
+	w.dispatcher = newDispatcher(w)
 	return w
 }
 
 // Run writes until the Writer is closed and all that it has accepted is done. Once
 // ctx has ended it fails what is left.
 func (w *Writer) Run(ctx context.Context) {
-	sequencing, stop := context.WithCancel(ctx)
-	var sequencer sync.WaitGroup
-	sequencer.Go(func() { w.sequencer.run(sequencing) })
+	moving, stop := context.WithCancel(ctx)
+	var movers, committers sync.WaitGroup
+	movers.Go(func() { w.sequencer.run(moving) })
+	movers.Go(func() { w.dispatcher.run(moving) })
+	committers.Go(func() { w.forHeld.run(ctx) })
 	w.committer.run(ctx)
+	committers.Wait()
 	stop()
-	sequencer.Wait()
+	movers.Wait()
+}
+
+// Observe takes a state of the log, and starts the moves that it calls for.
+func (w *Writer) Observe(st contract.State) {
+	if st.Staged() {
+		w.sequencer.wake.Raise()
+	}
+	w.dispatcher.observe(st)
 }
 
 // Close refuses new requests. It does not wait.
-func (w *Writer) Close() { w.committer.close() }
+func (w *Writer) Close() {
+	w.committer.close()
+	w.forHeld.close()
+}
 
 // Aborted reports whether a request has failed because the context of Run ended.
-func (w *Writer) Aborted() bool { return w.committer.aborted.Load() }
+func (w *Writer) Aborted() bool { return w.committer.aborted.Load() || w.forHeld.aborted.Load() }
 
 // Batch is what one caller publishes, all or nothing.
 type Batch struct {
@@ -80,17 +99,34 @@ type Batch struct {
 	// Generated says for each record whether its ID was generated, and not given.
 	Generated []bool
 	// Unique says that no ID can be in use, as when each is a new UUID.
-	Unique bool
+	Unique   bool
+	Versions VersionRule
 	// Records makes the records. It is called once there is room for them.
 	Records func() ([]contract.Record, error)
 }
 
-// Publish commits the batch, and returns its records with their Seqs. One that
-// repeats a stored record gets that one's Seq and time.
-func (w *Writer) Publish(ctx context.Context, b Batch) ([]contract.Record, error) {
-	req := newRequest(b)
-	if err := w.committer.do(ctx, req, b.Records); err != nil {
+// Receipt is a batch as it has been stored. A record that repeats another has that one's Seq and time.
+type Receipt struct {
+	Records   []contract.Record
+	duplicate []bool
+}
+
+// IsDuplicate reports whether record i has added nothing, because it repeats another.
+func (r Receipt) IsDuplicate(i int) bool { return r.duplicate != nil && r.duplicate[i] }
+
+// Publish commits the batch.
+func (w *Writer) Publish(ctx context.Context, b Batch) (Receipt, error) {
+	req, err := w.submit(ctx, newRequest(b), func() ([]contract.Record, error) { return w.records(b) })
+	if err != nil {
+		return Receipt{}, err
+	}
+	return req.receipt(), nil
+}
+
+func (w *Writer) records(b Batch) ([]contract.Record, error) {
+	recs, err := b.Records()
+	if err != nil {
 		return nil, err
 	}
-	return req.recs, nil
+	return recs, w.checkAbility(recs)
 }

@@ -146,11 +146,13 @@ func TestIndexWaitsForADumpWithoutHoldingUpOthers(t *testing.T) {
 			migrations.MySQL:    "SELECT COUNT(*) FROM information_schema.processlist WHERE info LIKE 'ALTER TABLE %s %%'",
 			migrations.Postgres: "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'CREATE INDEX %%%s%%'",
 		}[l.Dialect]
-		Eventually(t, "the index waits", func() bool { return testdb.Number(t, db, fmt.Sprintf(waiting, l.Table("messages"))) > 0 })
+		isWaiting := func() bool { return testdb.Number(t, db, fmt.Sprintf(waiting, l.Table("messages"))) > 0 }
+		Eventually(t, "the index waits", isWaiting)
 		WantSeqs(t, m.Put(user), 10_001)
 		WantSeqs(t, m.History(predicate.All().Rewind(1)), 10_001)
 		giveUp()
 		WantError(t, <-opened, context.Canceled)
+		Eventually(t, "the server has given up too", func() bool { return !isWaiting() })
 
 		// What the interrupted build has left is neither used nor in the way.
 		Check(t, dump.Rollback())

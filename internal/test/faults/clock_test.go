@@ -69,14 +69,14 @@ func futureMessage(t *testing.T, _ *testserver.Server, l testdb.Log) {
 		WantSeqs(t, m.History(predicate.All().Since(between)), Seqs(later)...)
 		WantSeqs(t, m.History(predicate.All().Since(time.Now())))
 
-		patient := l.Manager(t, kfka.WithRetention(evict.Policy{MaxAge: time.Hour}))
-		Equal(t, "messages that expire within their hour", patient.Sweep(), 0)
-		strict := l.Manager(t, kfka.WithRetention(evict.Policy{MaxAge: 50 * time.Millisecond}))
+		m.Retain(evict.Policy{MaxAge: time.Hour})
+		Equal(t, "messages that expire within their hour", m.Sweep(), 0)
+		m.Retain(evict.Policy{MaxAge: 50 * time.Millisecond})
 		Eventually(t, "every message has expired", func() bool {
-			strict.Sweep()
-			return strict.Figures().Count == 0
+			m.Sweep()
+			return m.Figures().Count == 0
 		})
-		Check(t, strict.Close(strict.Ctx))
+		m.Retain(evict.Policy{})
 	}
 }
 

@@ -60,6 +60,8 @@ func newCrew(t *testing.T, direct testdb.Log, addresses ...string) *crew {
 		"mysql": "BIGINT AUTO_INCREMENT", "postgres": "BIGSERIAL", "sqlite": "INTEGER",
 	}[string(direct.Dialect)]+" PRIMARY KEY)")
 
+	Check(t, shopOf(direct).Manager(t, kfka.WithRetention(shopPolicy)).Close(m.Ctx))
+
 	pace := roleArgs{MaxBatch: 20, Pause: 40 * time.Millisecond}
 	if *messageCount > 100_000 {
 		pace = roleArgs{MaxBatch: 500, Pause: 300 * time.Millisecond}
@@ -70,10 +72,14 @@ func newCrew(t *testing.T, direct testdb.Log, addresses ...string) *crew {
 		{kind: "listener", role: listener}, {kind: "listener", role: readOnlyListener}, {kind: "listener", role: replayer},
 		{kind: "projector", role: projector}, {kind: "projector", role: projector},
 		{kind: "evictor", role: evictor}, {kind: "evictor", role: evictor},
+		{kind: "shopkeeper", role: shopkeeper}, {kind: "shopkeeper", role: shopkeeper},
 	}
 	for i, m := range c.members {
 		m.args = pace
 		m.args.Log = at(direct, addresses[i%len(addresses)])
+		if m.kind == "shopkeeper" {
+			m.args.Log = shopOf(m.args.Log)
+		}
 		m.args.Journal = filepath.Join(dir, fmt.Sprint(m.kind, i))
 		m.args.Appends = m.args.Journal + "-appends"
 		m.args.InTransactions = i == 0
@@ -112,7 +118,9 @@ func (c *crew) calls() *history {
 	h := &history{}
 	h.addCalls(c.read(c.own.Name()))
 	for _, m := range c.members {
-		h.addCalls(c.read(m.args.Appends))
+		if m.kind != "shopkeeper" {
+			h.addCalls(c.read(m.args.Appends))
+		}
 		if m.kind == "publisher" {
 			h.addCalls(c.journal(m))
 		}
@@ -146,13 +154,18 @@ func (c *crew) mixPayloads(meanwhile func()) {
 // finish lets the readers catch up, checks everything, and returns the number of acknowledged messages.
 func (c *crew) finish() int {
 	t := c.t
+	var promises []byte
 	for _, m := range c.members {
-		if m.kind == "publisher" || m.kind == "evictor" {
+		if m.kind != "listener" && m.kind != "projector" {
 			m.process.Kill()
+		}
+		if m.kind == "shopkeeper" {
+			promises = append(promises, c.journal(m)...)
 		}
 	}
 	m := New(t, recorded{c.direct.Open(t), c.own}, kfka.WithRetention(noisePolicy))
 	c.awaitQuiet(m)
+	checkShop(t, shopOf(c.direct).Manager(t), promises)
 	h := &history{}
 	h.readLog(m)
 	last := h.log[len(h.log)-1]

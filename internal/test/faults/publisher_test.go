@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
 )
@@ -28,11 +29,7 @@ const (
 )
 
 var publisher = newRole("publisher", func(ctx context.Context, m *kfka.Manager, journal io.Writer, a roleArgs) error {
-	own := a.Log
-	if own.Dialect == migrations.Postgres { // a caller's transaction is as durable as the caller makes it
-		own = own.With("synchronous_commit=on")
-	}
-	db, err := own.Connect()
+	db, err := durablePool(a.Log)
 	if err != nil {
 		return err
 	}
@@ -46,6 +43,14 @@ var publisher = newRole("publisher", func(ctx context.Context, m *kfka.Manager, 
 	}
 	return g.Wait()
 })
+
+// durablePool is for a caller's transactions, which are as durable as the caller makes them.
+func durablePool(l testdb.Log) (*sql.DB, error) {
+	if l.Dialect == migrations.Postgres {
+		l = l.With("synchronous_commit=on")
+	}
+	return l.Connect()
+}
 
 // worker is one goroutine of a publisher.
 type worker struct {
@@ -112,7 +117,7 @@ func batchOf(name string, size int) []kfka.Message {
 func insist(ctx context.Context, try func() error) error {
 	for failures := 0; ; failures++ {
 		err := try()
-		if err == nil || errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrInvalidMessage) {
+		if err == nil || errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrVersionConflict) {
 			return err
 		}
 		if err := retry.Database.Wait(ctx, failures); err != nil {

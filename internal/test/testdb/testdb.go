@@ -85,7 +85,7 @@ func EachServer(t *testing.T, test func(t *testing.T, log Log)) {
 }
 
 // Tables are the suffixes of the tables that a log has on every database.
-var Tables = []string{"head", "messages", "staged", "rejected", "consumers", "positions", "leases"}
+var Tables = []string{"head", "messages", "versions", "staged", "scheduled", "rejected", "consumers", "positions", "leases"}
 
 // Table returns the full name of one of the log's tables.
 func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffix }

@@ -13,6 +13,7 @@ import (
 // Few enough to collide often, and alike under every comparison but a byte-exact one.
 var (
 	Topics   = []string{"a", "A", "a ", "á", "a.b", "a%", "a_", "b", "b'\\", "😀", "a\U0010FFFF", "a\U0010FFFFz", "\uD7FF!"}
+	Keys     = []string{"k", "K", "k ", "ḱ", "1", "01", "a", "'\\?", "😀", strings.Repeat("é", 127) + "a"}
 	Types    = []string{"", "t", "T", "t "}
 	Names    = []string{"user", "User", `a"user`, ",", ":", "ü'?\\", "$.x"}
 	prefixes = []string{"", "a", "a%", "a_", "b'", "😀", "a\U0010FFFF", "\uD7FF", "z"}
@@ -41,13 +42,16 @@ func (g Gen) some(choices []string) []string {
 
 // Fields are the parts of a message that a filter sees.
 type Fields struct {
-	Topic, Type string
-	Properties  map[string]string
+	Topic, Key, Type string
+	Properties       map[string]string
 }
 
 // Fields draws a message.
 func (g Gen) Fields() Fields {
 	f := Fields{Topic: g.Pick(Topics), Type: g.Pick(Types)}
+	if g.IntN(4) > 0 {
+		f.Key = g.Pick(Keys)
+	}
 	for range g.IntN(6) {
 		if f.Properties == nil {
 			f.Properties = map[string]string{}
@@ -73,7 +77,7 @@ type Filter struct {
 
 // Filter draws a filter nested up to depth.
 func (g Gen) Filter(depth int) Filter {
-	switch kind := g.IntN(7 + 6*min(depth, 1)); kind {
+	switch kind := g.IntN(9 + 6*min(depth, 1)); kind {
 	case 0:
 		return Filter{predicate.All(), func(Fields) bool { return true }}
 	case 1, 2:
@@ -88,9 +92,12 @@ func (g Gen) Filter(depth int) Filter {
 	case 5, 6:
 		return g.property(g.Pick(Names))
 	case 7, 8:
+		keys := g.some(Keys)
+		return Filter{predicate.All().Key(keys...), func(f Fields) bool { return slices.Contains(keys, f.Key) }}
+	case 9, 10:
 		p, q := g.Filter(depth-1), g.Filter(depth-1)
 		return Filter{p.And(q.Predicate), func(f Fields) bool { return p.Wants(f) && q.Wants(f) }}
-	case 9:
+	case 11:
 		return g.wide()
 	default:
 		p, q := g.Filter(depth-1), g.Filter(depth-1)

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkatest"
 	"github.com/kfka-go/eventlog/predicate"
@@ -138,6 +139,21 @@ func (l Log) Sweep() int64 {
 	n, err := l.Evict(l.Ctx)
 	Check(l.T, err)
 	return n
+}
+
+// EraseAll erases what matches, and returns the number of messages.
+func (l Log) EraseAll(filter predicate.Predicate) int64 {
+	l.T.Helper()
+	n, err := l.Erase(l.Ctx, filter)
+	Check(l.T, err)
+	return n
+}
+
+// Retain stores a policy by which only [Log.Sweep] sweeps.
+func (l Log) Retain(policy evict.Policy) {
+	l.T.Helper()
+	policy.Interval = time.Hour
+	Check(l.T, l.SetRetention(l.Ctx, policy))
 }
 
 // Add adds a listener.

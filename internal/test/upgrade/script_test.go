@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
 
@@ -15,6 +16,7 @@ import (
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/predicate"
 )
 
 // runScript gives the script from format 1 to the database's own client.
@@ -63,13 +65,18 @@ func TestScriptMigratesForAUserWithDataPrivileges(t *testing.T) {
 		Check(t, runScript(t, l, true))
 		if l.Dialect == migrations.MySQL {
 			grant("lock")
+			grant("versions")
+			grant("scheduled")
 		}
 		wantMigrated(t, app, before)
 
 		m := New(t, app.Open(t, dburl.WithoutMigrations(), dburl.WithIndexedProperties("user")))
 		tx := testdb.Begin(t, app.DB(t))
-		Check(t, m.PublishTx(m.Ctx, tx, kfka.Message{Topic: "orders"}))
+		Check(t, m.PublishTx(m.Ctx, tx, kfka.Message{Topic: "orders", Key: "42", Version: 1}))
+		_, err := m.ScheduleTx(m.Ctx, tx, time.Now().Add(time.Hour), kfka.Message{Topic: "reminders"})
+		Check(t, err)
 		Check(t, tx.Commit())
+		Equal(t, "erased", m.EraseAll(predicate.Topic("reminders")), 1)
 		publishWithHoles(t, app, m)
 		WantSeqs(t, consumeAll(t, m, "audit", 1), Seqs(m.History(orders))...)
 		wantExactTotals(t, l, m)

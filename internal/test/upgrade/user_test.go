@@ -29,7 +29,7 @@ func asApplication(t *testing.T, l testdb.Log) (app testdb.Log, grant func(table
 	grant = func(table string) {
 		testdb.Exec(t, db, "GRANT SELECT, INSERT, UPDATE, DELETE ON "+l.Table(table)+" TO "+user)
 	}
-	for _, table := range testdb.Tables {
+	for _, table := range []string{"head", "messages", "staged", "rejected", "consumers", "positions", "leases"} {
 		grant(table)
 	}
 	return app, grant

@@ -55,6 +55,9 @@ type Syntax interface {
 	DeleteByKey(table, keys string) string
 	// UpdateByKey names a table in an UPDATE that must find its rows by their primary key.
 	UpdateByKey(table string) string
+	// Upsert follows an INSERT's values, and goes before the assignments for a row whose
+	// primary key is taken. offered is an expression for what the INSERT has in the column.
+	Upsert(primaryKey, column string) (clause, offered string)
 }
 
 // Fragment is SQL text with the arguments for its question marks.
@@ -77,6 +80,11 @@ func (Plain) Limit(rows int) Fragment { return Fragment{Text: " LIMIT " + strcon
 
 // Page implements [Syntax].
 func (Plain) Page(query Fragment, _ int) Fragment { return query }
+
+// OnConflict is [Syntax.Upsert] in the words of PostgreSQL and SQLite.
+func OnConflict(primaryKey, column string) (clause, offered string) {
+	return " ON CONFLICT (" + primaryKey + ") DO UPDATE SET ", "excluded." + column
+}
 
 // Inliner is a Syntax whose server can refuse to prepare statements.
 type Inliner interface {
@@ -121,6 +129,11 @@ type Engine interface {
 	// Append gives recs consecutive Seqs above the settled mark, and commits them durably.
 	// If before is not nil, it runs first in the same transaction.
 	Append(ctx context.Context, recs []contract.Record, before func(Querier) error) (first int64, err error)
+	// ProbeVersions fails as Blocked if another transaction has locked one of these rows of the
+	// versions table. It need not look if Impatiently is quick enough to give up.
+	ProbeVersions(ctx context.Context, digests []string) error
+	// Impatiently runs a part of Append's before, which fails as Blocked instead of waiting long for a lock.
+	Impatiently(ctx context.Context, tx Querier, fn func() error) error
 	// Barrier returns, inside Write, once every append that has drawn numbers has ended.
 	Barrier(ctx context.Context, q Querier, patience time.Duration) error
 	// KeepCounter makes later appends go on above seq. It is called before the last row is
@@ -134,14 +147,17 @@ type Engine interface {
 
 // Tables names the tables of one log.
 type Tables struct {
-	Prefix                                                         string // of all its objects
-	Messages, Head, Staged, Rejected, Consumers, Positions, Leases string
+	Prefix                       string // of all its objects
+	Messages, Head, Versions     string
+	Staged, Scheduled, Rejected  string
+	Consumers, Positions, Leases string
 }
 
 func newTables(prefix string) Tables {
 	return Tables{
 		Prefix:   prefix,
-		Messages: prefix + "_messages", Head: prefix + "_head", Staged: prefix + "_staged", Rejected: prefix + "_rejected",
+		Messages: prefix + "_messages", Head: prefix + "_head", Versions: prefix + "_versions",
+		Staged: prefix + "_staged", Scheduled: prefix + "_scheduled", Rejected: prefix + "_rejected",
 		Consumers: prefix + "_consumers", Positions: prefix + "_positions", Leases: prefix + "_leases",
 	}
 }

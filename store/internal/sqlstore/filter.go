@@ -36,17 +36,17 @@ const fewBranches = 4
 // look a row up in the set of values that the branches of an Any have for one
 // field, which spares most rows a test against every branch.
 func (b *builder) screens(p predicate.Predicate) *builder {
-	const topic, typ, property = predicate.FieldTopic, predicate.FieldType, predicate.FieldProperty
+	fields := []predicate.Field{predicate.FieldKey, predicate.FieldTopic, predicate.FieldType, predicate.FieldProperty}
 	for _, c := range p.Conditions() {
 		if len(c.Branches()) <= fewBranches {
 			continue
 		}
 		choice, screened := predicate.Any(c.Branches()...), false
-		for _, field := range []predicate.Field{topic, typ, property} {
+		for _, field := range fields {
 			screened = b.screen(choice, field) || screened
 		}
 		if !screened {
-			b.screen(choice, topic, typ, property)
+			b.screen(choice, fields...)
 		}
 	}
 	return b
@@ -55,7 +55,7 @@ func (b *builder) screens(p predicate.Predicate) *builder {
 // screen reports false if some branch has none of the fields.
 func (b *builder) screen(choice predicate.Predicate, fields ...predicate.Field) bool {
 	var tests []predicate.Predicate
-	for _, k := range choice.Keys(func(k predicate.Key) int { return slices.Index(fields, k.Field) }) {
+	for _, k := range choice.Terms(func(k predicate.Term) int { return slices.Index(fields, k.Field) }) {
 		tests = append(tests, k.Predicate())
 	}
 	if len(tests) > 0 {
@@ -69,6 +69,8 @@ func (b *builder) condition(c predicate.Condition) {
 	switch c.Field() {
 	case predicate.FieldTopic:
 		b.inValues("topic", values)
+	case predicate.FieldKey:
+		b.inKeys(values)
 	case predicate.FieldType:
 		b.inValues("type", values)
 	case predicate.FieldProperty:

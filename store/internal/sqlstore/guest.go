@@ -3,6 +3,11 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // Guest is an Engine whose arguments a session's settings could alter. In a
@@ -45,4 +50,25 @@ func (q guestQuerier) QueryContext(ctx context.Context, text string, args ...any
 func (q guestQuerier) QueryRowContext(ctx context.Context, text string, args ...any) *sql.Row {
 	text, args = q.rewrite(text, args)
 	return q.tx.QueryRowContext(ctx, text, args...)
+}
+
+// Recoder is an Engine whose server may recode the text that a user's transaction sends.
+type Recoder interface {
+	// RequireUTF8 fails if it would.
+	RequireUTF8(ctx context.Context, tx Querier) error
+}
+
+// checkText asks the server only if there is text that it could recode.
+func (s *Store) checkText(ctx context.Context, tx Querier, recs []contract.Record) error {
+	if recoder, ok := s.engine.(Recoder); ok && slices.ContainsFunc(recs, beyondASCII) {
+		return recoder.RequireUTF8(ctx, tx)
+	}
+	return nil
+}
+
+// beyondASCII leaves out the payload, which travels as bytes.
+func beyondASCII(r contract.Record) bool {
+	return slices.ContainsFunc(columns, func(c Column) bool {
+		return c.Text != nil && strings.ContainsFunc(*c.Text(&r), func(c rune) bool { return c > unicode.MaxASCII })
+	})
 }

@@ -30,9 +30,9 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Grou
 	const definitionRow, leaseRow = -2, -1
 	b := s.build()
 	for i, part := range []string{
-		"SELECT name, -2 AS part, seek_to AS seq, seek_head AS excused, redriven, definition AS owner FROM " + s.cfg.Consumers + " WHERE 1 = 1",
-		"SELECT name, -1, 0, 0, 0, owner FROM " + s.cfg.Leases + " WHERE expires_us > " + s.now(),
-		"SELECT name, part, seq, excused, 0, owner FROM " + s.cfg.Positions + " WHERE 1 = 1",
+		"SELECT name, -2 AS part, seek_to AS seq, seek_head AS excused, redriven AS latest, 0 AS compacted, definition AS owner FROM " + s.cfg.Consumers + " WHERE 1 = 1",
+		"SELECT name, -1, 0, 0, 0, 0, owner FROM " + s.cfg.Leases + " WHERE expires_us > " + s.now(),
+		"SELECT name, part, seq, excused, latest, compacted, owner FROM " + s.cfg.Positions + " WHERE 1 = 1",
 	} {
 		if i > 0 {
 			b.sql(" UNION ALL ")
@@ -42,13 +42,12 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Grou
 		}
 	}
 	type row struct {
-		name     string
-		part     int
-		redriven int64
+		name string
+		part int
 		contract.Partition
 	}
 	rows, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (r row, err error) {
-		err = rows.Scan(&r.name, &r.part, &r.Position.Seq, &r.Position.Excused, &r.redriven, &r.Owner)
+		err = rows.Scan(&r.name, &r.part, &r.Position.Seq, &r.Position.Excused, &r.Position.Latest, &r.Position.Compacted, &r.Owner)
 		return r, err
 	})
 	slices.SortFunc(rows, func(a, b row) int {
@@ -58,7 +57,7 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Grou
 		last := len(groups) - 1
 		switch {
 		case r.part == definitionRow:
-			groups = append(groups, contract.Group{Name: r.name, Definition: r.Owner, Redriven: r.redriven, SeekTo: r.Position.Seq, SeekHead: r.Position.Excused})
+			groups = append(groups, contract.Group{Name: r.name, Definition: r.Owner, Redriven: r.Position.Latest, SeekTo: r.Position.Seq, SeekHead: r.Position.Excused})
 		case last < 0 || groups[last].Name != r.name: // a lease that outlives its consumer
 		case r.part == leaseRow:
 			groups[last].Members = append(groups[last].Members, r.Owner)
@@ -114,11 +113,12 @@ func (s *Store) storeGroup(g contract.Group, existed bool, partitionsBefore int)
 	for i, p := range g.Partitions {
 		if i < partitionsBefore {
 			writes = append(writes, s.build("UPDATE ", s.cfg.Positions, " SET seq = ").number(p.Position.Seq).sql(", excused = ").number(p.Position.Excused).
+				sql(", latest = ").number(p.Position.Latest).sql(", compacted = ").number(p.Position.Compacted).
 				sql(", owner = ").value(p.Owner).named(g.Name).sql(" AND part = ").number(int64(i)))
 			continue
 		}
-		writes = append(writes, s.build("INSERT INTO ", s.cfg.Positions, " (name, part, seq, excused, owner) VALUES (").value(g.Name).sql(",").
-			number(int64(i)).sql(",").number(p.Position.Seq).sql(",").number(p.Position.Excused).sql(",").value(p.Owner).sql(")"))
+		writes = append(writes, s.build("INSERT INTO ", s.cfg.Positions, " (name, part, seq, excused, latest, compacted, owner) VALUES (").value(g.Name).
+			sql(",", list([]int64{int64(i), p.Position.Seq, p.Position.Excused, p.Position.Latest, p.Position.Compacted}), ",").value(p.Owner).sql(")"))
 	}
 	return writes
 }

@@ -4,77 +4,63 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// QuerierOf returns a caller's transaction as one that runs statements.
-func QuerierOf(tx contract.Tx) (Querier, error) {
-	q, _, err := unwrap(tx)
-	return q, err
-}
-
-// unwrap keeps a wrapper in the way of the statements, since it may trace them.
-func unwrap(tx contract.Tx) (Querier, *sql.Tx, error) {
-	plain, err := plainTx(tx)
-	if q, ok := tx.(Querier); ok {
-		return q, plain, err
-	}
-	return plain, plain, err
-}
-
 // Stage implements [contract.Outbox]. It returns the driver's errors as they are,
 // because a deadlock or a lost connection is the whole transaction's to handle.
-func (s *Store) Stage(ctx context.Context, tx contract.Tx, recs []contract.Record) error {
-	q, plain, err := unwrap(tx)
+func (s *Store) Stage(ctx context.Context, tx contract.Tx, recs []contract.Record, claims []contract.Claim) error {
+	caller, err := s.join(ctx, tx)
 	if err != nil {
 		return err
 	}
-	number, err := s.transactions.add(plain, recs)
-	if err != nil {
+	if err := s.checkText(ctx, caller, recs); err != nil {
 		return err
 	}
-	return s.insert(ctx, s.asGuest(q), s.cfg.Staged, "tx", recs, func(b *builder, _ int) { b.arg(number) })
+	if err := caller.add(recs); err != nil {
+		return err
+	}
+	if err := s.claimForCaller(ctx, caller, sortedClaims(claims)); err != nil {
+		return err
+	}
+	return s.insert(ctx, caller, s.cfg.Staged, "tx", recs, func(b *builder, _ int) { b.arg(caller.number) })
 }
 
 // LookupBeside implements [contract.Outbox].
 func (s *Store) LookupBeside(ctx context.Context, tx contract.Tx, ids []string, found func(contract.Record)) (contract.Horizon, error) {
-	q, plain, err := unwrap(tx)
+	caller, err := s.join(ctx, tx)
 	if err != nil {
 		return contract.Horizon{}, err
 	}
-	q = s.asGuest(q)
 	// Only the transaction sees what it has staged itself.
-	if _, err := s.within(q).lookUpEverywhere(ctx, s.transactions.noteIDs(plain, ids), found); err != nil {
+	if _, err := s.within(caller).lookUpAlsoIn(ctx, s.cfg.Staged, caller.noteIDs(ids), found); err != nil {
 		return contract.Horizon{}, err
 	}
-	view := s.beside(q)
-	inLog, err := view.lookUpEverywhere(ctx, ids, found)
-	if err != nil || !inLog {
-		return contract.Horizon{}, err
-	}
-	st, err := view.State(ctx)
-	return st.Horizon, err
+	return s.beside(caller).lookUpAlsoIn(ctx, s.cfg.Staged, ids, found)
 }
 
-// lookUpEverywhere asks the log and the staged rows in one statement, so that it cannot
-// miss a record that is moved meanwhile.
-func (s *Store) lookUpEverywhere(ctx context.Context, ids []string, found func(contract.Record)) (inLog bool, err error) {
+// lookUpAlsoIn asks the log and a table of waiting rows in one statement, so that it cannot
+// miss a record that is moved meanwhile. It returns the horizon if it has found a row of the log.
+func (s *Store) lookUpAlsoIn(ctx context.Context, table string, ids []string, found func(contract.Record)) (contract.Horizon, error) {
+	inLog := false
 	for chunk := range slices.Chunk(ids, listChunk) {
 		b := s.build("SELECT ", recordColumns(s.engine), ", payload FROM ", s.cfg.Messages, " WHERE ").inValues("id", chunk)
-		b.sql(" UNION ALL SELECT 0, time_us, ", allText(s.engine), ", payload FROM ", s.cfg.Staged, " WHERE ").inValues("id", chunk)
-		b.sql(" LIMIT ").number(math.MaxInt32) // in a caller's transaction only a LIMIT overrides MySQL's sql_select_limit
-		err := s.eachRecord(ctx, b.done(), func(rec contract.Record) {
+		b.sql(" UNION ALL SELECT 0, time_us, ", allText(s.engine), ", payload FROM ", table, " WHERE ").inValues("id", chunk)
+		err := s.eachRecord(ctx, b.unlimited().done(), func(rec contract.Record) {
 			inLog = inLog || rec.Seq > 0
 			found(rec)
 		})
 		if err != nil {
-			return false, err
+			return contract.Horizon{}, err
 		}
 	}
-	return inLog, nil
+	if !inLog {
+		return contract.Horizon{}, nil
+	}
+	st, err := s.State(ctx)
+	return st.Horizon, err
 }
 
 // beside returns a store that reads outside the transaction where it can, because a
@@ -102,6 +88,18 @@ func (s *Store) Rejections(ctx context.Context, after int64, maxRecords, maxByte
 		row.Record, err = scanner.scan(rows)
 		return row, err
 	})
+}
+
+// DeleteRejections implements [contract.Outbox].
+func (s *Store) DeleteRejections(ctx context.Context, numbers []int64) (total int64, err error) {
+	for chunk := range slices.Chunk(numbers, listChunk) {
+		n, err := s.execRepeatable(ctx, s.deletingByKey(s.cfg.Rejected, chunk))
+		if err != nil {
+			return total, err
+		}
+		total += n
+	}
+	return total, nil
 }
 
 // EndOfPage returns a query for the seq of the row that reaches either limit, or else of the last.

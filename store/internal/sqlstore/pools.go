@@ -16,8 +16,8 @@ const ConnectTimeout = 5 * time.Second
 const (
 	readConnections  = 12
 	writeConnections = 4
-	// A Manager's appends, its sequencer and its settler never wait for the others.
-	appendConnections = 6
+	// A Manager's appends, those of its background work, and its settler never wait for the others.
+	appendConnections = 8
 	lentConnections   = 32 // to consumers' handlers
 	// A server has few connections, and a process may have many logs. The polls of a
 	// Manager keep one in use, since a pool hands out the one that it got back last.

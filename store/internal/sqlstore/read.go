@@ -12,7 +12,7 @@ const (
 	// One statement tests at most this many Seqs, so that none runs for long.
 	scanWindow  = 50_000
 	indexWindow = 2_000_000
-	// Up to this many keys are each read from their index, in one statement.
+	// Up to this many terms are each read from their index, in one statement.
 	maxBranches = 200
 	maxArgs     = 30_000
 	// An index range with at most this many entries is cheaper to sort than the table is to scan.
@@ -54,41 +54,61 @@ func (s *Store) page(ctx context.Context, q contract.Query) (contract.Page, erro
 	if q.Done() {
 		return contract.Page{Rest: q}, nil
 	}
-	r := search{Store: s, q: q}
-	if !q.Filter.MatchesAll() {
-		r.filter = s.build(" AND ").screens(q.Filter).filter(q.Filter).done()
+	r := s.newSearch(q)
+	if q.Seqs != nil {
+		return r.fetchSeqs(ctx, slices.Clone(q.Seqs), q)
 	}
-	keys := q.Filter.Keys(s.keyCost)
-	if len(keys) == 0 || len(keys) > maxBranches {
-		return r.scan(ctx)
-	}
-	if !needsMoreThanKeys(q.Filter) {
+	terms := q.Filter.Terms(s.termCost)
+	if keys := q.Filter.TermsIn(predicate.FieldKey); keys != nil && r.isTooWide(terms) {
+		// Each statement would have to repeat the whole filter for each key, so only the rows are tested.
 		r.filter = statement{}
-	} else if len(keys)*(len(r.filter.args)+1) > maxArgs {
+		return r.merge(ctx, keys)
+	}
+	if len(terms) == 0 || r.isTooWide(terms) {
 		return r.scan(ctx)
 	}
-	if len(keys) == 1 {
-		w := r.window(indexWindow)
-		return r.fetch(ctx, r.byKey(r.selectRows(), keys[0], w, q.MaxRecords), w)
+	if !needsMoreThanTerms(q.Filter) || r.isTopicAndKeys() {
+		r.filter = statement{}
 	}
-	return r.merge(ctx, keys)
+	if len(terms) == 1 {
+		w := r.window(indexWindow)
+		return r.fetch(ctx, r.byTerm(r.selectRows(), terms[0], w, q.MaxRecords), w)
+	}
+	return r.merge(ctx, terms)
 }
 
-// keyCost prefers an indexed property to a topic: it was indexed for being selective.
-func (s *Store) keyCost(k predicate.Key) int {
+// isTopicAndKeys reports whether the index on both finds exactly the matches.
+func (r search) isTopicAndKeys() bool {
+	var fields []predicate.Field
+	for _, c := range r.q.Filter.Conditions() {
+		fields = append(fields, c.Field())
+	}
+	slices.Sort(fields)
+	return r.topic != "" && slices.Equal(fields, []predicate.Field{predicate.FieldTopic, predicate.FieldKey})
+}
+
+// isTooWide reports whether the terms are too many for one statement.
+func (r search) isTooWide(terms []predicate.Term) bool {
+	return len(terms) > maxBranches || needsMoreThanTerms(r.q.Filter) && len(terms)*(len(r.filter.args)+1) > maxArgs
+}
+
+// termCost prefers a key, however many, and then an indexed property: it was indexed for being selective.
+func (s *Store) termCost(t predicate.Term) int {
 	switch {
-	case k.Field == predicate.FieldTopic:
-		return 4
-	case k.Field == predicate.FieldProperty && s.indexes[s.cfg.index(k.Name).Name]:
+	case t.Field == predicate.FieldKey:
+		return 0
+	case t.Field == predicate.FieldProperty && s.indexes[s.cfg.index(t.Name).Name]:
 		return 1
+	case t.Field == predicate.FieldTopic:
+		return 4
 	}
 	return -1
 }
 
-// needsMoreThanKeys reports whether having one of the filter's keys is not enough to match.
-func needsMoreThanKeys(p predicate.Predicate) bool {
+// needsMoreThanTerms reports whether having one of the filter's terms is not enough to match.
+func needsMoreThanTerms(p predicate.Predicate) bool {
 	conditions := p.Conditions()
-	return len(conditions) > 1 || slices.ContainsFunc(conditions[0].Branches(), needsMoreThanKeys)
+	return len(conditions) > 1 || slices.ContainsFunc(conditions[0].Branches(), needsMoreThanTerms)
 }
 
 // Lookup implements [contract.Store].

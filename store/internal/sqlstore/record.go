@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/kfka-go/eventlog/store/contract"
@@ -13,7 +14,7 @@ import (
 func recordColumns(s Syntax) string { return "seq, time_us, " + allText(s) }
 
 // allText is a row's text as one value, because each column costs the driver an allocation.
-func allText(s Syntax) string { return s.Lines(textNames...) }
+func allText(s Syntax) string { return s.Lines(lineNames...) }
 
 // eachRecord runs a statement that selects [recordColumns] and the payload.
 func (s *Store) eachRecord(ctx context.Context, st statement, found func(contract.Record)) error {
@@ -69,16 +70,27 @@ func isWithheld(rec contract.Record) bool { return rec.ID == "" }
 func (s *recordScanner) record() (contract.Record, error) {
 	r := &s.rec
 	r.Time = fromMicros(s.micros)
+	r.Seq = max(r.Seq, -r.Seq) // a stub is stored under the negative of its Seq
 	rest := s.text
-	last := len(textColumns) - 1
-	for _, c := range textColumns[:last] {
-		end := strings.IndexByte(rest, '\n')
-		if end < 0 {
+	last := len(lineColumns) - 1
+	for i := range last {
+		line, after, whole := strings.Cut(rest, "\n")
+		if !whole || !lineColumns[i].read(r, line) {
 			return contract.Record{}, fmt.Errorf("row %d is damaged", r.Seq)
 		}
-		*c.Text(r) = rest[:end]
-		rest = rest[end+1:]
+		rest = after
 	}
-	*textColumns[last].Text(r) = rest
+	lineColumns[last].read(r, rest)
 	return *r, nil
+}
+
+// read takes the column's line, and reports whether that is well formed.
+func (c *Column) read(r *contract.Record, line string) bool {
+	if c.Text != nil {
+		*c.Text(r) = line
+		return true
+	}
+	n, err := strconv.ParseInt(line, 10, 64)
+	c.set(r, n)
+	return err == nil
 }

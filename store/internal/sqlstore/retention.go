@@ -98,11 +98,7 @@ func (s *Store) Remove(ctx context.Context, r contract.Removal) (contract.Remove
 			return removed, err
 		}
 	}
-	if r.Live {
-		removed.Count, err = s.removeLive(ctx, seqs)
-	} else {
-		removed.Count, err = s.execRepeatable(ctx, s.deleting(seqs))
-	}
+	removed.Count, err = s.execRepeatable(ctx, s.deleting(seqs))
 	return removed, err
 }
 
@@ -113,7 +109,7 @@ func (s *Store) nextToRemove(ctx context.Context, r contract.Removal) (seqs []in
 		MaxRecords: removalRows, MaxBytes: removalBytes, NoPayload: true, WithState: true,
 	})
 	for _, rec := range page.Records {
-		if r.Live || page.State.Horizon.Hides(rec.Topic, rec.Seq) {
+		if page.State.Horizon.Hides(rec.Topic, rec.Seq) {
 			seqs = append(seqs, rec.Seq)
 		}
 	}
@@ -121,15 +117,20 @@ func (s *Store) nextToRemove(ctx context.Context, r contract.Removal) (seqs []in
 		return nil, page, err
 	}
 	entries, err := s.entriesAt(ctx, seqs)
-	n := batch.Len(entries, removalRows, removalBytes, func(e *contract.Entry) int { return int(e.Size) })
+	n := batch.Len(entries, removalRows, removalBytes, entrySize)
 	if n < len(entries) {
 		page.Rest.After = entries[n-1].Seq
 	}
-	seqs = seqs[:0]
-	for _, e := range entries[:n] {
+	return seqsOf(entries[:n]), page, err
+}
+
+func entrySize(e *contract.Entry) int { return int(e.Size) }
+
+func seqsOf(entries []contract.Entry) (seqs []int64) {
+	for _, e := range entries {
 		seqs = append(seqs, e.Seq)
 	}
-	return seqs, page, err
+	return seqs
 }
 
 func (s *Store) deleting(seqs []int64) statement {
@@ -142,47 +143,4 @@ func (s *Store) keepCounter(ctx context.Context, seq int64) error {
 	return repeat(ctx, func() error {
 		return s.writingInTurn(ctx, func() error { return s.engine.KeepCounter(ctx, seq) })
 	})
-}
-
-// removeLive moves rows from the live totals to the horizon's. The new version fails
-// any sweep that has counted them too.
-func (s *Store) removeLive(ctx context.Context, seqs []int64) (deleted int64, err error) {
-	if err := repeat(ctx, func() error { return s.Settle(ctx, seqs[len(seqs)-1]) }); err != nil {
-		return 0, err
-	}
-	remove := func(ctx context.Context, tx Querier) error {
-		if err := execAll(ctx, tx, s.build("UPDATE ", s.cfg.Head, " SET horizon_version = horizon_version + 1 WHERE id = 1")); err != nil {
-			return err
-		}
-		h, err := s.within(tx).horizonWithout(ctx, seqs)
-		if err != nil {
-			return err
-		}
-		deleted, err = s.deleting(seqs).exec(ctx, tx)
-		if err != nil {
-			return err
-		}
-		return execAll(ctx, tx, s.build("UPDATE ", s.cfg.Head, " SET expired_count = ").bound(h.Count).
-			sql(", expired_size = ").bound(h.Bytes).sql(", last_removed = ").bound(h.LastRemoved).sql(" WHERE id = 1"))
-	}
-	err = repeat(ctx, func() error { return s.transact(ctx, remove) })
-	return deleted, err
-}
-
-// horizonWithout returns the horizon as it is once those rows have been removed.
-func (s *Store) horizonWithout(ctx context.Context, seqs []int64) (contract.Horizon, error) {
-	st, err := s.state(ctx)
-	if err != nil {
-		return contract.Horizon{}, err
-	}
-	h := st.Horizon
-	entries, err := s.entriesAt(ctx, seqs)
-	for _, e := range entries {
-		if !h.Hides(e.Topic, e.Seq) {
-			h.LastRemoved = max(h.LastRemoved, e.Seq)
-			h.Count++
-			h.Bytes += e.Size
-		}
-	}
-	return h, err
 }

@@ -15,6 +15,18 @@ type search struct {
 	*Store
 	q      contract.Query
 	filter statement // " AND ...", or empty if there is nothing left to test
+	topic  string    // the only one that the filter allows, if there is such
+}
+
+func (s *Store) newSearch(q contract.Query) search {
+	r := search{Store: s, q: q}
+	if !q.Filter.MatchesAll() {
+		r.filter = s.build(" AND ").screens(q.Filter).filter(q.Filter).done()
+	}
+	if topics := q.Filter.TermsIn(predicate.FieldTopic); len(topics) == 1 {
+		r.topic = topics[0].Value
+	}
+	return r
 }
 
 // window returns the part of the range that one statement searches.
@@ -34,10 +46,15 @@ func (r search) from(b *builder, index string) *builder {
 	return b.sql(" FROM ", r.cfg.Messages, r.engine.UseIndex(index), " WHERE ")
 }
 
-func (r search) byKey(b *builder, k predicate.Key, w contract.Query, limit int) *builder {
-	if k.Field == predicate.FieldTopic {
+func (r search) byTerm(b *builder, k predicate.Term, w contract.Query, limit int) *builder {
+	switch {
+	case k.Field == predicate.FieldTopic:
 		r.from(b, r.topicIndex()).sql("topic = ").value(k.Value)
-	} else {
+	case k.Field == predicate.FieldKey && r.topic != "":
+		r.from(b, r.topicKeyIndex()).sql(hasKey, " AND topic = ").value(r.topic).sql(" AND msg_key = ").value(k.Value)
+	case k.Field == predicate.FieldKey:
+		r.from(b, r.keyIndex()).sql(hasKey, " AND msg_key = ").value(k.Value)
+	default:
 		ix := r.cfg.index(k.Name)
 		expression, arg := r.engine.IndexKey(ix, props.Escape(k.Value))
 		r.from(b, ix.Name).sql(expression, " = ").arg(arg)
@@ -46,6 +63,10 @@ func (r search) byKey(b *builder, k predicate.Key, w contract.Query, limit int) 
 }
 
 func (s *Store) topicIndex() string { return s.cfg.Messages + "_topic" }
+
+func (s *Store) keyIndex() string { return s.cfg.Messages + "_key" }
+
+func (s *Store) topicKeyIndex() string { return s.cfg.Messages + "_topic_key" }
 
 // scan reads along the primary key. If a whole window holds no match, the topic
 // index may know all the rest.
@@ -65,9 +86,9 @@ func (r search) scan(ctx context.Context) (contract.Page, error) {
 }
 
 // sparseTopics returns every Seq in the range on the filter's topics and
-// prefixes, if it has such keys and they are rare.
+// prefixes, if it has such terms and they are rare.
 func (r search) sparseTopics(ctx context.Context) (seqs []int64, ok bool, err error) {
-	keys := r.q.Filter.Keys(func(k predicate.Key) int {
+	terms := r.q.Filter.Terms(func(k predicate.Term) int {
 		if k.Field == predicate.FieldTopic || k.Field == predicate.FieldTopicPrefix && k.Value != "" {
 			return 1
 		}
@@ -75,7 +96,7 @@ func (r search) sparseTopics(ctx context.Context) (seqs []int64, ok bool, err er
 	})
 	var topics []string
 	var tests []statement
-	for _, k := range keys {
+	for _, k := range terms {
 		if k.Field == predicate.FieldTopic {
 			topics = append(topics, k.Value)
 			continue
@@ -102,30 +123,15 @@ func (r search) sparseTopics(ctx context.Context) (seqs []int64, ok bool, err er
 	return seqs, err == nil && len(seqs) <= sparseEntries, err
 }
 
-// merge reads the first entries of each key's index, and then the rows. It asks
-// each key for little more than its share of the page; the page then ends where
-// the first key that filled its share does.
-func (r search) merge(ctx context.Context, keys []predicate.Key) (contract.Page, error) {
+// merge reads the first entries of each term's index, and then the rows. It asks
+// each term for little more than its share of the page; the page then ends where
+// the first term that filled its share does.
+func (r search) merge(ctx context.Context, terms []predicate.Term) (contract.Page, error) {
 	w := r.window(indexWindow)
-	share := min(w.MaxRecords, 2*w.MaxRecords/len(keys)+8)
-	b := r.build()
-	for i, k := range keys {
-		if i > 0 {
-			b.sql(" UNION ALL ")
-		}
-		r.byKey(b.sql("SELECT ").number(int64(i)).sql(", seq FROM (SELECT seq"), k, w, share).sql(") k")
-	}
-	type hit struct{ key, seq int64 }
-	hits, err := queryAll(ctx, r.Store, b.done(), func(rows *sql.Rows) (h hit, err error) {
-		err = rows.Scan(&h.key, &h.seq)
-		return h, err
-	})
+	share := min(w.MaxRecords, 2*w.MaxRecords/len(terms)+8)
+	found, err := r.firstOfEach(ctx, terms, w, share)
 	if err != nil {
 		return contract.Page{}, err
-	}
-	found := make([][]int64, len(keys))
-	for _, h := range hits {
-		found[h.key] = append(found[h.key], h.seq)
 	}
 	for _, seqs := range found {
 		switch {
@@ -137,6 +143,33 @@ func (r search) merge(ctx context.Context, keys []predicate.Key) (contract.Page,
 		}
 	}
 	return r.fetchSeqs(ctx, slices.Concat(found...), w)
+}
+
+// firstOfEach returns, for each term, the Seqs of its first rows in w.
+func (r search) firstOfEach(ctx context.Context, terms []predicate.Term, w contract.Query, limit int) (found [][]int64, err error) {
+	type hit struct{ term, seq int64 }
+	for chunk := range slices.Chunk(terms, maxBranches) {
+		b := r.build()
+		for i, term := range chunk {
+			if i > 0 {
+				b.sql(" UNION ALL ")
+			}
+			r.byTerm(b.sql("SELECT ").number(int64(i)).sql(", seq FROM (SELECT seq"), term, w, limit).sql(") k")
+		}
+		hits, err := queryAll(ctx, r.Store, b.done(), func(rows *sql.Rows) (h hit, err error) {
+			err = rows.Scan(&h.term, &h.seq)
+			return h, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		ofChunk := make([][]int64, len(chunk))
+		for _, h := range hits {
+			ofChunk[h.term] = append(ofChunk[h.term], h.seq)
+		}
+		found = append(found, ofChunk...)
+	}
+	return found, nil
 }
 
 // fetchSeqs reads the first rows among seqs, which hold every match in w.

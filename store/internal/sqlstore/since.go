@@ -27,7 +27,7 @@ type timeSearch struct {
 func (s *Store) SeqBefore(ctx context.Context, t time.Time) (int64, error) {
 	var first, last sql.Null[int64]
 	search := timeSearch{Store: s, since: t.UnixMicro()}
-	bounds := s.build("SELECT (SELECT MIN(seq) FROM ", s.cfg.Messages, "), (SELECT MAX(seq) FROM ", s.cfg.Messages, "), ", s.now())
+	bounds := s.build("SELECT (SELECT MIN(seq) FROM ", s.cfg.Messages, " WHERE seq > 0), (SELECT MAX(seq) FROM ", s.cfg.Messages, " WHERE seq > 0), ", s.now())
 	if err := s.queryRow(ctx, bounds.done(), &first, &last, &search.now); err != nil {
 		return 0, err
 	}
@@ -92,7 +92,7 @@ func (s timeSearch) countEarlier(ctx context.Context, seqs []int64) (int, error)
 func (s timeSearch) lookBack(ctx context.Context, before int64) (int64, error) {
 	for {
 		var first sql.Null[int64]
-		b := s.build("SELECT MIN(seq) FROM ", s.cfg.Messages, s.engine.UseIndex(""), " WHERE ").between(before-disorder, before).
+		b := s.build("SELECT MIN(seq) FROM ", s.cfg.Messages, s.engine.UseIndex(""), " WHERE ").between(max(before-disorder, 0), before).
 			sql(" AND appended_us >= ").bound(s.since).sql(" AND appended_us <= ").bound(s.now)
 		if err := s.queryRow(ctx, b.done(), &first); err != nil || !first.Valid {
 			return before, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -29,22 +30,26 @@ func (s *Store) state(ctx context.Context) (contract.State, error) {
 		now = "NULL"
 	}
 	b := s.build("SELECT log_id, seq, total_count, total_size, appended_us, horizon_version, floor_seq, topic_floors, ",
-		"retired_topics, retired_seq, last_removed, expired_count, expired_size, ", now, ", ", s.engine.ReadOnly(),
+		"policy, marks, expired_count, expired_size, ", now, ", ", s.engine.ReadOnly(),
 		", (SELECT MAX(seq) FROM ", s.cfg.Messages, "), (SELECT MIN(seq) FROM ", s.cfg.Staged, "), (SELECT MAX(seq) FROM ", s.cfg.Staged, ")",
-		" FROM ", s.cfg.Head, " WHERE id = 1 LIMIT 1")
+		", (SELECT MIN(due_us) FROM ", s.cfg.Scheduled, " WHERE due_us IS NOT NULL) FROM ", s.cfg.Head, " WHERE id = 1 LIMIT 1")
 	var st contract.State
-	var floors []byte
+	var floors, marks []byte
+	var policy sql.Null[string]
 	var appended int64
-	var clock, highest, firstStaged, lastStaged sql.Null[int64]
+	var clock, highest, firstStaged, lastStaged, nextDue sql.Null[int64]
 	m, h := &st.Settled, &st.Horizon
 	err := s.queryHead(ctx, b.done(), &st.LogID, &m.Seq, &m.Count, &m.Bytes, &appended, &h.Version, &h.Floor, &floors,
-		&h.Retired.Topics, &h.Retired.Floor, &h.LastRemoved, &h.Count, &h.Bytes, &clock, &st.Replica, &highest, &firstStaged, &lastStaged)
+		&policy, &marks, &h.Count, &h.Bytes, &clock, &st.Replica, &highest, &firstStaged, &lastStaged, &nextDue)
 	if err != nil {
 		return contract.State{}, err
 	}
 	m.Appended = fromMicros(appended)
 	st.Last = max(m.Seq, highest.V)
 	st.FirstStaged, st.LastStaged = firstStaged.V, lastStaged.V
+	if nextDue.Valid {
+		st.NextDue = fromMicros(nextDue.V)
+	}
 	reported := time.Now().UTC()
 	if clock.Valid {
 		reported = fromMicros(clock.V)
@@ -52,8 +57,15 @@ func (s *Store) state(ctx context.Context) (contract.State, error) {
 	st.Now = s.clock.believe(reported)
 	st.Jump = reported.Sub(st.Now)
 	s.noteReach(wholeThrough(st))
+	h.Policy = policy.V
 	if err := json.Unmarshal(floors, &h.Topics); err != nil {
 		return contract.State{}, fmt.Errorf("%s.topic_floors: %w", s.cfg.Head, err)
+	}
+	if marks == nil {
+		return st, nil
+	}
+	if err := json.Unmarshal(marks, &h.Marks); err != nil {
+		return contract.State{}, fmt.Errorf("%s.marks: %w", s.cfg.Head, err)
 	}
 	return st, nil
 }
@@ -73,11 +85,12 @@ func (s *Store) SaveHorizon(ctx context.Context, st contract.State) (bool, error
 }
 
 func (s *Store) settingHorizon(h contract.Horizon) (*builder, error) {
-	floors, err := json.Marshal(h.Topics)
+	floors, floorsErr := json.Marshal(h.Topics)
+	marks, marksErr := json.Marshal(h.Marks)
 	return s.build("UPDATE ", s.cfg.Head, " SET horizon_version = ").number(h.Version).
 		sql(", floor_seq = ").number(h.Floor).sql(", topic_floors = ").value(string(floors)).
-		sql(", retired_topics = ").number(h.Retired.Topics).sql(", retired_seq = ").number(h.Retired.Floor).sql(", last_removed = ").number(h.LastRemoved).
-		sql(", expired_count = ").number(h.Count).sql(", expired_size = ").number(h.Bytes), err
+		sql(", policy = ").value(h.Policy).sql(", marks = ").value(string(marks)).
+		sql(", expired_count = ").number(h.Count).sql(", expired_size = ").number(h.Bytes), errors.Join(floorsErr, marksErr)
 }
 
 type field struct {

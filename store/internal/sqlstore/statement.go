@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -92,6 +93,16 @@ func (b *builder) inValues(expression string, values []string) *builder {
 	}
 	return b.sql(")")
 }
+
+// hasKey lets a query use the indexes that leave out the rows without a key.
+const hasKey = "msg_key <> ''"
+
+func (b *builder) inKeys(keys []string) *builder {
+	return b.sql("(", hasKey, " AND ").inValues("msg_key", keys).sql(")")
+}
+
+// unlimited ends a query in a caller's transaction, where only a LIMIT overrides MySQL's sql_select_limit.
+func (b *builder) unlimited() *builder { return b.sql(" LIMIT ").number(math.MaxInt32) }
 
 func (b *builder) inSeqs(seqs []int64) *builder { return b.sql("seq IN (", list(seqs), ")") }
 

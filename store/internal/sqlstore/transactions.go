@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"math/rand/v2"
@@ -12,65 +13,119 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// transactions numbers the callers' transactions, so that all that one stages enters the
-// log together. MySQL and SQLite tell no client which transaction it is in, and
-// database/sql does not say when one has ended, so an entry lives as long as its *sql.Tx.
-type transactions struct {
-	mu   sync.Mutex
-	open map[weak.Pointer[sql.Tx]]*transaction
-	last int64 // begins at random, so that no other process has the same numbers
-}
+// Transaction is what a store remembers of a caller's transaction.
+type Transaction struct {
+	// number is shared by all that it stages, so that this enters the log together. It is
+	// random, because MySQL and SQLite tell no client which transaction it is in.
+	number int64
 
-type transaction struct {
-	number         int64
+	mu             sync.Mutex
 	records, bytes int
 	ids            map[string]bool // those that it has looked up
+	rescheduled    map[string]bool // the IDs that it has scheduled or cancelled
 }
 
-// add returns the transaction's number, unless the records take it over a limit.
-func (t *transactions) add(tx *sql.Tx, recs []contract.Record) (int64, error) {
+// NewTransaction returns the record of one that has done nothing yet.
+func NewTransaction() *Transaction {
+	return &Transaction{number: rand.Int64N(1 << 62), ids: map[string]bool{}, rescheduled: map[string]bool{}}
+}
+
+// add counts the records, unless they take the transaction over a limit.
+func (t *Transaction) add(recs []contract.Record) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	own := t.find(tx)
-	records, bytes := own.records+len(recs), own.bytes
+	records, bytes := t.records+len(recs), t.bytes
 	for i := range recs {
 		bytes += recs[i].Size()
 	}
 	if records > contract.MaxBatchRecords || bytes > contract.MaxBatchBytes {
-		return 0, fmt.Errorf("%w: %d messages of %d bytes in one transaction are over the limit of %d messages or %d bytes",
+		return fmt.Errorf("%w: %d messages of %d bytes in one transaction are over the limit of %d messages or %d bytes",
 			contract.ErrInvalidMessage, records, bytes, contract.MaxBatchRecords, contract.MaxBatchBytes)
 	}
-	own.records, own.bytes = records, bytes
-	return own.number, nil
+	t.records, t.bytes = records, bytes
+	return nil
 }
 
 // noteIDs returns those that the transaction has used before.
-func (t *transactions) noteIDs(tx *sql.Tx, ids []string) (again []string) {
+func (t *Transaction) noteIDs(ids []string) (again []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	own := t.find(tx)
-	if own.ids == nil {
-		own.ids = map[string]bool{}
-	}
 	for _, id := range ids {
-		if own.ids[id] {
+		if t.ids[id] {
 			again = append(again, id)
 		}
-		own.ids[id] = true
+		t.ids[id] = true
 	}
 	return again
 }
 
-// find adds the transaction if it is new. The caller holds mu.
-func (t *transactions) find(tx *sql.Tx) *transaction {
+func (t *Transaction) noteRescheduled(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.rescheduled[id] = true
+}
+
+// splitRescheduled returns the IDs that the transaction has scheduled or cancelled, and the others.
+func (t *Transaction) splitRescheduled(ids []string) (own, others []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, id := range ids {
+		if t.rescheduled[id] {
+			own = append(own, id)
+		} else {
+			others = append(others, id)
+		}
+	}
+	return own, others
+}
+
+// CallerTx is a caller's transaction, ready for the store's statements.
+type CallerTx struct {
+	Querier
+	*Transaction
+}
+
+// Native is an Engine that also takes the transactions of its driver's own API.
+type Native interface {
+	// Join returns false for any other transaction.
+	Join(ctx context.Context, tx contract.Tx) (joined CallerTx, isNative bool, err error)
+}
+
+// join keeps a wrapper in the way of the statements, since it may trace them.
+func (s *Store) join(ctx context.Context, tx contract.Tx) (CallerTx, error) {
+	if native, ok := s.engine.(Native); ok {
+		if joined, isNative, err := native.Join(ctx, tx); isNative {
+			return joined, err
+		}
+	}
+	plain, err := plainTx(tx)
+	if err != nil {
+		return CallerTx{}, err
+	}
+	q, ok := tx.(Querier)
+	if !ok {
+		q = plain
+	}
+	return CallerTx{Querier: s.asGuest(q), Transaction: s.transactions.find(plain)}, nil
+}
+
+// transactions keeps an entry for as long as its *sql.Tx lives, because database/sql does
+// not say when one has ended.
+type transactions struct {
+	mu   sync.Mutex
+	open map[weak.Pointer[sql.Tx]]*Transaction
+}
+
+// find adds the transaction if it is new.
+func (t *transactions) find(tx *sql.Tx) *Transaction {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.open == nil {
-		t.open = map[weak.Pointer[sql.Tx]]*transaction{}
-		t.last = rand.Int64N(1 << 62)
+		t.open = map[weak.Pointer[sql.Tx]]*Transaction{}
 	}
 	key := weak.Make(tx)
 	if t.open[key] == nil {
-		t.last++
-		t.open[key] = &transaction{number: t.last}
+		t.open[key] = NewTransaction()
 		runtime.AddCleanup(tx, t.forget, key)
 	}
 	return t.open[key]
@@ -89,7 +144,7 @@ func plainTx(tx contract.Tx) (*sql.Tx, error) {
 			return plain, nil
 		}
 	}
-	return nil, fmt.Errorf("the transaction is nil, or a %T that is no *sql.Tx and embeds none", tx)
+	return nil, fmt.Errorf("the transaction is nil, or a %T that is no *sql.Tx, embeds none, and is not from postgres.Tx", tx)
 }
 
 func fieldTx(tx contract.Tx) contract.Tx {

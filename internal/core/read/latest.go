@@ -1,0 +1,105 @@
+package read
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// A scan that starts with the latest of each key first has the store find their Seqs, and
+// then reads only those, up to the end that the log had when it began.
+
+// snapshot is the Seqs of each key's last match up to a Seq.
+type snapshot struct {
+	filter  string
+	logID   string
+	through int64
+	seqs    []int64 // in order; read-only
+	// erasures is the log's count of them then. An erasure can make an earlier message the last.
+	erasures int64
+}
+
+// snapshotKept is how long a client that reads a snapshot page by page may pause without
+// its being found again.
+const snapshotKept = time.Minute
+
+// snapshotCache keeps the last snapshot that a reader has resumed in.
+type snapshotCache struct {
+	mu     sync.Mutex
+	last   snapshot
+	expiry *time.Timer
+}
+
+func (c *snapshotCache) get(wanted snapshot) ([]int64, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.last
+	if l.filter != wanted.filter || l.logID != wanted.logID || l.through != wanted.through || l.erasures != wanted.erasures {
+		return nil, false
+	}
+	c.expiry.Reset(snapshotKept)
+	return l.seqs, true
+}
+
+func (c *snapshotCache) put(s snapshot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.last = s
+	if c.expiry == nil {
+		c.expiry = time.AfterFunc(snapshotKept, c.forget)
+	}
+	c.expiry.Reset(snapshotKept)
+}
+
+func (c *snapshotCache) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.last = snapshot{}
+}
+
+// takeLatest makes the scan pass over all but each key's last match, up to through.
+func (s *Scan) takeLatest(ctx context.Context, through int64, isResumed bool) (err error) {
+	keys := s.r.cfg.Store.Abilities().Keys
+	if keys == nil {
+		return contract.Lacks(s.r.cfg.Store, "Keys")
+	}
+	s.latest = through
+	s.compacted = max(s.compacted, through)
+	wanted := snapshot{filter: s.filter.String(), logID: s.opened.LogID, through: through, erasures: s.opened.Horizon.Erasures}
+	if seqs, ok := s.r.snapshots.get(wanted); ok {
+		s.latestSeqs = seqs
+		return nil
+	}
+	wanted.seqs, err = limited(ctx, s.r, func(ctx context.Context) ([]int64, error) { return keys.Latest(ctx, s.filter, through) })
+	if err != nil {
+		return err
+	}
+	slices.Sort(wanted.seqs)
+	wanted.seqs = slices.Compact(wanted.seqs)
+	if isResumed {
+		s.r.snapshots.put(wanted)
+	}
+	s.latestSeqs = wanted.seqs
+	s.limit = firstLimit(s.opened, pageRecords)
+	return nil
+}
+
+// narrowToLatest makes q ask for the next of the snapshot's Seqs.
+func (s *Scan) narrowToLatest(q contract.Query) contract.Query {
+	first, _ := slices.BinarySearch(s.latestSeqs, q.After+1)
+	rest := s.latestSeqs[first:]
+	q.Through = min(q.Through, s.latest)
+	if len(rest) > q.MaxRecords {
+		rest = rest[:q.MaxRecords]
+		q.Through = min(q.Through, rest[len(rest)-1])
+	}
+	q.Seqs = append([]int64{}, rest...)
+	return q
+}
+
+func dropTombstones(recs []contract.Record) []contract.Record {
+	return slices.DeleteFunc(recs, func(r contract.Record) bool { return r.Tombstone })
+}

@@ -1,0 +1,167 @@
+package read
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// Messages wait in memory between their reading and their delivery, for as long as a handler
+// takes. So each delivery first looks at the log's count of erasures. Only if that has changed
+// since the messages were read is the store asked which of them are gone.
+
+// trustFor is how long a count of erasures is taken for the present one. Polls and pages
+// renew it well before that, so only a reader that has paused must ask for it.
+const trustFor = 500 * time.Millisecond
+
+// erasures is what a state of the log has said about them.
+type erasures struct {
+	count, last int64
+	asked       time.Time // when the query for that state began
+}
+
+// erasureWatch keeps the newest such knowledge.
+type erasureWatch struct {
+	trusted atomic.Pointer[erasures] // nil once it is too old
+	asking  *semaphore.Weighted
+
+	mu     sync.Mutex
+	newest erasures
+	expiry *time.Timer
+}
+
+// Observe takes a state of the log whose query began at that time.
+func (r *Reader) Observe(st contract.State, asked time.Time) { r.erasures.observe(st, asked) }
+
+func (w *erasureWatch) observe(st contract.State, asked time.Time) erasures {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if asked.Before(w.newest.asked) {
+		return w.newest
+	}
+	w.newest = erasures{count: st.Horizon.Erasures, last: st.Horizon.LastErased, asked: asked}
+	if w.expiry == nil {
+		w.expiry = time.AfterFunc(trustFor, func() { w.trusted.Store(nil) })
+	}
+	w.expiry.Reset(trustFor)
+	w.trusted.Store(new(w.newest))
+	return w.newest
+}
+
+func (r *Reader) presentErasures(ctx context.Context) (erasures, error) {
+	w := r.erasures
+	if known := w.trusted.Load(); known != nil {
+		return *known, nil
+	}
+	if err := w.asking.Acquire(ctx, 1); err != nil {
+		return erasures{}, err
+	}
+	defer w.asking.Release(1)
+	if known := w.trusted.Load(); known != nil { // another reader has asked meanwhile
+		return *known, nil
+	}
+	asked := time.Now()
+	st, err := r.cfg.Store.State(ctx)
+	if err != nil {
+		return erasures{}, err
+	}
+	return w.observe(st, asked), nil
+}
+
+// Screen knows which of some messages in memory have been erased. One goroutine at a time may use it.
+type Screen struct {
+	r *Reader // nil if nothing can be erased
+	// count is that of the erasures that the screen has taken into account, or unknownCount.
+	count  int64
+	erased []int64 // in order
+}
+
+const unknownCount = -1
+
+// NewScreen returns one for messages that are read after this call.
+func (r *Reader) NewScreen() Screen {
+	if r.remover == nil {
+		return Screen{}
+	}
+	r.erasures.mu.Lock()
+	defer r.erasures.mu.Unlock()
+	return Screen{r: r, count: r.erasures.newest.count}
+}
+
+// ScreenOfUnknownAge returns one for messages that may have been read at any time.
+func (r *Reader) ScreenOfUnknownAge() Screen {
+	if r.remover == nil {
+		return Screen{}
+	}
+	return Screen{r: r, count: unknownCount}
+}
+
+// IsCurrent reports whether Refresh has nothing to do. It costs next to nothing.
+func (s *Screen) IsCurrent() bool {
+	if s.r == nil {
+		return true
+	}
+	known := s.r.erasures.trusted.Load()
+	return known != nil && (known.count == s.count || known.count == 0)
+}
+
+// Refresh finds out which of n messages have been erased. seqAt returns their Seqs, which rise.
+func (s *Screen) Refresh(ctx context.Context, n int, seqAt func(i int) int64) error {
+	if s.IsCurrent() {
+		return nil
+	}
+	present, err := s.r.presentErasures(ctx)
+	if err != nil || present.count == s.count {
+		return err
+	}
+	var suspects, erased []int64
+	for i := 0; i < n && seqAt(i) <= present.last; i++ {
+		suspects = append(suspects, seqAt(i))
+	}
+	if len(suspects) > 0 {
+		erased, err = limited(ctx, s.r, func(ctx context.Context) ([]int64, error) { return s.r.remover.Erased(ctx, suspects) })
+	}
+	if err != nil {
+		return err
+	}
+	slices.Sort(erased)
+	s.count, s.erased = present.count, erased
+	return nil
+}
+
+// Hides reports whether the last Refresh has found the message erased.
+func (s *Screen) Hides(seq int64) bool {
+	_, erased := slices.BinarySearch(s.erased, seq)
+	return erased
+}
+
+// Batch is a run of matches, oldest first.
+type Batch struct {
+	Records []contract.Record
+	Shared  bool // other subscriptions hold the same payloads
+	Screen  Screen
+}
+
+// Rescreen brings the screen up to date for the records from i on.
+func (b *Batch) Rescreen(ctx context.Context, i int) error {
+	rest := b.Records[i:]
+	return b.Screen.Refresh(ctx, len(rest), func(i int) int64 { return rest[i].Seq })
+}
+
+// dropErased leaves out what has been erased by now.
+func (b *Batch) dropErased(ctx context.Context) error {
+	if len(b.Records) == 0 {
+		return nil
+	}
+	if err := b.Rescreen(ctx, 0); err != nil || len(b.Screen.erased) == 0 {
+		return err
+	}
+	b.Records = slices.DeleteFunc(b.Records, func(r contract.Record) bool { return b.Screen.Hides(r.Seq) })
+	return nil
+}

@@ -1,0 +1,134 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// GroupSkipper is a Syntax whose server answers a GROUP BY with one look into the index for each group.
+type GroupSkipper interface{ SkipsGroups() }
+
+// topicRange is the topics from low up to, and not including, high. An empty high has no end.
+type topicRange struct{ low, high string }
+
+// Latest implements [contract.Keys].
+func (s *Store) Latest(ctx context.Context, filter predicate.Predicate, through int64) (seqs []int64, err error) {
+	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
+		if err := on.requireWhole(ctx, through); err != nil {
+			return err
+		}
+		seqs, err = on.newSearch(contract.Query{Filter: filter, Through: through, Backward: true}).latest(ctx)
+		return err
+	})
+	return seqs, err
+}
+
+func (r search) latest(ctx context.Context) (seqs []int64, err error) {
+	filter := r.filter
+	r.filter = statement{}
+	if testsContent(r.q.Filter) {
+		r.filter = r.build(" AND (tombstone = 1 OR 1 = 1").include(filter).sql(")").done()
+	}
+	keys := r.q.Filter.TermsIn(predicate.FieldKey)
+	if keys != nil && r.topic != "" && maxBranches*len(r.filter.args) < maxArgs {
+		found, err := r.firstOfEach(ctx, keys, r.q, 1)
+		return slices.Concat(found...), err
+	}
+	for _, query := range r.latestQueries(keys) {
+		found, err := queryAll(ctx, r.Store, query, func(rows *sql.Rows) (int64, error) {
+			var seq sql.Null[int64]
+			err := rows.Scan(&seq)
+			return seq.V, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		seqs = append(seqs, slices.DeleteFunc(found, func(seq int64) bool { return seq == 0 })...)
+	}
+	return seqs, nil
+}
+
+// testsContent reports whether a key can have both matches and other messages.
+func testsContent(filter predicate.Predicate) bool {
+	return slices.ContainsFunc(filter.Conditions(), func(c predicate.Condition) bool {
+		return c.Field() == predicate.FieldType || c.Field() == predicate.FieldProperty || slices.ContainsFunc(c.Branches(), testsContent)
+	})
+}
+
+func (r search) latestQueries(keys []predicate.Term) (queries []statement) {
+	for chunk := range slices.Chunk(keys, listChunk) {
+		b := r.from(r.build("SELECT MAX(seq)"), r.keyIndex()).inKeys(valuesOf(chunk)).sql(" AND seq <= ").bound(r.q.Through)
+		queries = append(queries, b.include(r.filter).sql(" GROUP BY topic, msg_key").done())
+	}
+	if keys != nil {
+		return queries
+	}
+	for _, topics := range topicRanges(r.q.Filter) {
+		b := r.withLastOfKeys(topics)
+		if r.filter.text == "" {
+			b.sql("SELECT last_seq FROM last_of_keys")
+		} else {
+			r.from(b.sql("SELECT (SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND topic = last_topic AND msg_key = last_key AND seq <= last_seq")
+			b.include(r.filter).sql(" ORDER BY seq DESC LIMIT 1) FROM last_of_keys")
+		}
+		queries = append(queries, b.done())
+	}
+	return queries
+}
+
+func valuesOf(terms []predicate.Term) []string {
+	values := make([]string, len(terms))
+	for i, t := range terms {
+		values[i] = t.Value
+	}
+	return values
+}
+
+func topicRanges(filter predicate.Predicate) (ranges []topicRange) {
+	for _, t := range filter.TermsIn(predicate.FieldTopic, predicate.FieldTopicPrefix) {
+		high := t.Value + " " // no topic has a character below the space
+		if t.Field == predicate.FieldTopicPrefix {
+			high, _ = prefixEnd(t.Value)
+		}
+		ranges = append(ranges, topicRange{t.Value, high})
+	}
+	if ranges == nil {
+		return []topicRange{{}}
+	}
+	return ranges
+}
+
+func (b *builder) inTopics(topics topicRange) *builder {
+	b.sql("topic >= ").value(topics.low)
+	if topics.high != "" {
+		b.sql(" AND topic < ").value(topics.high)
+	}
+	return b
+}
+
+// withLastOfKeys begins a query with the table last_of_keys, which has the last row of each key.
+// Where the server would read the whole index for that, each row leads to that of the key before.
+func (r search) withLastOfKeys(topics topicRange) *builder {
+	const table = "last_of_keys (last_topic, last_key, last_seq) AS ("
+	if _, skips := r.engine.(GroupSkipper); skips {
+		b := r.from(r.build("WITH ", table, "SELECT topic, msg_key, MAX(seq)"), r.topicKeyIndex()).inTopics(topics)
+		return b.sql(" AND seq <= ").bound(r.q.Through).sql(" GROUP BY topic, msg_key HAVING ", hasKey, ") ")
+	}
+	b := r.build("WITH RECURSIVE ", table)
+	lastRow := func(test func(), order string) {
+		r.from(b.sql("(SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND ")
+		test()
+		b.sql(" AND seq <= ").bound(r.q.Through).sql(" ORDER BY ", order, "msg_key DESC, seq DESC LIMIT 1)")
+	}
+	b.sql("SELECT topic, msg_key, seq FROM ", r.cfg.Messages, " WHERE seq = ")
+	lastRow(func() { b.inTopics(topics) }, "topic DESC, ")
+	b.sql(" UNION ALL SELECT topic, msg_key, seq FROM last_of_keys CROSS JOIN ", r.cfg.Messages, " WHERE seq = COALESCE(")
+	lastRow(func() { b.sql("topic = last_topic AND msg_key < last_key") }, "")
+	b.sql(", ")
+	lastRow(func() { b.sql("topic < last_topic AND topic >= ").value(topics.low) }, "topic DESC, ")
+	return b.sql(")) ")
+}
