@@ -53,9 +53,9 @@ func dueAtOnce(ctx context.Context, p place, k *kfkaLog) (float64, error) {
 	}
 	return rate(scheduledAtOnce, func() (int64, error) {
 		for ; ; time.Sleep(10 * time.Millisecond) {
-			st, err := k.Manager.Store().State(ctx)
-			if err != nil || st.NextDue.IsZero() {
-				return st.Last, err
+			last, err := number(ctx, k.pool, "SELECT COALESCE(MAX(seq), 0) FROM "+k.table)
+			if err != nil || last >= scheduledAtOnce {
+				return last, err
 			}
 		}
 	})

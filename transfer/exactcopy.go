@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -185,10 +184,18 @@ func (c *logCopy) adopt(ctx context.Context, st contract.State) error {
 	h.Version = max(h.Version, own.Version+2)
 	h.Compacted = 0 // an earlier run may have brought rows that the source has compacted since
 	h.Spared = contract.Spared{}
-	h.Policy = cmp.Or(h.Policy, own.Policy)
+	ruling := *h
+	if h.Policy == "" {
+		ruling = own
+	}
+	h.Policy = ruling.Policy
 	h.LastRemoved = max(h.LastRemoved, own.LastRemoved)
 	floors := h.Union(own)
 	h.Floor, h.Topics, h.Retired = floors.Floor, floors.Topics, floors.Retired
+	for topic, t := range h.Topics {
+		t.Compact = ruling.Topics[topic].Compact
+		h.Topics[topic] = t
+	}
 	if own.Count > 0 || h.LastRemoved > 0 { // the source's totals need not be the target's
 		live, err := c.liveInTarget(ctx, st)
 		if err != nil {

@@ -39,7 +39,8 @@ type Keys interface {
 	Versions(ctx context.Context, keys []Key) ([]int64, error)
 
 	// Latest returns, in any order, for each key that the filter allows, the last Seq up
-	// to through that is a match or a tombstone. It may add rows that do not match.
+	// to through that is a match or a tombstone. It may add rows that do not match,
+	// unless the filter is one topic with keys.
 	// Rows count whether they have expired or not, and through is settled.
 	Latest(ctx context.Context, filter predicate.Predicate, through int64) ([]int64, error)
 }

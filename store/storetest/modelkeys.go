@@ -61,8 +61,9 @@ func (m *model) schedule() {
 	m.appended(msgs, start)
 }
 
-func (m *model) readLatest() {
-	filter := m.Filter(2)
+func (m *model) readLatest() { m.readLatestOf(m.Filter(2)) }
+
+func (m *model) readLatestOf(filter testgen.Filter) {
 	last := map[contract.Key]int64{}
 	for _, r := range m.rows {
 		if r.Key != "" && !r.removed && (r.Tombstone || wants(filter, r.Message)) {
@@ -103,7 +104,6 @@ func (m *model) compact() {
 	}
 	log.Sweep()
 	m.blurRetired()
-	log.Retain(evict.Policy{})
 	seen := map[contract.Key]bool{}
 	for i := range slices.Backward(m.rows) {
 		if r := &m.rows[i]; r.isLive() && r.Key != "" && slices.Contains(topics, r.Topic) {
@@ -111,6 +111,14 @@ func (m *model) compact() {
 			seen[keyOf(r.Message)] = true
 		}
 	}
+	m.publish() // which is not compacted yet
+	for _, topic := range topics {
+		other := m.Filter(1)
+		wantsBoth := func(f testgen.Fields) bool { return f.Topic == topic && other.Wants(f) }
+		m.readLatestOf(testgen.Filter{Predicate: predicate.Topic(topic).And(other.Predicate), Wants: wantsBoth})
+	}
+	m.checkWatchers()
+	log.Retain(evict.Policy{})
 	m.restart()
 }
 

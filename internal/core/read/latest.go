@@ -6,11 +6,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // A scan that starts with the latest of each key first has the store find their Seqs, and
-// then reads only those, up to the end that the log had when it began.
+// then reads only those, up to the end that the log had when it began. On compacted topics
+// that is nearly every message, so there it reads all, and drops the few that are superseded.
 
 // snapshot is the Seqs of each key's last match up to a Seq.
 type snapshot struct {
@@ -68,6 +70,11 @@ func (s *Scan) takeLatest(ctx context.Context, through int64, isResumed bool) (e
 	}
 	s.latest = through
 	s.compacted = max(s.compacted, through)
+	s.limit = firstLimit(s.opened, pageRecords)
+	s.uncompacted, err = s.lastSinceCompaction(ctx)
+	if err != nil || s.uncompacted != nil {
+		return err
+	}
 	wanted := snapshot{filter: s.filter.String(), logID: s.opened.LogID, through: through, erasures: s.opened.Horizon.Erasures}
 	if seqs, ok := s.r.snapshots.get(wanted); ok {
 		s.latestSeqs = seqs
@@ -83,15 +90,45 @@ func (s *Scan) takeLatest(ctx context.Context, through int64, isResumed bool) (e
 		s.r.snapshots.put(wanted)
 	}
 	s.latestSeqs = wanted.seqs
-	s.limit = firstLimit(s.opened, pageRecords)
 	return nil
+}
+
+// lastSinceCompaction returns the last Seq of each key that has a match or a tombstone above the
+// mark of compaction. It returns nil unless all the filter's topics are compacted, and those are few.
+func (s *Scan) lastSinceCompaction(ctx context.Context) (map[contract.Key]int64, error) {
+	h := s.opened.Horizon
+	var topics []string
+	for _, term := range s.filter.TermsIn(predicate.FieldTopic) {
+		topics = append(topics, term.Value)
+	}
+	keepsAll := func(topic string) bool { return !h.Topics[topic].Compact }
+	if topics == nil || slices.ContainsFunc(topics, keepsAll) || s.filter.TermsIn(predicate.FieldKey) != nil {
+		return nil, nil
+	}
+	page, err := s.r.readPage(ctx, contract.Query{
+		Filter: predicate.Topic(topics...), After: min(h.Compacted, s.latest), Through: s.latest,
+		MaxRecords: pageRecords, MaxBytes: PageBytes, NoPayload: true,
+	})
+	if err != nil || !page.Rest.Done() {
+		return nil, err
+	}
+	last := map[contract.Key]int64{}
+	for i := range page.Records {
+		if r := &page.Records[i]; r.Tombstone || r.Matches(s.filter) {
+			last[contract.KeyOf(r)] = r.Seq
+		}
+	}
+	return last, nil
 }
 
 // narrowToLatest makes q ask for the next of the snapshot's Seqs.
 func (s *Scan) narrowToLatest(q contract.Query) contract.Query {
+	q.Through = min(q.Through, s.latest)
+	if s.uncompacted != nil {
+		return q
+	}
 	first, _ := slices.BinarySearch(s.latestSeqs, q.After+1)
 	rest := s.latestSeqs[first:]
-	q.Through = min(q.Through, s.latest)
 	if len(rest) > q.MaxRecords {
 		rest = rest[:q.MaxRecords]
 		q.Through = min(q.Through, rest[len(rest)-1])
@@ -100,6 +137,7 @@ func (s *Scan) narrowToLatest(q contract.Query) contract.Query {
 	return q
 }
 
-func dropTombstones(recs []contract.Record) []contract.Record {
-	return slices.DeleteFunc(recs, func(r contract.Record) bool { return r.Tombstone })
+// isOutOfSnapshot reports whether a match that has been read is no key's present value.
+func (s *Scan) isOutOfSnapshot(r contract.Record) bool {
+	return r.Tombstone || r.Key == "" || r.Seq < s.uncompacted[contract.KeyOf(&r)]
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
@@ -24,6 +25,8 @@ type Scan struct {
 	ahead      *pendingPage
 	ready      *Batch  // read while finding the start: every match up to the end
 	latestSeqs []int64 // those of the snapshot up to latest
+	// uncompacted, unless nil, stands in for latestSeqs: the last Seq of each key that may have several.
+	uncompacted map[contract.Key]int64
 	// compacting is the last Seq for whose sake earlier matches may have been removed.
 	compacting int64
 }
@@ -76,11 +79,11 @@ func (s *Scan) next(ctx context.Context, through int64) (Batch, error) {
 	s.limit = nextLimit(s.limit, batch.Records)
 	batch.Records = dropExpired(batch.Records, st.Horizon)
 	if s.seq < s.latest {
-		batch.Records = dropTombstones(batch.Records)
+		batch.Records = slices.DeleteFunc(batch.Records, s.isOutOfSnapshot)
 	}
 	s.seq = page.Rest.After
 	if s.seq >= s.latest {
-		s.latestSeqs = nil
+		s.latestSeqs, s.uncompacted = nil, nil
 	}
 	if len(batch.Records) > 0 {
 		s.anyThrough = 0

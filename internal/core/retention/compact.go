@@ -93,8 +93,7 @@ func (c *compaction) step(ctx context.Context, done, through int64) (reached int
 	superseded, keys := supersededWithin(page.Records)
 	// The older messages go first, so that a key's history never has a gap in its middle.
 	for topic, names := range keys {
-		older := headers(predicate.Topic(topic).Key(slices.Collect(maps.Keys(names))...), 0, done)
-		if err := c.eachPage(ctx, older, func(recs []contract.Record) error { return c.discard(ctx, seqsOf(recs), reached) }); err != nil {
+		if err := c.discardOlder(ctx, predicate.Topic(topic).Key(slices.Collect(maps.Keys(names))...), done, reached); err != nil {
 			return 0, false, err
 		}
 	}
@@ -113,6 +112,16 @@ func (c *compaction) step(ctx context.Context, done, through int64) (reached int
 		return &h, nil
 	})
 	return reached, overtaken, err
+}
+
+// discardOlder removes what the keys have up to done, which is at most one message each.
+func (c *compaction) discardOlder(ctx context.Context, keys predicate.Predicate, done, by int64) error {
+	seqs, err := c.store.Abilities().Keys.Latest(ctx, keys, done)
+	if err != nil {
+		return err
+	}
+	slices.Sort(seqs)
+	return c.discard(ctx, seqs, by)
 }
 
 // supersededWithin returns, in order, the Seqs that a later one of the records supersedes, and their keys by topic.

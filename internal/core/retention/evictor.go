@@ -88,7 +88,7 @@ func (e *Evictor) sweep(ctx context.Context, manner manner) (int64, error) {
 		return 0, err
 	}
 	deleted, err := e.tidy(ctx, st)
-	if err != nil || e.store.Abilities().Remover == nil {
+	if can := e.store.Abilities(); err != nil || can.Remover == nil || can.Keys == nil {
 		return deleted, err
 	}
 	superseded, err := e.compact(ctx, st, manner)

@@ -52,6 +52,8 @@ func (e *Evictor) check(given evict.Policy) (policy, error) {
 		return p, fmt.Errorf("retention: WaitForConsumers: %w", contract.Lacks(e.store, "Ledger"))
 	case len(p.Compact) > 0 && abilities.Remover == nil:
 		return p, fmt.Errorf("retention: Compact: %w", contract.Lacks(e.store, "Remover"))
+	case len(p.Compact) > 0 && abilities.Keys == nil:
+		return p, fmt.Errorf("retention: Compact: %w", contract.Lacks(e.store, "Keys"))
 	}
 	return p, nil
 }

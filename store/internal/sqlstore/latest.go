@@ -33,12 +33,7 @@ func (r search) latest(ctx context.Context) (seqs []int64, err error) {
 	if testsContent(r.q.Filter) {
 		r.filter = r.build(" AND (tombstone = 1 OR 1 = 1").include(filter).sql(")").done()
 	}
-	keys := r.q.Filter.TermsIn(predicate.FieldKey)
-	if keys != nil && r.topic != "" && maxBranches*len(r.filter.args) < maxArgs {
-		found, err := r.firstOfEach(ctx, keys, r.q, 1)
-		return slices.Concat(found...), err
-	}
-	for _, query := range r.latestQueries(keys) {
+	for _, query := range r.latestQueries() {
 		found, err := queryAll(ctx, r.Store, query, func(rows *sql.Rows) (int64, error) {
 			var seq sql.Null[int64]
 			err := rows.Scan(&seq)
@@ -59,25 +54,50 @@ func testsContent(filter predicate.Predicate) bool {
 	})
 }
 
-func (r search) latestQueries(keys []predicate.Term) (queries []statement) {
+func (r search) latestQueries() (queries []statement) {
+	keys := valuesOf(r.q.Filter.TermsIn(predicate.FieldKey))
 	for chunk := range slices.Chunk(keys, listChunk) {
-		b := r.from(r.build("SELECT MAX(seq)"), r.keyIndex()).inKeys(valuesOf(chunk)).sql(" AND seq <= ").bound(r.q.Through)
+		if r.topic != "" {
+			queries = append(queries, r.lastMatches(r.withLastOf(chunk)))
+			continue
+		}
+		b := r.from(r.build("SELECT MAX(seq)"), r.keyIndex()).inKeys(chunk).sql(" AND seq <= ").bound(r.q.Through)
 		queries = append(queries, b.include(r.filter).sql(" GROUP BY topic, msg_key").done())
 	}
-	if keys != nil {
+	if len(keys) > 0 {
 		return queries
 	}
 	for _, topics := range topicRanges(r.q.Filter) {
-		b := r.withLastOfKeys(topics)
-		if r.filter.text == "" {
-			b.sql("SELECT last_seq FROM last_of_keys")
-		} else {
-			r.from(b.sql("SELECT (SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND topic = last_topic AND msg_key = last_key AND seq <= last_seq")
-			b.include(r.filter).sql(" ORDER BY seq DESC LIMIT 1) FROM last_of_keys")
-		}
-		queries = append(queries, b.done())
+		queries = append(queries, r.lastMatches(r.withLastOfKeys(topics)))
 	}
 	return queries
+}
+
+// lastOfKeys is the table with which a query begins. It has the last row of each key.
+const lastOfKeys = "last_of_keys (last_topic, last_key, last_seq) AS ("
+
+// lastMatches ends a query that has begun with [lastOfKeys].
+func (r search) lastMatches(b *builder) statement {
+	if r.filter.text == "" {
+		return b.sql("SELECT last_seq FROM last_of_keys").done()
+	}
+	r.from(b.sql("SELECT (SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND topic = last_topic AND msg_key = last_key AND seq <= last_seq")
+	return b.include(r.filter).sql(" ORDER BY seq DESC LIMIT 1) FROM last_of_keys").done()
+}
+
+// withLastOf begins a query with [lastOfKeys], for some keys of the filter's one topic.
+func (r search) withLastOf(keys []string) *builder {
+	if _, skips := r.engine.(GroupSkipper); skips {
+		b := r.from(r.build("WITH ", lastOfKeys, "SELECT topic, msg_key, MAX(seq)"), r.topicKeyIndex()).sql("topic = ").value(r.topic)
+		return b.sql(" AND ").inValues("msg_key", keys).sql(" AND seq <= ").bound(r.q.Through).sql(" GROUP BY topic, msg_key) ")
+	}
+	b := r.build("WITH wanted (wanted_key) AS (VALUES (").value(keys[0])
+	for _, key := range keys[1:] {
+		b.sql("),(").value(key)
+	}
+	b.sql(")), ", lastOfKeys, "SELECT CAST(").value(r.topic).sql(" AS TEXT), wanted_key, ")
+	r.from(b.sql("(SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND topic = ").value(r.topic)
+	return b.sql(" AND msg_key = wanted_key AND seq <= ").bound(r.q.Through).sql(" ORDER BY seq DESC LIMIT 1) FROM wanted) ")
 }
 
 func valuesOf(terms []predicate.Term) []string {
@@ -110,15 +130,14 @@ func (b *builder) inTopics(topics topicRange) *builder {
 	return b
 }
 
-// withLastOfKeys begins a query with the table last_of_keys, which has the last row of each key.
+// withLastOfKeys begins a query with [lastOfKeys], for all keys of some topics.
 // Where the server would read the whole index for that, each row leads to that of the key before.
 func (r search) withLastOfKeys(topics topicRange) *builder {
-	const table = "last_of_keys (last_topic, last_key, last_seq) AS ("
 	if _, skips := r.engine.(GroupSkipper); skips {
-		b := r.from(r.build("WITH ", table, "SELECT topic, msg_key, MAX(seq)"), r.topicKeyIndex()).inTopics(topics)
+		b := r.from(r.build("WITH ", lastOfKeys, "SELECT topic, msg_key, MAX(seq)"), r.topicKeyIndex()).inTopics(topics)
 		return b.sql(" AND seq <= ").bound(r.q.Through).sql(" GROUP BY topic, msg_key HAVING ", hasKey, ") ")
 	}
-	b := r.build("WITH RECURSIVE ", table)
+	b := r.build("WITH RECURSIVE ", lastOfKeys)
 	lastRow := func(test func(), order string) {
 		r.from(b.sql("(SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND ")
 		test()
