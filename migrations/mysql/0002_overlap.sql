@@ -57,12 +57,14 @@ WHERE h.id = 1;
 
 -- Without total_size, a process of format 1 can neither append nor read.
 -- This copies the table. A store does that in short steps, beside the running processes.
+-- No index here can leave out the rows without a key. With keyed_topic they all go to one place, which costs half.
 ALTER TABLE {prefix}_messages MODIFY seq BIGINT NOT NULL AUTO_INCREMENT, DROP COLUMN total_size,
   ADD COLUMN msg_key     VARBINARY(255) NOT NULL DEFAULT '',
   ADD COLUMN key_version BIGINT NOT NULL DEFAULT 0,
   ADD COLUMN tombstone   TINYINT NOT NULL DEFAULT 0,
+  ADD COLUMN keyed_topic VARBINARY(255) AS (IF(msg_key = '', '', topic)) STORED /*!80023 INVISIBLE */ /*M! INVISIBLE */,
   ADD KEY {prefix}_messages_key (msg_key, seq),
-  ADD KEY {prefix}_messages_topic_key (topic, msg_key, seq);
+  ADD KEY {prefix}_messages_topic_key (keyed_topic, msg_key, seq);
 
 -- One row, which appends lock in shared mode. While removed_seq is set, the last message
 -- may have been deleted, and the next append does not trust AUTO_INCREMENT.

@@ -99,7 +99,7 @@ func (s *Store) inTx(tx contract.Tx, work func(*Tx) error) error {
 		return work(own)
 	}
 	own := s.Begin()
-	defer own.Rollback()
+	defer func() { _ = own.Rollback() }() // which fails after a commit
 	if err := work(own); err != nil {
 		return err
 	}

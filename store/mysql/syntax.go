@@ -113,3 +113,5 @@ func (syntax) Literals(text string, args []any) (string, bool) {
 	}
 	return string(inlined) + text, true
 }
+
+func (syntax) KeyedTopic() string { return "keyed_topic" }

@@ -92,3 +92,5 @@ func (syntax) UpdateByKey(table string) string { return table }
 func (syntax) Upsert(primaryKey, column string) (clause, offered string) {
 	return sqlstore.OnConflict(primaryKey, column)
 }
+
+func (syntax) KeyedTopic() string { return "topic" }

@@ -48,12 +48,12 @@ func wantVersion(m Log, key string, want int64) {
 	Equal(m.T, "the version of "+key, got, want)
 }
 
-func wantConflict(f fixture, err error, key string, current int64) {
+func wantConflict(f fixture, err error, current int64) {
 	f.Helper()
 	WantError(f, err, kfka.ErrVersionConflict)
 	conflict, ok := errors.AsType[*kfka.VersionConflictError](err)
-	if !ok || conflict.Key != key || conflict.Current != current {
-		f.Fatalf("got error %v, want key %q at version %d", err, key, current)
+	if !ok || conflict.Key != "a" || conflict.Current != current {
+		f.Fatalf("got error %v, want the key a at version %d", err, current)
 	}
 }
 
@@ -156,7 +156,7 @@ func versionOutlivesMessages(f fixture) {
 	m.Sweep()
 	Check(f, m.Clear(m.Ctx))
 	_, err := m.Publish(m.Ctx, order("a", 1))
-	wantConflict(f, err, "a", 2)
+	wantConflict(f, err, 2)
 	m.Put(order("a", 3))
 	wantVersion(m, "A", 0)
 }
@@ -186,7 +186,7 @@ func conflictInTransaction(f fixture) {
 	first := m.Put(order("a", 1))
 
 	tx := store.begin()
-	wantConflict(f, m.PublishTx(m.Ctx, tx, order("b", 1), order("a", 1)), "a", 1)
+	wantConflict(f, m.PublishTx(m.Ctx, tx, order("b", 1), order("a", 1)), 1)
 	Check(f, tx.Commit()) // a careless caller
 	wantVersion(m, "b", 0)
 
@@ -198,7 +198,7 @@ func conflictInTransaction(f fixture) {
 	tx = store.begin()
 	Check(f, m.PublishTx(m.Ctx, tx, first[0], order("a", 2)))
 	Check(f, m.PublishTx(m.Ctx, tx, order("a", 3)))
-	wantConflict(f, m.PublishTx(m.Ctx, tx, order("a", 3)), "a", 3)
+	wantConflict(f, m.PublishTx(m.Ctx, tx, order("a", 3)), 3)
 	Check(f, tx.Commit())
 	Equal(f, "versions", fmt.Sprint(versionsOf(m.History(predicate.All()))), "[1 2 3]")
 }
@@ -271,7 +271,7 @@ func rivalsAfterRollback(f fixture) {
 	conflicts := 0
 	for range rivals {
 		if err := <-outcomes; err != nil {
-			wantConflict(f, err, "a", 1)
+			wantConflict(f, err, 1)
 			conflicts++
 		}
 	}

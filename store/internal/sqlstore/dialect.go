@@ -51,6 +51,8 @@ type Syntax interface {
 	ListIndexes(t Tables) string
 	// UseIndex follows a table's name to force an index; "" means the primary key.
 	UseIndex(name string) string
+	// KeyedTopic names the column that has the topic in the index on topic and key.
+	KeyedTopic() string
 	// DeleteByKey is a DELETE that locks only the rows whose seq is in a list such as "1,2".
 	DeleteByKey(table, keys string) string
 	// UpdateByKey names a table in an UPDATE that must find its rows by their primary key.
@@ -80,6 +82,9 @@ func (Plain) Limit(rows int) Fragment { return Fragment{Text: " LIMIT " + strcon
 
 // Page implements [Syntax].
 func (Plain) Page(query Fragment, _ int) Fragment { return query }
+
+// KeyedTopic implements [Syntax].
+func (Plain) KeyedTopic() string { return "topic" }
 
 // OnConflict is [Syntax.Upsert] in the words of PostgreSQL and SQLite.
 func OnConflict(primaryKey, column string) (clause, offered string) {

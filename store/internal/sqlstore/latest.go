@@ -81,23 +81,29 @@ func (r search) lastMatches(b *builder) statement {
 	if r.filter.text == "" {
 		return b.sql("SELECT last_seq FROM last_of_keys").done()
 	}
-	r.from(b.sql("SELECT (SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND topic = last_topic AND msg_key = last_key AND seq <= last_seq")
+	r.fromKeyed(b.sql("SELECT (SELECT seq")).sql(" = last_topic AND msg_key = last_key AND seq <= last_seq")
 	return b.include(r.filter).sql(" ORDER BY seq DESC LIMIT 1) FROM last_of_keys").done()
 }
 
 // withLastOf begins a query with [lastOfKeys], for some keys of the filter's one topic.
 func (r search) withLastOf(keys []string) *builder {
 	if _, skips := r.engine.(GroupSkipper); skips {
-		b := r.from(r.build("WITH ", lastOfKeys, "SELECT topic, msg_key, MAX(seq)"), r.topicKeyIndex()).sql("topic = ").value(r.topic)
-		return b.sql(" AND ").inValues("msg_key", keys).sql(" AND seq <= ").bound(r.q.Through).sql(" GROUP BY topic, msg_key) ")
+		return r.withGroups(r.build(r.engine.KeyedTopic(), " = ").value(r.topic).sql(" AND ").inValues("msg_key", keys))
 	}
 	b := r.build("WITH wanted (wanted_key) AS (VALUES (").value(keys[0])
 	for _, key := range keys[1:] {
 		b.sql("),(").value(key)
 	}
 	b.sql(")), ", lastOfKeys, "SELECT CAST(").value(r.topic).sql(" AS TEXT), wanted_key, ")
-	r.from(b.sql("(SELECT seq"), r.topicKeyIndex()).sql(hasKey, " AND topic = ").value(r.topic)
+	r.fromKeyed(b.sql("(SELECT seq")).sql(" = ").value(r.topic)
 	return b.sql(" AND msg_key = wanted_key AND seq <= ").bound(r.q.Through).sql(" ORDER BY seq DESC LIMIT 1) FROM wanted) ")
+}
+
+// withGroups begins a query with [lastOfKeys], on a [GroupSkipper].
+func (r search) withGroups(test *builder) *builder {
+	group := r.engine.KeyedTopic() + ", msg_key"
+	b := r.from(r.build("WITH ", lastOfKeys, "SELECT ", group, ", MAX(seq)"), r.topicKeyIndex()).include(test.done())
+	return b.sql(" AND seq <= ").bound(r.q.Through).sql(" GROUP BY ", group, " HAVING ", hasKey, ") ")
 }
 
 func valuesOf(terms []predicate.Term) []string {
@@ -122,10 +128,10 @@ func topicRanges(filter predicate.Predicate) (ranges []topicRange) {
 	return ranges
 }
 
-func (b *builder) inTopics(topics topicRange) *builder {
-	b.sql("topic >= ").value(topics.low)
+func (b *builder) inTopics(column string, topics topicRange) *builder {
+	b.sql(column, " >= ").value(topics.low)
 	if topics.high != "" {
-		b.sql(" AND topic < ").value(topics.high)
+		b.sql(" AND ", column, " < ").value(topics.high)
 	}
 	return b
 }
@@ -134,8 +140,7 @@ func (b *builder) inTopics(topics topicRange) *builder {
 // Where the server would read the whole index for that, each row leads to that of the key before.
 func (r search) withLastOfKeys(topics topicRange) *builder {
 	if _, skips := r.engine.(GroupSkipper); skips {
-		b := r.from(r.build("WITH ", lastOfKeys, "SELECT topic, msg_key, MAX(seq)"), r.topicKeyIndex()).inTopics(topics)
-		return b.sql(" AND seq <= ").bound(r.q.Through).sql(" GROUP BY topic, msg_key HAVING ", hasKey, ") ")
+		return r.withGroups(r.build().inTopics(r.engine.KeyedTopic(), topics))
 	}
 	b := r.build("WITH RECURSIVE ", lastOfKeys)
 	lastRow := func(test func(), order string) {
@@ -144,7 +149,7 @@ func (r search) withLastOfKeys(topics topicRange) *builder {
 		b.sql(" AND seq <= ").bound(r.q.Through).sql(" ORDER BY ", order, "msg_key DESC, seq DESC LIMIT 1)")
 	}
 	b.sql("SELECT topic, msg_key, seq FROM ", r.cfg.Messages, " WHERE seq = ")
-	lastRow(func() { b.inTopics(topics) }, "topic DESC, ")
+	lastRow(func() { b.inTopics("topic", topics) }, "topic DESC, ")
 	b.sql(" UNION ALL SELECT topic, msg_key, seq FROM last_of_keys CROSS JOIN ", r.cfg.Messages, " WHERE seq = COALESCE(")
 	lastRow(func() { b.sql("topic = last_topic AND msg_key < last_key") }, "")
 	b.sql(", ")

@@ -46,12 +46,17 @@ func (r search) from(b *builder, index string) *builder {
 	return b.sql(" FROM ", r.cfg.Messages, r.engine.UseIndex(index), " WHERE ")
 }
 
+// fromKeyed goes through the index on topic and key. A test of the topic must follow it.
+func (r search) fromKeyed(b *builder) *builder {
+	return r.from(b, r.topicKeyIndex()).sql(hasKey, " AND ", r.engine.KeyedTopic())
+}
+
 func (r search) byTerm(b *builder, k predicate.Term, w contract.Query, limit int) *builder {
 	switch {
 	case k.Field == predicate.FieldTopic:
 		r.from(b, r.topicIndex()).sql("topic = ").value(k.Value)
 	case k.Field == predicate.FieldKey && r.topic != "":
-		r.from(b, r.topicKeyIndex()).sql(hasKey, " AND topic = ").value(r.topic).sql(" AND msg_key = ").value(k.Value)
+		r.fromKeyed(b).sql(" = ").value(r.topic).sql(" AND msg_key = ").value(k.Value)
 	case k.Field == predicate.FieldKey:
 		r.from(b, r.keyIndex()).sql(hasKey, " AND msg_key = ").value(k.Value)
 	default:
