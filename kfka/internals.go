@@ -50,16 +50,19 @@ func (in internals) EachScheduled(ctx context.Context, filter predicate.Predicat
 	return in.m.eachScheduled(ctx, filter, after, yield)
 }
 
-// IsScheduled reports whether a message with this ID is scheduled, and matches the filter.
-func (in internals) IsScheduled(ctx context.Context, id string, filter predicate.Predicate) (found bool, err error) {
-	scheduler, err := in.m.scheduler()
-	if err != nil {
-		return false, err
+// ScheduledAs says, for each of the IDs that is scheduled, whether its message matches the filter.
+func (in internals) ScheduledAs(ctx context.Context, ids []string, filter predicate.Predicate) (map[string]bool, error) {
+	matches := map[string]bool{}
+	scheduler := in.m.store.Abilities().Scheduler
+	if scheduler == nil || len(ids) == 0 {
+		return matches, nil
 	}
-	_, err = scheduler.LookupScheduled(ctx, nil, []string{id}, func(rec contract.Record) {
-		found = found || rec.Seq == 0 && !rec.IsStub() && rec.Matches(filter)
+	_, err := scheduler.LookupScheduled(ctx, nil, ids, func(rec contract.Record) {
+		if rec.Seq == 0 && !rec.IsStub() {
+			matches[rec.ID] = rec.Matches(filter)
+		}
 	})
-	return found && err == nil, err
+	return matches, err
 }
 
 // Import is PublishAll for messages of another log, whose versions need only rise.

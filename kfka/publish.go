@@ -12,7 +12,8 @@ import (
 // commit. Concurrent calls share commits.
 //
 // If the log holds the ID already, Publish writes nothing and returns the stored
-// message with Duplicate set, or fails with [ErrIDConflict] if that one differs.
+// message with Duplicate set, or fails with [ErrIDConflict] if that one differs. Nothing
+// is compared with a message that has been erased or compacted.
 //
 // A message with a Version waits, for up to 30 seconds, for an open transaction that has
 // published a version of the same key.

@@ -58,6 +58,7 @@ func TestErasureStaysWithinTheGrantAndFailsNoCursor(t *testing.T) {
 	erase := func(query, user string) answer { return r.call(http.MethodPost, "erase?"+query, "", "User", user) }
 	erase("", "").want(t, 400, "say what to erase")
 	erase("topic_prefix=", "").want(t, 400, "")
+	r.call(http.MethodPost, "erase?topic=t", `{"dry_run":true}`).want(t, 400, "no body")
 	erase("topic=t", "nobody").want(t, 403, "may not erase")
 	erase("topic=t&dry_run=true", "ada").want(t, 200, `{"matches":2}`)
 	erase("topic=t", "ada").want(t, 200, `{"erased":2}`)
@@ -91,6 +92,11 @@ func TestScheduleIsListedAndCancelledWithinTheGrant(t *testing.T) {
 	r.call(http.MethodDelete, "scheduled?id=mine", "", "User", "ada").want(t, 204, "")
 	r.call(http.MethodDelete, "scheduled?id=mine", "", "User", "ada").want(t, 404, "no message")
 	Equal(t, "those that are left", len(r.get("scheduled").Messages), 1)
+
+	servers, err := r.Schedule(r.Ctx, time.Now().Add(time.Hour), of("ada", "reminder"), of("bob", ""))
+	Check(t, err)
+	r.call(http.MethodDelete, "scheduled?id=reminder", "", "User", "ada").want(t, 204, "")
+	r.post(`{"topic":"t","id":"`+servers[1].ID+`","properties":{"user":"ada"}}`, "User", "ada").want(t, 409, "an id is taken")
 
 	stream := r.stream("")
 	schedule("0s", "eve").want(t, 200, "")

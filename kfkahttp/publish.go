@@ -73,7 +73,7 @@ func publishingBytes(body []byte) int64 {
 
 // commit stores the messages of a body, and returns their receipts as JSON.
 func (h *Handler) commit(ctx context.Context, body []byte, g Grant, store storing) ([]byte, error) {
-	msgs, err := h.decodeBatch(body, g)
+	msgs, err := h.decodeBatch(ctx, body, g)
 	if err != nil {
 		return nil, err
 	}
@@ -95,16 +95,17 @@ func (h *Handler) commit(ctx context.Context, body []byte, g Grant, store storin
 }
 
 // decodeBatch shortens its errors, because they quote the body and outlive its lease.
-func (h *Handler) decodeBatch(body []byte, g Grant) (msgs []kfka.Message, err error) {
+func (h *Handler) decodeBatch(ctx context.Context, body []byte, g Grant) (msgs []kfka.Message, err error) {
 	objects, err := wire.ObjectsIn(body)
 	if err != nil {
 		return nil, badRequest("read the body: %v", err)
 	}
+	var unprefixed []string // the IDs that could be another's
 	for prefix := g.idPrefix(); ; {
 		msg, err := objects.Message()
 		switch {
 		case errors.Is(err, io.EOF) && len(msgs) > 0:
-			return msgs, nil
+			return msgs, h.refuseScheduledIDs(ctx, unprefixed, g)
 		case errors.Is(err, io.EOF):
 			return nil, badRequest("the body holds no message")
 		case len(msgs) == maxBatch:
@@ -113,6 +114,9 @@ func (h *Handler) decodeBatch(body []byte, g Grant) (msgs []kfka.Message, err er
 			return nil, badRequest("%.1000v", err)
 		case !matches(*g.Publish, msg):
 			return nil, answer.Refuse(http.StatusForbidden, "line %d: you may not publish this message", objects.Line())
+		}
+		if prefix != "" && isRandomUUID(msg.ID) {
+			unprefixed = append(unprefixed, msg.ID)
 		}
 		msg.ID = confine(msg.ID, prefix)
 		if err := h.m.Validate(msg); err != nil {

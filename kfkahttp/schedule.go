@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -53,10 +54,11 @@ func (h *Handler) cancel(w http.ResponseWriter, r *http.Request) error {
 	if err := names.Require("id", q.values.Get("id")); err != nil {
 		return badRequest("%v", err)
 	}
-	id := confine(q.values.Get("id"), g.idPrefix())
-	found, err := hidden.In(h.m).IsScheduled(r.Context(), id, *g.Publish)
-	if found {
-		found, err = h.m.Cancel(r.Context(), id)
+	ids := []string{confine(q.values.Get("id"), g.idPrefix()), q.values.Get("id")}
+	allowed, err := hidden.In(h.m).ScheduledAs(r.Context(), ids, *g.Publish)
+	found := false
+	if i := slices.IndexFunc(ids, func(id string) bool { return allowed[id] }); err == nil && i >= 0 {
+		found, err = h.m.Cancel(r.Context(), ids[i])
 	}
 	if err != nil {
 		return err
@@ -122,4 +124,14 @@ func (r reader) schedulePage(ctx context.Context, held *lease, after contract.Pl
 		return fmt.Appendf(page.text, `],"cursor":"%s"}`+"\n", formatPlace(after)), nil
 	}
 	return append(page.text, "]}\n"...), nil
+}
+
+// refuseScheduledIDs keeps a publisher from taking the ID of a scheduled message outside its
+// grant, which would then be rejected when it fell due.
+func (h *Handler) refuseScheduledIDs(ctx context.Context, given []string, g Grant) error {
+	allowed, err := hidden.In(h.m).ScheduledAs(ctx, given, *g.Publish)
+	if err == nil && slices.Contains(slices.Collect(maps.Values(allowed)), false) {
+		return kfka.ErrIDConflict
+	}
+	return err
 }

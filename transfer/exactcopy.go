@@ -1,34 +1,34 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
 // entriesPage is how many rows one query counts.
 const entriesPage = 10_000
 
-var (
-	errPublishedTo   = errors.New("the target began as a copy of this log, but has been published to since")
-	errTombstoneGone = errors.New("the source has removed a tombstone that the target still needs; copy into an empty log")
-)
+var errPublishedTo = errors.New("the target began as a copy of this log, but has been published to since")
 
 // movable is a log that can be moved whole.
 type movable struct {
 	*kfka.Manager
 	contract.Copier
 	contract.Ledger
+	contract.Remover
 }
 
 func asMovable(m *kfka.Manager) (movable, bool) {
 	abilities := m.Store().Abilities()
-	return movable{m, abilities.Copier, abilities.Ledger}, abilities.Copier != nil && abilities.Ledger != nil
+	isMovable := abilities.Copier != nil && abilities.Ledger != nil && abilities.Remover != nil
+	return movable{m, abilities.Copier, abilities.Ledger, abilities.Remover}, isMovable
 }
 
 func (m movable) state(ctx context.Context) (contract.State, error) {
@@ -67,14 +67,19 @@ func (c *logCopy) all(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	copied, err := c.rowsUntilStable(ctx)
+	copied, err := c.rowsUntilStable(ctx, c.target.Last)
 	if err != nil {
 		return err
 	}
-	if copied.Horizon.LastTombstone(predicate.All()) > max(c.target.Last, c.target.Horizon.Compacted) {
-		return errTombstoneGone
+	if err := c.removals(ctx, copied); err != nil {
+		return err
 	}
-	if err := c.stubs(ctx, &copied); err != nil {
+	if err := c.schedule(ctx); err != nil {
+		return err
+	}
+	// These rows have what has left the schedule meanwhile, and what has superseded a removed row.
+	copied, err = c.rowsUntilStable(ctx, copied.Settled.Seq)
+	if err != nil {
 		return err
 	}
 	if err := c.versions(ctx); err != nil {
@@ -83,10 +88,7 @@ func (c *logCopy) all(ctx context.Context) error {
 	if err := c.adopt(ctx, copied); err != nil {
 		return err
 	}
-	if err := c.consumers(ctx, groups); err != nil {
-		return err
-	}
-	return c.schedule(ctx) // last, since a Manager on the target appends what is due
+	return c.consumers(ctx, groups)
 }
 
 // begin gives the target its identity, and takes away what would make its Managers change it.
@@ -101,9 +103,6 @@ func (c *logCopy) begin(ctx context.Context) error {
 	if st.Last != c.target.Last {
 		return errPublishedTo
 	}
-	if st.Last == 0 { // it will never hold what the source has compacted by now
-		st.Horizon.Compacted = c.origin.Horizon.Compacted
-	}
 	c.target = st
 	st.LogID = c.origin.LogID
 	st.Horizon.Policy = ""
@@ -112,8 +111,7 @@ func (c *logCopy) begin(ctx context.Context) error {
 }
 
 // rowsUntilStable goes on while the source removes rows during the copy, and returns the state that it has copied.
-func (c *logCopy) rowsUntilStable(ctx context.Context) (contract.State, error) {
-	after := c.target.Last
+func (c *logCopy) rowsUntilStable(ctx context.Context, after int64) (contract.State, error) {
 	st, err := c.from.state(ctx)
 	for err == nil {
 		copied := st
@@ -145,12 +143,59 @@ func (c *logCopy) rows(ctx context.Context, after, through int64) error {
 	}
 }
 
-// stubs also erases from the target what the source has erased since it was copied.
-func (c *logCopy) stubs(ctx context.Context, copied *contract.State) error {
-	h := &copied.Horizon
+// removals takes from the target what the source has erased or compacted since it was copied.
+func (c *logCopy) removals(ctx context.Context, copied contract.State) error {
+	if copied.Horizon.LastRemoved == 0 {
+		return nil
+	}
+	if err := c.stubs(ctx, copied.Settled.Seq); err != nil {
+		return err
+	}
+	// The stubs of compaction do not last, so the rows themselves are compared.
+	return eachEntries(ctx, c.to, contract.Range{Through: copied.Settled.Seq}, func(page []contract.Entry) error {
+		extra := map[int64]bool{}
+		for _, e := range page {
+			if !copied.Horizon.Hides(e.Topic, e.Seq) {
+				extra[e.Seq] = true
+			}
+		}
+		same := contract.Range{After: page[0].Seq - 1, Through: page[len(page)-1].Seq}
+		err := eachEntries(ctx, c.from, same, func(kept []contract.Entry) error {
+			for _, e := range kept {
+				delete(extra, e.Seq)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		_, err = c.to.Discard(ctx, contract.Discard{
+			Seqs: slices.Sorted(maps.Keys(extra)), Cause: contract.Compacted,
+			Account: func(*contract.Horizon, []contract.Entry) error { return nil }, // adopt counts afresh
+		})
+		return err
+	})
+}
+
+// eachEntries visits the rows of a range, a page at a time and in order.
+func eachEntries(ctx context.Context, log movable, rest contract.Range, visit func([]contract.Entry) error) error {
+	for rest.Limit = entriesPage; ; {
+		page, err := log.Store().Entries(ctx, rest)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		slices.SortFunc(page, func(a, b contract.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
+		if err := visit(page); err != nil {
+			return err
+		}
+		rest.After = page[len(page)-1].Seq
+	}
+}
+
+func (c *logCopy) stubs(ctx context.Context, through int64) error {
 	for after := int64(0); ; {
 		stubs, err := c.from.ExportStubs(ctx, after)
-		stubs = slices.DeleteFunc(stubs, func(stub contract.Row) bool { return stub.Seq > copied.Settled.Seq })
+		stubs = slices.DeleteFunc(stubs, func(stub contract.Row) bool { return stub.Seq > through })
 		if err != nil || len(stubs) == 0 {
 			return err
 		}
@@ -158,9 +203,6 @@ func (c *logCopy) stubs(ctx context.Context, copied *contract.State) error {
 			return err
 		}
 		after = stubs[len(stubs)-1].Seq
-		h.LastRemoved = max(h.LastRemoved, after)
-		h.LastErased = h.LastRemoved
-		h.Erasures = max(h.Erasures, c.target.Horizon.Erasures+1)
 	}
 }
 
@@ -179,10 +221,14 @@ func (c *logCopy) versions(ctx context.Context) error {
 
 // adopt gives the target the source's horizon, together with what it has expired by itself.
 func (c *logCopy) adopt(ctx context.Context, st contract.State) error {
+	present, err := c.to.Store().State(ctx)
+	if err != nil {
+		return err
+	}
 	own := c.target.Horizon
 	h := &st.Horizon
-	h.Version = max(h.Version, own.Version+2)
-	h.Compacted = 0 // an earlier run may have brought rows that the source has compacted since
+	h.Version = max(h.Version, present.Horizon.Version+1)
+	h.Compacted = 0 // the source may have compacted since the rows were compared
 	h.Spared = contract.Spared{}
 	ruling := *h
 	if h.Policy == "" {
@@ -209,20 +255,16 @@ func (c *logCopy) adopt(ctx context.Context, st contract.State) error {
 
 // liveInTarget totals the target's rows that the horizon of st does not hide.
 func (c *logCopy) liveInTarget(ctx context.Context, st contract.State) (live contract.Mark, err error) {
-	rest := contract.Range{Through: st.Settled.Seq, Limit: entriesPage}
-	for {
-		entries, err := c.to.Store().Entries(ctx, rest)
-		if err != nil || len(entries) == 0 {
-			return live, err
-		}
-		for _, e := range entries {
-			rest.After = max(rest.After, e.Seq)
+	err = eachEntries(ctx, c.to, contract.Range{Through: st.Settled.Seq}, func(page []contract.Entry) error {
+		for _, e := range page {
 			if !st.Horizon.Hides(e.Topic, e.Seq) {
 				live.Count++
 				live.Bytes += e.Size
 			}
 		}
-	}
+		return nil
+	})
+	return live, err
 }
 
 func (c *logCopy) consumers(ctx context.Context, groups []contract.Group) error {

@@ -2,8 +2,10 @@ package transfer_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -60,21 +62,42 @@ func TestExactCopyCarriesVersionsErasuresAndTheSchedule(t *testing.T) {
 	})
 }
 
-func TestCopyThatHasMissedATombstoneIsRefused(t *testing.T) {
+func TestCopyLosesTheKeysThatTheSourceHasLost(t *testing.T) {
 	from, to := testdb.SQLite(t).Manager(t), testdb.SQLite(t).Manager(t)
 	from.Retain(evict.Policy{Compact: []string{"prices"}, TombstoneAge: time.Microsecond})
-	from.Put(price("a", 0))
+	from.Put(price("deleted", 0), price("erased", 0))
 	Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.LogSink{Manager: to.Manager}))
-	from.Put(kfka.Message{Topic: "prices", Key: "a", Tombstone: true}, price("b", 0))
-	Eventually(t, "the tombstone has gone", func() bool { return from.Sweep() == 0 && from.Figures().Count == 1 })
+	from.Put(kfka.Message{Topic: "prices", Key: "deleted", Tombstone: true}, price("erased", 0), price("kept", 0))
+	Eventually(t, "the tombstone has gone", func() bool { return from.Sweep() == 0 && from.Figures().Count == 2 })
+	from.EraseAll(predicate.All().Key("erased"))
 
-	err := move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.LogSink{Manager: to.Manager})
-	if err == nil || !strings.Contains(err.Error(), "tombstone") {
-		t.Fatalf("got error %v, want one about the tombstone", err)
-	}
-	fresh := testdb.SQLite(t).Manager(t)
-	Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.LogSink{Manager: fresh.Manager}))
-	WantSeqs(t, fresh.History(predicate.All()), 3)
+	Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.LogSink{Manager: to.Manager}))
+	Equal(t, "the copy", contents(to), contents(from))
+	WantSeqs(t, to.History(predicate.All()), 5)
+}
+
+func TestCopyHasWhatFallsDueMeanwhile(t *testing.T) {
+	l := testdb.SQLite(t)
+	from, to := l.Manager(t, kfka.WithoutSequencing()), testdb.SQLite(t).Manager(t, kfka.WithoutSequencing())
+	from.PutOn("t")
+	_, err := from.Schedule(from.Ctx, time.Now(), price("a", 0))
+	Check(t, err)
+	dispatch := sync.OnceFunc(func() { l.Manager(t).Listen(predicate.Topic("prices").FromStart()).Wait(1) })
+	_, err = transfer.Task{
+		Source: &transfer.LogSource{Manager: from.Manager}, Sinks: []transfer.Sink{&transfer.LogSink{Manager: to.Manager}},
+		Progress: func(transfer.Report) { dispatch() },
+	}.Run(from.Ctx)
+	Check(t, err)
+	WantSeqs(t, to.History(predicate.All()), 1, 2)
+}
+
+func TestMappedRowsKeepTheirTombstones(t *testing.T) {
+	path, m := filepath.Join(t.TempDir(), "rows.csv"), New(t, memory.New())
+	Check(t, os.WriteFile(path, []byte("Sku;Rev;Tombstone;note\r\na;1;;x\r\na;2;TRUE;y\r\n"), 0o600))
+	mapping := transfer.Mapping{Topic: "prices", KeyColumn: "sku", VersionColumn: "rev"}
+	Check(t, move(t, &transfer.FileSource{Path: path}, &transfer.LogSink{Manager: m.Manager, Mapping: mapping}))
+	WantSeqs(t, m.History(predicate.All().Latest()))
+	m.Put(price("a", 3))
 }
 
 func TestKeysSurviveFilesAndTables(t *testing.T) {

@@ -26,7 +26,10 @@ type Mapping struct {
 	Type        string `json:"type,omitempty"`
 	TypeColumn  string `json:"type_column,omitempty"`
 	// KeyColumn holds the message's key. A row where it is NULL has none.
-	KeyColumn string `json:"key_column,omitempty"`
+	KeyColumn     string `json:"key_column,omitempty"`
+	VersionColumn string `json:"version_column,omitempty"`
+	// TombstoneColumn holds true or false. With a KeyColumn it is by default the one named tombstone.
+	TombstoneColumn string `json:"tombstone_column,omitempty"`
 	// Without IDColumn the ID is derived from the row, so that it is never published twice.
 	IDColumn string `json:"id_column,omitempty"`
 	// TimeColumn holds dates or times. Without it the time is now.
@@ -82,7 +85,10 @@ func (l *LogSink) Open(_ context.Context, s Schema, start Start) (err error) {
 	at := &l.at
 	at.topic, at.typ, at.id, at.time = find(m.TopicColumn, "topic"), find(m.TypeColumn, "type"), find(m.IDColumn, "id"), find(m.TimeColumn, "time")
 	at.payload, at.base64, at.properties = find(m.PayloadColumn, "payload"), find("", "payload_base64"), find("", "properties")
-	at.key, at.version, at.tombstone = find(m.KeyColumn, "key"), find("", "version"), find("", "tombstone")
+	at.key, at.version, at.tombstone = find(m.KeyColumn, "key"), find(m.VersionColumn, "version"), find(m.TombstoneColumn, "tombstone")
+	if at.key >= 0 && at.tombstone < 0 {
+		at.tombstone, _ = s.Find("tombstone")
+	}
 	ofMessage := Schema{Columns: slices.Concat(messageColumns, keyColumns)}
 	for _, c := range s.Columns {
 		if own && !ofMessage.has(c.Name) && c.Name != "payload_base64" {

@@ -197,7 +197,7 @@ func (s Spec) fingerprint() string {
 	for _, to := range s.To {
 		m := to.Mapping // spelt as in the checkpoints of format 1
 		text += fmt.Sprint(dburl.Place(to.DB), to.Log, "{", m.Topic, " ", m.TopicColumn, " ", m.Type, " ", m.TypeColumn, " ",
-			m.IDColumn, " ", m.TimeColumn, " ", m.PropertyColumns, " ", m.PayloadColumn, "}", m.KeyColumn)
+			m.IDColumn, " ", m.TimeColumn, " ", m.PropertyColumns, " ", m.PayloadColumn, "}", m.KeyColumn, m.VersionColumn, m.TombstoneColumn)
 	}
 	return fmt.Sprintf(", settings %08x", crc32.ChecksumIEEE([]byte(text)))
 }

@@ -19,6 +19,9 @@ func (c *eraseCmd) Run(a *app) error {
 	if filter.MatchesAll() {
 		return usage{errors.New("say what to erase, with --topic, --topic-prefix, --key, --type or --property; kfka clear deletes everything")}
 	}
+	if err := filter.Err(); err != nil {
+		return err
+	}
 	return a.withManager(changing, func(m *kfka.Manager) error {
 		if c.DryRun || !c.Yes {
 			matches, err := hidden.In(m).Eraser().Count(a.ctx, filter)

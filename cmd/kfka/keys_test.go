@@ -50,6 +50,7 @@ func TestRetentionIsShownTriedAndSet(t *testing.T) {
 	sh.run("publish -t prices -k a 1 2 3", 0, "")
 	sh.run("retention", 0, "keeps everything")
 	sh.run("retention set", 2, "say what to keep")
+	sh.run("retention set --compact prices,stock", 2, "repeat the flag")
 	sh.run("retention set --compact prices --dry-run", 0, "2 of 3 messages would go")
 	sh.run("retention set --compact prices", 1, "nothing was changed")
 	sh.run("retention set --compact prices --max-age 3d -y", 0, `{MaxAge 72h0m0s, Compact ["prices"]}`)

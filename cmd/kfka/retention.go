@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/kfka-go/eventlog/evict"
@@ -28,6 +30,9 @@ func (f retentionFlags) policy() (evict.Policy, error) {
 		MaxAge: time.Duration(f.MaxAge), MaxCount: f.MaxCount, MaxBytes: int64(f.MaxBytes),
 		WaitForConsumers: f.WaitForConsumers, TopicMaxAge: map[string]time.Duration{},
 		Compact: f.Compact, TombstoneAge: time.Duration(f.TombstoneAge),
+	}
+	if i := slices.IndexFunc(f.Compact, func(topic string) bool { return strings.Contains(topic, ",") }); i >= 0 {
+		return p, usage{fmt.Errorf("--compact %q could be one topic or several; repeat the flag for each", f.Compact[i])}
 	}
 	for _, topic := range f.TopicMaxAge {
 		age, err := selection.ParseDuration(topic.value)

@@ -73,7 +73,9 @@ func (c *serveCmd) Run(a *app) error {
 		mux.Handle("/v1/", api)
 		jobs := newJobs(a, c.Connection)
 		defer jobs.stop()
-		jobs.mount(mux, api)
+		if len(c.Connection) > 0 { // a task can read and write everything, which an administrator otherwise may not
+			jobs.mount(mux, api)
+		}
 		mux.Handle("/", kfkahttp.Console())
 		mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 		mux.Handle("GET /metrics", api.AdminOnly(metrics))

@@ -40,23 +40,25 @@ type from struct {
 }
 
 type to struct {
-	To             string   `placeholder:"URL" help:"The sink's database; --db by default."`
-	ToTable        string   `placeholder:"NAME" help:"A table."`
-	ToFile         string   `placeholder:"FILE" help:"A JSON Lines file."`
-	ToHTTP         string   `name:"to-http" placeholder:"URL" help:"An endpoint that takes JSON arrays."`
-	ToLog          string   `placeholder:"NAME" help:"A named log."`
-	Create         bool     `help:"Create the table if it is missing."`
-	Upsert         bool     `help:"Replace rows that have the same key."`
-	Mode           string   `placeholder:"MODE" help:"prepared or values; the database's fastest by default."`
-	ToTopic        string   `placeholder:"TOPIC" help:"The topic of every message."`
-	ToType         string   `placeholder:"TYPE" help:"The type of every message."`
-	TopicColumn    string   `placeholder:"COLUMN" help:"The column with the topic."`
-	KeyColumn      string   `placeholder:"COLUMN" help:"The column with the key."`
-	TypeColumn     string   `placeholder:"COLUMN" help:"The column with the type."`
-	IDColumn       string   `name:"id-column" placeholder:"COLUMN" help:"The column with the ID; by default it is derived from the row."`
-	TimeColumn     string   `placeholder:"COLUMN" help:"The column with the time."`
-	PayloadColumn  string   `placeholder:"COLUMN" help:"The column with the payload; by default that is the row as JSON."`
-	PropertyColumn []string `placeholder:"COLUMN" help:"Columns that become properties."`
+	To              string   `placeholder:"URL" help:"The sink's database; --db by default."`
+	ToTable         string   `placeholder:"NAME" help:"A table."`
+	ToFile          string   `placeholder:"FILE" help:"A JSON Lines file."`
+	ToHTTP          string   `name:"to-http" placeholder:"URL" help:"An endpoint that takes JSON arrays."`
+	ToLog           string   `placeholder:"NAME" help:"A named log."`
+	Create          bool     `help:"Create the table if it is missing."`
+	Upsert          bool     `help:"Replace rows that have the same key."`
+	Mode            string   `placeholder:"MODE" help:"prepared or values; the database's fastest by default."`
+	ToTopic         string   `placeholder:"TOPIC" help:"The topic of every message."`
+	ToType          string   `placeholder:"TYPE" help:"The type of every message."`
+	TopicColumn     string   `placeholder:"COLUMN" help:"The column with the topic."`
+	KeyColumn       string   `placeholder:"COLUMN" help:"The column with the key."`
+	VersionColumn   string   `placeholder:"COLUMN" help:"The column with the key's version."`
+	TombstoneColumn string   `placeholder:"COLUMN" help:"The column that marks tombstones; the one named tombstone by default."`
+	TypeColumn      string   `placeholder:"COLUMN" help:"The column with the type."`
+	IDColumn        string   `name:"id-column" placeholder:"COLUMN" help:"The column with the ID; by default it is derived from the row."`
+	TimeColumn      string   `placeholder:"COLUMN" help:"The column with the time."`
+	PayloadColumn   string   `placeholder:"COLUMN" help:"The column with the payload; by default that is the row as JSON."`
+	PropertyColumn  []string `placeholder:"COLUMN" help:"Columns that become properties."`
 }
 
 func (c *transferCmd) spec(a *app) (transfer.Spec, error) {
@@ -74,7 +76,8 @@ func (c *transferCmd) spec(a *app) (transfer.Spec, error) {
 	sink := transfer.SinkSpec{
 		DB: t.To, Table: t.ToTable, File: t.ToFile, HTTP: t.ToHTTP, Log: t.ToLog, Create: t.Create, Upsert: t.Upsert, Mode: transfer.Mode(t.Mode),
 		Mapping: transfer.Mapping{
-			Topic: t.ToTopic, Type: t.ToType, TopicColumn: t.TopicColumn, KeyColumn: t.KeyColumn, TypeColumn: t.TypeColumn, IDColumn: t.IDColumn,
+			Topic: t.ToTopic, Type: t.ToType, TopicColumn: t.TopicColumn, TypeColumn: t.TypeColumn, IDColumn: t.IDColumn,
+			KeyColumn: t.KeyColumn, VersionColumn: t.VersionColumn, TombstoneColumn: t.TombstoneColumn,
 			TimeColumn: t.TimeColumn, PayloadColumn: t.PayloadColumn, PropertyColumns: t.PropertyColumn,
 		},
 	}

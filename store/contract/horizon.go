@@ -3,6 +3,7 @@ package contract
 import (
 	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/kfka-go/eventlog/predicate"
@@ -34,7 +35,7 @@ type Marks struct {
 	Spared Spared `json:"spared,omitzero"`
 	// LastRemoved is the highest Seq that has been erased or compacted.
 	LastRemoved int64 `json:"last_removed,omitzero"`
-	// Erasures counts the steps of erasure, and LastErased is the highest Seq among them.
+	// Erasures counts the steps of erasure, and no Seq above LastErased is affected by them.
 	Erasures   int64 `json:"erasures,omitzero"`
 	LastErased int64 `json:"last_erased,omitzero"`
 	// All that a message up to Compacted supersedes is gone, and nothing that only one above Compacting does.
@@ -130,6 +131,12 @@ func (h Horizon) Compacts(filter predicate.Predicate) bool {
 		}
 	}
 	return false
+}
+
+// CompactsAll reports whether the filter can match only messages of compacted topics.
+func (h Horizon) CompactsAll(filter predicate.Predicate) bool {
+	topics := filter.TermsIn(predicate.FieldTopic)
+	return topics != nil && !slices.ContainsFunc(topics, func(t predicate.Term) bool { return !h.Topics[t.Value].Compact })
 }
 
 // Deduct takes a live message out of the totals, as it expires or is removed.

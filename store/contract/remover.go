@@ -32,8 +32,8 @@ type Remover interface {
 	// how many there were. No Seq is given out again.
 	Discard(ctx context.Context, d Discard) (int64, error)
 
-	// Erased returns those of the Seqs whose rows are stubs of an erasure.
-	Erased(ctx context.Context, seqs []int64) ([]int64, error)
+	// Causes returns the cause for each of the Seqs whose row is a stub.
+	Causes(ctx context.Context, seqs []int64) (map[int64]Cause, error)
 
 	// Purge deletes the stubs that p asks for, in short steps.
 	Purge(ctx context.Context, p Purge) error

@@ -107,16 +107,17 @@ func (s *Store) Discard(ctx context.Context, d contract.Discard) (int64, error) 
 	return int64(len(rows)), nil
 }
 
-// Erased implements [contract.Remover].
-func (s *Store) Erased(ctx context.Context, seqs []int64) (erased []int64, err error) {
+// Causes implements [contract.Remover].
+func (s *Store) Causes(ctx context.Context, seqs []int64) (map[int64]contract.Cause, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+	causes := map[int64]contract.Cause{}
 	for _, seq := range seqs {
-		if stub := s.stubs[seq]; stub != nil && stub.Type == string(contract.Erased) {
-			erased = append(erased, seq)
+		if stub := s.stubs[seq]; stub != nil {
+			causes[seq] = contract.Cause(stub.Type)
 		}
 	}
-	return erased, ctx.Err()
+	return causes, ctx.Err()
 }
 
 // Purge implements [contract.Remover].

@@ -15,6 +15,7 @@ var compactionTests = []test{
 	{"CompactionFailsNoReader", compactionFailsNoReader},
 	{"LastMessagesOutliveTheLimits", lastMessagesOutliveLimits},
 	{"GoneTombstoneIsALoss", goneTombstone},
+	{"TombstoneOfANewlyCompactedTopicIsALossToo", newlyCompactedTopic},
 	{"ReadDuringCompactionHasEveryKey", readDuringCompaction},
 }
 
@@ -89,6 +90,23 @@ func goneTombstone(f fixture) {
 	resumed, err := m.SubscribeAt(m.Ctx, predicate.Topic("prices"), sub.PositionAfter(2))
 	Check(f, err)
 	resumed.Close()
+}
+
+func newlyCompactedTopic(f fixture) {
+	m := f.compacting(time.Microsecond)
+	m.Put(order("a", 0), kfka.Message{Topic: "orders", Key: "a", Tombstone: true}, price("b", "1"))
+	m.Sweep()
+	both := predicate.Topic("prices", "orders")
+	sub, err := m.Subscribe(m.Ctx, both.FromStart())
+	Check(f, err)
+	defer sub.Close()
+	_, err = sub.Next(m.Ctx)
+	Check(f, err)
+
+	m.Retain(evict.Policy{Compact: []string{"prices", "orders"}, TombstoneAge: time.Microsecond})
+	Eventually(f, "the tombstone has gone", func() bool { return m.Sweep() == 0 && m.Figures().Count == 1 })
+	_, err = m.SubscribeAt(m.Ctx, both, sub.PositionAfter(1))
+	WantError(f, err, kfka.ErrHistoryLost)
 }
 
 func readDuringCompaction(f fixture) {

@@ -17,6 +17,7 @@ var erasureTests = []test{
 	{"ErasureNeedsAFilter", erasureNeedsFilter},
 	{"ErasureReachesEveryCopy", erasureReachesEveryCopy},
 	{"ErasedMessagesLeaveMemory", erasedLeaveMemory},
+	{"CompactedMessagesLeaveMemoryWithAnErasure", compactedLeaveMemory},
 	{"ErasureTakesExpiredRowsAndKeepsTheTotals", erasureOfExpired},
 }
 
@@ -130,6 +131,22 @@ func erasedLeaveMemory(f fixture) {
 	Equal(f, "what the reader got", idsOf(read), "first last")
 	Equal(f, "what the listener got", <-rest+" "+<-rest, "first last")
 	Equal(f, "what a new listener gets", idsOf(other.Listen(predicate.All().After(0)).All()), "first last")
+}
+
+func compactedLeaveMemory(f fixture) {
+	m := f.compacting(0)
+	m.Put(price("first", "1"), price("ada", "secret"), price("last", "1"))
+	var read []kfka.Message
+	for msg, err := range m.Read(m.Ctx, predicate.All()) {
+		Check(f, err)
+		if len(read) == 0 {
+			m.Put(price("ada", "newer"), price("last", "2"))
+			m.Sweep()
+			m.EraseAll(predicate.All().Key("ada"))
+		}
+		read = append(read, msg)
+	}
+	WantSeqs(f, read, 1, 5)
 }
 
 func erasureOfExpired(f fixture) {

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ var scheduleTests = []test{
 	{"OverdueMessagesComeOnceAndInOrder", overdueComeOnce},
 	{"ScheduleIsListedAndCancelled", listedAndCancelled},
 	{"ScheduleFollowsItsTransaction", scheduleInTransaction},
+	{"CancelFindsAMessageThatIsBeingMoved", cancelDuringMove},
+	{"DueMessageFollowsATransactionWithItsKey", dueFollowsTransaction},
 	{"CancelledOrAppendedButNeverBoth", cancelRacesWithTime},
 }
 
@@ -148,6 +151,33 @@ func scheduleInTransaction(f fixture) {
 		Check(f, end())
 		Equal(f, "the schedule", scheduledIDs(m, predicate.All()), want)
 	}
+}
+
+func cancelDuringMove(f fixture) {
+	store, _ := f.outbox()
+	m := f.scheduling()
+	schedule(m, time.Now().Add(time.Hour), reminders("a")...)
+	tx := store.begin()
+	_, err := m.CancelTx(m.Ctx, tx, "a")
+	Check(f, err)
+	_, err = m.ScheduleTx(m.Ctx, tx, time.Now().Add(2*time.Hour), reminders("a")...)
+	Check(f, err)
+	committed := make(chan error, 1)
+	time.AfterFunc(100*time.Millisecond, func() { committed <- tx.Commit() })
+	found, err := m.Cancel(m.Ctx, "a")
+	Check(f, errors.Join(err, <-committed))
+	Equal(f, "found, and the schedule", fmt.Sprint(found, scheduledIDs(m, predicate.All())), "true")
+}
+
+func dueFollowsTransaction(f fixture) {
+	store, _ := f.outbox()
+	cause, effect := f.scheduling(kfka.WithoutSequencing()), f.manager()
+	in := f.manager(kfka.WithoutSequencing()).Listen(predicate.All())
+	tx := store.begin()
+	Check(f, cause.PublishTx(cause.Ctx, tx, kfka.Message{ID: "cause", Topic: "t", Key: "k"}))
+	Check(f, tx.Commit())
+	schedule(effect, time.Unix(1, 0), kfka.Message{ID: "effect", Topic: "t", Key: "k"})
+	Equal(f, "the log", idsOf(in.Wait(2)), "cause effect")
 }
 
 func cancelRacesWithTime(f fixture) {

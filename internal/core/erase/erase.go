@@ -54,7 +54,7 @@ func (e Eraser) run(ctx context.Context, filter predicate.Predicate, dryRun bool
 	if r.Remover == nil {
 		return 0, contract.Lacks(e.Store, "Remover")
 	}
-	for _, step := range []func(context.Context) error{r.scheduled, r.log, r.deadLetters, r.rejected} {
+	for _, step := range []func(context.Context) error{r.scheduled, r.log, r.deadLetters, r.rejected, r.compacted} {
 		if err := step(ctx); err != nil {
 			return r.count, err
 		}
@@ -147,6 +147,24 @@ func discard(ctx context.Context, remover contract.Remover, seqs []int64) (int64
 			return nil
 		},
 	})
+}
+
+// compacted makes readers look again at all that they hold, since a match may be among what
+// compaction has already taken.
+func (r *erasure) compacted(ctx context.Context) error {
+	for saved := r.dryRun; ; {
+		st, err := r.State(ctx) // the last one shows the change to this process
+		if err != nil || saved || st.Horizon.Compacting == 0 {
+			return err
+		}
+		st.Horizon.Version++
+		st.Horizon.Erasures++
+		st.Horizon.LastErased = max(st.Horizon.LastErased, st.Horizon.LastRemoved)
+		saved, err = r.Store.SaveHorizon(ctx, st)
+		if err != nil {
+			return err
+		}
+	}
 }
 
 func (r *erasure) rejected(ctx context.Context) error {

@@ -97,13 +97,12 @@ func (s *Scan) takeLatest(ctx context.Context, through int64, isResumed bool) (e
 // mark of compaction. It returns nil unless all the filter's topics are compacted, and those are few.
 func (s *Scan) lastSinceCompaction(ctx context.Context) (map[contract.Key]int64, error) {
 	h := s.opened.Horizon
+	if !h.CompactsAll(s.filter) || s.filter.TermsIn(predicate.FieldKey) != nil {
+		return nil, nil
+	}
 	var topics []string
 	for _, term := range s.filter.TermsIn(predicate.FieldTopic) {
 		topics = append(topics, term.Value)
-	}
-	keepsAll := func(topic string) bool { return !h.Topics[topic].Compact }
-	if topics == nil || slices.ContainsFunc(topics, keepsAll) || s.filter.TermsIn(predicate.FieldKey) != nil {
-		return nil, nil
 	}
 	page, err := s.r.readPage(ctx, contract.Query{
 		Filter: predicate.Topic(topics...), After: min(h.Compacted, s.latest), Through: s.latest,

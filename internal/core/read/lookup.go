@@ -58,8 +58,8 @@ func (r *Reader) IsErased(ctx context.Context, seq int64) (bool, error) {
 	if r.remover == nil {
 		return false, nil
 	}
-	erased, err := r.remover.Erased(ctx, []int64{seq})
-	return len(erased) > 0, err
+	causes, err := r.remover.Causes(ctx, []int64{seq})
+	return causes[seq] == contract.Erased, err
 }
 
 // find returns the row with the ID, which may have expired or be a stub.

@@ -27,12 +27,18 @@ type Scan struct {
 	latestSeqs []int64 // those of the snapshot up to latest
 	// uncompacted, unless nil, stands in for latestSeqs: the last Seq of each key that may have several.
 	uncompacted map[contract.Key]int64
-	// compacting is the last Seq for whose sake earlier matches may have been removed.
-	compacting int64
 }
 
 // end returns the log's last Seq when the scan began.
 func (s *Scan) end() int64 { return s.opened.Settled.Seq }
+
+// endOfHistory is end, or the last Seq for whose sake earlier matches may have been removed.
+func (s *Scan) endOfHistory() int64 {
+	if !s.known.Compacts(s.filter) {
+		return s.end()
+	}
+	return max(s.end(), s.r.erasures.last().compacting)
+}
 
 // History yields the matches that the log had when the scan began, a page at a time. If
 // compaction has meanwhile replaced some by later ones, it goes on to those. An error is
@@ -42,8 +48,8 @@ func (s *Scan) History(ctx context.Context) iter.Seq2[Batch, error] {
 		s.replayThrough = math.MaxInt64 // what expires beyond the end is not for this reader
 	}
 	return func(yield func(Batch, error) bool) {
-		for s.seq < max(s.end(), s.compacting) {
-			batch, err := s.next(ctx, max(s.end(), s.compacting))
+		for s.seq < s.endOfHistory() {
+			batch, err := s.next(ctx, s.endOfHistory())
 			if !yield(batch, err) || err != nil {
 				return
 			}
@@ -68,13 +74,11 @@ func (s *Scan) next(ctx context.Context, through int64) (Batch, error) {
 	if err := sameLog(st, s.opened.LogID, page.Rest.Through); err != nil {
 		return Batch{}, err
 	}
-	if st.Horizon.Compacting > s.end() && st.Horizon.Compacts(s.filter) {
-		s.compacting = st.Horizon.Compacting
-	}
 	// The scan began with what had expired by then hidden, also if no sweep has stored that yet.
 	st.Horizon = st.Horizon.Union(s.known)
-	if err := s.accept(st, s.seq); err != nil {
-		return Batch{}, err
+	excused := s.compacted
+	if err := s.accept(st, s.seq); err != nil || s.compacted > excused {
+		return Batch{}, err // without an error, the page may be from before a tombstone that has gone since
 	}
 	s.limit = nextLimit(s.limit, batch.Records)
 	batch.Records = dropExpired(batch.Records, st.Horizon)

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,7 +15,8 @@ import (
 
 // Messages wait in memory between their reading and their delivery, for as long as a handler
 // takes. So each delivery first looks at the log's count of erasures. Only if that has changed
-// since the messages were read is the store asked which of them are gone.
+// since the messages were read is the store asked which of them are gone. Those that compaction
+// has taken count too, since an erasure could no longer find them.
 
 // trustFor is how long a count of erasures is taken for the present one. Polls and pages
 // renew it well before that, so only a reader that has paused must ask for it.
@@ -23,6 +25,7 @@ const trustFor = 500 * time.Millisecond
 // erasures is what a state of the log has said about them.
 type erasures struct {
 	count, last int64
+	compacting  int64     // as in the horizon
 	asked       time.Time // when the query for that state began
 }
 
@@ -45,12 +48,18 @@ func (w *erasureWatch) observe(st contract.State, asked time.Time) erasures {
 	if asked.Before(w.newest.asked) {
 		return w.newest
 	}
-	w.newest = erasures{count: st.Horizon.Erasures, last: st.Horizon.LastErased, asked: asked}
+	w.newest = erasures{count: st.Horizon.Erasures, last: st.Horizon.LastErased, compacting: st.Horizon.Compacting, asked: asked}
 	if w.expiry == nil {
 		w.expiry = time.AfterFunc(trustFor, func() { w.trusted.Store(nil) })
 	}
-	w.expiry.Reset(trustFor)
+	w.expiry.Reset(max(trustFor/10, min(trustFor, 2*trustFor-time.Since(asked)))) // a late answer has used up some of the second
 	w.trusted.Store(new(w.newest))
+	return w.newest
+}
+
+func (w *erasureWatch) last() erasures {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	return w.newest
 }
 
@@ -89,9 +98,7 @@ func (r *Reader) NewScreen() Screen {
 	if r.remover == nil {
 		return Screen{}
 	}
-	r.erasures.mu.Lock()
-	defer r.erasures.mu.Unlock()
-	return Screen{r: r, count: r.erasures.newest.count}
+	return Screen{r: r, count: r.erasures.last().count}
 }
 
 // ScreenOfUnknownAge returns one for messages that may have been read at any time.
@@ -120,18 +127,20 @@ func (s *Screen) Refresh(ctx context.Context, n int, seqAt func(i int) int64) er
 	if err != nil || present.count == s.count {
 		return err
 	}
-	var suspects, erased []int64
+	var suspects []int64
+	var removed map[int64]contract.Cause
 	for i := 0; i < n && seqAt(i) <= present.last; i++ {
 		suspects = append(suspects, seqAt(i))
 	}
 	if len(suspects) > 0 {
-		erased, err = limited(ctx, s.r, func(ctx context.Context) ([]int64, error) { return s.r.remover.Erased(ctx, suspects) })
+		removed, err = limited(ctx, s.r, func(ctx context.Context) (map[int64]contract.Cause, error) {
+			return s.r.remover.Causes(ctx, suspects)
+		})
 	}
 	if err != nil {
 		return err
 	}
-	slices.Sort(erased)
-	s.count, s.erased = present.count, erased
+	s.count, s.erased = present.count, slices.Sorted(maps.Keys(removed))
 	return nil
 }
 

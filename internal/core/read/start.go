@@ -74,7 +74,7 @@ func (s *Scan) takeWhatIsLeft(after, through int64) {
 	s.seq = max(after, lowestFloor(s.known, s.filter))
 	s.anyThrough = through
 	s.replayThrough = through
-	if s.known.Compacts(s.filter) {
+	if s.known.CompactsAll(s.filter) {
 		s.compacted = s.known.Compacted
 	}
 	s.compacted = max(s.compacted, s.known.LastTombstone(s.filter))

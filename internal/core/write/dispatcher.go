@@ -105,7 +105,10 @@ func (d *dispatcher) dispatch(ctx context.Context, isFirst bool) error {
 		var reading sync.WaitGroup
 		var readErr error
 		reading.Go(func() { page, readErr = d.scheduler.Scheduled(ctx, q) })
-		err = d.w.move(ctx, fromSchedule, group, isFirst)
+		err = d.w.followTransactions(ctx, group)
+		if err == nil {
+			err = d.w.move(ctx, fromSchedule, group, isFirst)
+		}
 		reading.Wait()
 		err = errors.Join(err, readErr)
 	}

@@ -57,14 +57,16 @@ func (w *Writer) stageOnce(ctx context.Context, outbox contract.Outbox, tx contr
 	if err != nil {
 		return err
 	}
-	return outbox.Stage(ctx, tx, withoutRemoved(req.recs, stored), forStore(claims))
+	return outbox.Stage(ctx, tx, toStage(req.recs, stored), forStore(claims))
 }
 
-// withoutRemoved keeps what has been erased from coming back into the database even for a moment.
-func withoutRemoved(recs []contract.Record, stored map[*contract.Record]holder) []contract.Record {
+// toStage keeps what has been erased from coming back into the database even for a moment. It
+// also leaves out a repeated version, which would be appended if its original expired first.
+func toStage(recs []contract.Record, stored map[*contract.Record]holder) []contract.Record {
 	kept := make([]contract.Record, 0, len(recs))
 	for i := range recs {
-		if !stored[&recs[i]].isStub {
+		held := stored[&recs[i]]
+		if repeatsVersion := held.seq > 0 && recs[i].Version > 0; !held.isStub && !repeatsVersion {
 			kept = append(kept, recs[i])
 		}
 	}

@@ -71,12 +71,16 @@ func (s *Store) Cancel(ctx context.Context, tx contract.Tx, id string) (bool, er
 	if tx != nil {
 		return s.cancelInside(ctx, tx, id)
 	}
-	numbers, err := s.numberOf(ctx, id)
-	if err != nil || len(numbers) == 0 {
-		return false, err
+	for { // a transaction may have given it another time, and so another number
+		numbers, err := s.numberOf(ctx, id)
+		if err != nil || len(numbers) == 0 {
+			return false, err
+		}
+		n, err := s.exec(ctx, s.deletingByKey(s.cfg.Scheduled, numbers))
+		if err != nil || n > 0 {
+			return n > 0, err
+		}
 	}
-	n, err := s.exec(ctx, s.deletingByKey(s.cfg.Scheduled, numbers))
-	return n > 0, err
 }
 
 func (s *Store) cancelInside(ctx context.Context, tx contract.Tx, id string) (bool, error) {
@@ -103,18 +107,18 @@ func (s *Store) cancelInside(ctx context.Context, tx contract.Tx, id string) (bo
 		caller.noteRescheduled(id)
 		return true, nil
 	}
-	return false, view.refuseUnseen(ctx, id, numbers[0])
+	return false, view.refuseUnseen(ctx, id)
 }
 
-var errUnseen = errors.New("the message was scheduled after the transaction's snapshot was taken; try again in a new transaction")
+var errUnseen = errors.New("the message has been scheduled anew since the transaction began; try again in a new transaction")
 
-// refuseUnseen fails if a row that a transaction could not delete is there all the same.
-func (s *Store) refuseUnseen(ctx context.Context, id string, number int64) error {
+// refuseUnseen fails if a message that a transaction could not delete is scheduled all the same.
+func (s *Store) refuseUnseen(ctx context.Context, id string) error {
 	if s.via != nil { // it would show the transaction's own snapshot
 		return nil
 	}
 	numbers, err := s.numberOf(ctx, id)
-	if slices.Contains(numbers, number) {
+	if len(numbers) > 0 {
 		return errUnseen
 	}
 	return err

@@ -110,17 +110,23 @@ func storedSeqs(seqs []int64) []int64 {
 	return stored
 }
 
-// Erased implements [contract.Remover].
-func (s *Store) Erased(ctx context.Context, seqs []int64) (erased []int64, err error) {
+// Causes implements [contract.Remover].
+func (s *Store) Causes(ctx context.Context, seqs []int64) (map[int64]contract.Cause, error) {
+	causes := map[int64]contract.Cause{}
 	for chunk := range slices.Chunk(storedSeqs(seqs), listChunk) {
-		b := s.build("SELECT -seq FROM ", s.cfg.Messages, s.engine.UseIndex(""), " WHERE ").amongSeqs(chunk)
-		found, err := queryAll(ctx, s, b.sql(" AND type = ").value(string(contract.Erased)).done(), scanOne[int64])
+		b := s.build("SELECT -seq, type FROM ", s.cfg.Messages, s.engine.UseIndex(""), " WHERE ").amongSeqs(chunk)
+		stubs, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (stub contract.Record, err error) {
+			err = rows.Scan(&stub.Seq, &stub.Type)
+			return stub, err
+		})
 		if err != nil {
 			return nil, err
 		}
-		erased = append(erased, found...)
+		for _, stub := range stubs {
+			causes[stub.Seq] = contract.Cause(stub.Type)
+		}
 	}
-	return erased, nil
+	return causes, nil
 }
 
 // ExportStubs implements [contract.Copier].
