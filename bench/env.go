@@ -134,8 +134,8 @@ func (db database) drop(name string) error {
 	}
 	defer pool.Close()
 	tables := "orders_X, copy_X, plain_X, watermill_X, watermill_offsets_X, kfka_X_messages, kfka_X_head, " +
-		"kfka_X_staged, kfka_X_rejected, kfka_X_consumers, kfka_X_positions, kfka_X_leases, kfka_X_lock, " +
-		"kfka_X_versions, kfka_X_scheduled"
+		"kfka_X_staged, kfka_X_rejected, kfka_X_consumers, kfka_X_positions, kfka_X_lock, " +
+		"kfka_X_versions, kfka_X_scheduled, kfka_X_members, kfka_X_acks, kfka_X_deliveries"
 	_, err = pool.ExecContext(context.Background(), "DROP TABLE IF EXISTS "+strings.ReplaceAll(tables, "X", name))
 	if err != nil || db.Kind != "postgres" {
 		return err

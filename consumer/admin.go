@@ -2,194 +2,139 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
+	"slices"
 
-	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/core/backlog"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Info describes a consumer.
-type Info struct {
-	Name       string `json:"name"`
-	Filter     string `json:"filter"`
-	Partitions int    `json:"partitions"`
-	// Members is the number of processes that run it.
-	Members int `json:"members"`
-	// Position is the Seq that every partition has passed.
-	Position int64 `json:"position"`
-	// Lag counts the log's Seqs after Position: matches, other messages and holes alike.
-	Lag int64 `json:"lag"`
-	// Lost is set if it needs a Seek: eviction has overtaken it, or it is past the log's end.
-	Lost bool `json:"lost"`
+// Delete removes a consumer, with its dead letters. Processes that run it stop with [ErrNotFound].
+func Delete(ctx context.Context, m *kfka.Manager, name string) error {
+	l, err := ledgerOf(m, name)
+	if err == nil {
+		err = l.View(ctx, name, func(b contract.Book) error {
+			if b.Group().Definition == "" {
+				return ErrNotFound
+			}
+			return nil
+		})
+	}
+	if err == nil {
+		err = again(ctx, func() error { return backlog.Delete(ctx, l, name) })
+	}
+	return failed(name, "delete", err)
 }
 
-// List describes every consumer of the log, by name.
-func List(ctx context.Context, m *kfka.Manager) ([]Info, error) {
-	infos, err := list(ctx, m)
-	if err != nil {
-		return nil, fmt.Errorf("consumer: list: %w", err)
-	}
-	return infos, nil
+// Pause makes a consumer begin no more calls, within a second and wherever it runs, until [Resume].
+func Pause(ctx context.Context, m *kfka.Manager, name string) error {
+	return failed(name, "pause", setPaused(ctx, m, name, true))
 }
 
-func list(ctx context.Context, m *kfka.Manager) ([]Info, error) {
-	store, err := ledgerOf(m, "all")
-	if err != nil {
-		return nil, err
-	}
-	groups, err := store.Groups(ctx, "")
-	if err != nil {
-		return nil, err
-	}
-	if len(groups) == 0 {
-		return []Info{}, nil
-	}
-	end, err := resolve(ctx, m, predicate.All())
-	if err != nil {
-		return nil, err
-	}
-	infos := make([]Info, len(groups))
-	for i := range groups {
-		g, err := parse(groups[i])
-		if err != nil {
-			return nil, fmt.Errorf("%q: %w", g.Name, err)
-		}
-		pos := slowest(g.Partitions)
-		err = checkReadable(ctx, m, g)
-		lost := errors.Is(err, kfka.ErrHistoryLost) || errors.Is(err, kfka.ErrBeyondHead)
-		if err != nil && !lost {
-			return nil, fmt.Errorf("%q: %w", g.Name, err)
-		}
-		infos[i] = Info{
-			Name: g.Name, Filter: g.def.Filter.String(), Partitions: len(g.Partitions), Members: len(g.Members),
-			Position: pos.Seq, Lag: max(end.Seq-pos.Seq, 0), Lost: lost,
-		}
-	}
-	return infos, nil
+// Resume ends a [Pause].
+func Resume(ctx context.Context, m *kfka.Manager, name string) error {
+	return failed(name, "resume", setPaused(ctx, m, name, false))
 }
 
-// checkReadable fails if the log can no longer be read from a consumer's stored position.
-func checkReadable(ctx context.Context, m *kfka.Manager, g group) error {
-	sub, err := m.SubscribeAt(ctx, g.def.Filter, slowest(g.Partitions))
-	if err != nil {
-		return err
-	}
-	sub.Close()
-	return nil
-}
-
-// rewrite changes a consumer that exists.
-func rewrite(ctx context.Context, m *kfka.Manager, name string, change func(*contract.Group)) error {
-	store, err := ledgerOf(m, name)
-	if err != nil {
-		return err
-	}
-	return store.Rewrite(ctx, name, func(g *contract.Group) error {
-		if g.Definition == "" {
-			return ErrNotFound
-		}
-		change(g)
-		return nil
+func setPaused(ctx context.Context, m *kfka.Manager, name string, isPaused bool) error {
+	return again(ctx, func() error {
+		return update(ctx, m, name, func(_ contract.Book, g *group) error {
+			g.def.Paused = isPaused
+			g.Revision++
+			return nil
+		})
 	})
 }
 
-// Delete removes a consumer. Processes that run it stop with [ErrNotFound].
-func Delete(ctx context.Context, m *kfka.Manager, name string) error {
-	return failed(name, "delete", rewrite(ctx, m, name, func(g *contract.Group) { g.Definition = "" }))
-}
-
-// Seek moves a consumer, forwards or back, to the start position of start, such
-// as predicate.All().FromStart(); plain predicate.All() is the end of the log.
-// The filter stays the consumer's own. Running processes follow within a second,
-// and cannot acknowledge anything from before.
-func Seek(ctx context.Context, m *kfka.Manager, name string, start predicate.Predicate) error {
-	g, err := load(ctx, m, name)
-	if err == nil && !start.MatchesAll() && start.String() != g.def.Filter.String() {
-		err = errors.Join(start.Err(), errors.New("seeking cannot change the filter; give predicate.All() a start position"))
-	}
-	var pos kfka.Position
-	if err == nil {
-		pos, err = resolve(ctx, m, g.def.Filter.And(start))
-	}
-	var end kfka.Position
-	if err == nil {
-		end, err = resolve(ctx, m, predicate.All())
-	}
-	if err == nil {
-		err = rewrite(ctx, m, name, func(g *contract.Group) {
-			if g.Partitions = allAt(pos, len(g.Partitions)); pos.Seq < end.Seq {
-				g.SeekTo, g.SeekHead = pos.Seq, end.Seq
+// RetryNow ends the pause of the failing messages with these Seqs, or of all if none is given, and
+// returns their number. It fails with [ErrNoSuchMessage] if one of the Seqs does not wait for a try.
+func RetryNow(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) (n int, err error) {
+	isPausing := func(d contract.Delivery) bool { return d.State == contract.Due && d.Holder == "" }
+	for after, more := int64(0), true; more && err == nil; {
+		var page []contract.Delivery
+		var hurried int
+		err = update(ctx, m, name, func(b contract.Book, g *group) (err error) {
+			if len(seqs) > 0 {
+				page, err = findAll(b, seqs, "waiting for a try", isPausing)
+			} else {
+				page, err = b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Due), HasFailed: true, After: after, Limit: backlog.Page})
 			}
+			if err != nil {
+				return err
+			}
+			pausing := slices.DeleteFunc(slices.Clone(page), func(d contract.Delivery) bool { return !isPausing(d) })
+			for i := range pausing {
+				pausing[i].Due = g.Now
+			}
+			hurried = len(pausing)
+			return b.Change(pausing)
 		})
-	}
-	return failed(name, "seek", err)
-}
-
-// WaitFor returns once a consumer, wherever it runs, has acknowledged every match
-// up to and including seq. Use it to read a projection after your own write.
-// It fails with kfka.ErrHistoryLost if eviction has stopped the consumer short of seq.
-func WaitFor(ctx context.Context, m *kfka.Manager, name string, seq int64) error {
-	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond}
-	action := fmt.Sprint("wait for ", seq)
-	for range backoff.Tries(ctx) {
-		reached, err := hasReached(ctx, m, name, seq)
-		if reached || err != nil && !errors.Is(err, kfka.ErrUnavailable) {
-			return failed(name, action, err)
+		more = len(seqs) == 0 && len(page) == backlog.Page
+		if more {
+			after = page[len(page)-1].Seq
+		}
+		if err == nil {
+			n += hurried
 		}
 	}
-	return failed(name, action, ctx.Err())
+	return n, failed(name, "retry now", err)
 }
 
-// hasReached fails if the consumer cannot get to seq without a Seek.
-func hasReached(ctx context.Context, m *kfka.Manager, name string, seq int64) (bool, error) {
-	g, err := load(ctx, m, name)
-	switch {
-	case err != nil:
-		return false, err
-	case slowest(g.Partitions).Seq >= seq:
-		return true, nil
-	case len(g.Members) > 0: // a member may have the expired messages in hand, and leaves if it has not
-		return false, nil
-	}
-	loss := checkReadable(ctx, m, g)
-	if loss == nil {
-		return false, nil
-	}
-	later, err := load(ctx, m, name)
-	if err != nil || len(later.Members) > 0 || slowest(later.Partitions) != slowest(g.Partitions) {
-		return false, err // it may have got away before the eviction
-	}
-	return false, loss
-}
-
-// Backlog is the matches that a consumer has not acknowledged.
-type Backlog struct {
-	Count int64
-	Bytes int64 // of their payloads
-}
-
-// Pending reads the consumer's backlog to measure it. [List] is cheaper, and rougher.
-func (c *Consumer) Pending(ctx context.Context) (Backlog, error) {
-	backlog, err := c.pending(ctx)
-	return backlog, failed(c.name, "pending", err)
-}
-
-func (c *Consumer) pending(ctx context.Context) (backlog Backlog, err error) {
-	g, err := c.load(ctx)
+// Skip makes a consumer go on without one message that it has yet to finish, and touches no other.
+// A call that has the message is cancelled. It fails with [ErrNoSuchMessage] for any other Seq.
+func Skip(ctx context.Context, m *kfka.Manager, name string, seq int64) error {
+	inLog, err := recordAt(ctx, m, seq)
 	if err != nil {
-		return backlog, err
+		return failed(name, "skip", err)
 	}
-	for msg, err := range c.m.ReadAt(ctx, c.def.Filter, slowest(g.Partitions)) {
+	return failed(name, "skip", update(ctx, m, name, func(b contract.Book, g *group) error {
+		found, err := backlog.Find(b, []int64{seq})
 		if err != nil {
-			return Backlog{}, err
+			return err
 		}
-		if _, ok := c.awaits(g, msg); ok {
-			backlog.Count, backlog.Bytes = backlog.Count+1, backlog.Bytes+int64(len(msg.Payload))
+		if len(found) > 0 && found[0].State != contract.Dead {
+			return backlog.Drop(b, found)
 		}
+		isAwaited, err := g.awaits(m, b, inLog)
+		if err != nil {
+			return err
+		}
+		if !isAwaited {
+			return fmt.Errorf("%w: %d does not wait to be handled", ErrNoSuchMessage, seq)
+		}
+		backlog.Edit(g.Group)
+		return b.AddAck(backlog.NewAck([]int64{seq}, true))
+	}))
+}
+
+// recordAt returns nil if the log has no such message.
+func recordAt(ctx context.Context, m *kfka.Manager, seq int64) (*contract.Record, error) {
+	st, err := hidden.In(m).State(ctx)
+	if err != nil || seq < 1 || seq > st.Settled.Seq {
+		return nil, err
 	}
-	return backlog, nil
+	page, err := m.Store().Read(ctx, contract.Query{After: seq - 1, Through: seq, MaxRecords: 1, MaxBytes: 1, NoPayload: true})
+	if err != nil || len(page.Records) == 0 {
+		return nil, err
+	}
+	return &page.Records[0], nil
+}
+
+// awaits reports whether the consumer has yet to take up a message of the log, which may be nil.
+func (g *group) awaits(m *kfka.Manager, b contract.Book, r *contract.Record) (bool, error) {
+	if r == nil || !r.Matches(g.def.Filter) {
+		return false, nil
+	}
+	stored := *g.Group
+	settled := &group{Group: &stored, def: g.def}
+	settled.def.Formers = slices.Clone(g.def.Formers)
+	settled.finishHandover()
+	s, err := newSieve(m, b, settled, nil)
+	if err != nil {
+		return false, err
+	}
+	out, err := s.sift(r)
+	return out.isAwaited, err
 }

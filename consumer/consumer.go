@@ -3,22 +3,22 @@
 //
 // Pull messages with [Consumer.Fetch] and [Consumer.Ack], or have them pushed to
 // workers with [Consumer.Run]. Processes that use the same name form a group and
-// share the work. Every message is delivered at least once; a handler that writes
+// share the work. With a [Partitioner], a message that fails or is slow holds up only
+// the later ones of its key. Every message is delivered at least once; a handler that writes
 // through the transaction of [EachTx] or [BatchesTx] takes effect exactly once.
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/kfka-go/eventlog/internal/base/hidden"
-	"github.com/kfka-go/eventlog/internal/base/names"
-	"github.com/kfka-go/eventlog/internal/core/read"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
@@ -30,6 +30,8 @@ var (
 	ErrNotFound = errors.New("no such consumer")
 	// ErrDefinitionChanged means that the name is stored with another filter or partitioning.
 	ErrDefinitionChanged = errors.New("the consumer is defined differently")
+	// ErrNoSuchMessage means that a Seq is not of a message that the action applies to.
+	ErrNoSuchMessage = errors.New("no such message")
 	// ErrFenced means that another process has taken over, or that the consumer was
 	// moved, so the acknowledgement was refused and the messages may come again.
 	ErrFenced = contract.ErrFenced
@@ -40,99 +42,104 @@ const (
 	// A prime, so that no regular pattern of Seqs leaves partitions without work.
 	defaultPartitions = 31
 	defaultLease      = 10 * time.Second
+	minLease          = time.Second
 )
 
 // Consumer is this process's handle on a named consumer. It is safe for
 // concurrent use. Use it either to pull or to push.
 type Consumer struct {
-	m           *kfka.Manager
-	store       contract.Ledger
-	name        string
-	def         definition
+	m        *kfka.Manager
+	ledger   ledger
+	name     string
+	shape    shape
+	digest   string // of the shape
+	lease    time.Duration
+	isTraced bool
+
 	partitioner Partitioner
-	lease       time.Duration
-	redefine    bool
+	// partitioners has that one, and those that the consumer may have had before.
+	partitioners []Partitioner
+	redefines    bool
 
 	// open ends when Close begins, and alive when it runs out of time.
 	open, alive    context.Context
 	endOpen, abort context.CancelFunc
 
-	mu      sync.Mutex
-	member  *member // set while this process takes part
-	fetched int64   // the highest Seq handed out
-
-	pulling *semaphore.Weighted
+	mu     sync.Mutex
+	member *member // set while this process takes part
+	puller puller
 }
 
 // Option configures a [Consumer].
 type Option func(*Consumer)
 
-// WithPartitioner splits the messages into partitions, each in order, so that
-// several workers and processes can share them. Without one there is a single
-// partition: one worker has everything, and other processes stand by.
+// WithPartitioner gives each message a key, so that several workers and processes can
+// share the messages. Without one the consumer is strictly in order: one worker has
+// everything, and other processes stand by.
 func WithPartitioner(p Partitioner) Option { return func(c *Consumer) { c.partitioner = p } }
 
-// WithPartitions sets the number of partitions, which is the most workers that
-// can be busy over all processes: up to 256. With a partitioner the default is 31.
-func WithPartitions(n int) Option { return func(c *Consumer) { c.def.Partitions = n } }
+// WithPartitions sets the number of partitions, which is the most processes that
+// can be busy: up to 256. With a partitioner the default is 31.
+func WithPartitions(n int) Option { return func(c *Consumer) { c.shape.Partitions = n } }
 
 // WithLease sets how long a process that has died or frozen keeps its partitions:
 // at least a second, and 10 by default. It is also how long a handler's
 // transaction may lie idle.
 func WithLease(d time.Duration) Option { return func(c *Consumer) { c.lease = d } }
 
-// WithRedefine replaces a stored filter or partitioning that differs, and keeps
-// the position. Processes that run the old definition stop.
-func WithRedefine() Option { return func(c *Consumer) { c.redefine = true } }
+// WithRedefine replaces a stored filter or partitioning that differs, with nothing lost or
+// repeated. A process with an earlier definition stands by while one with a later
+// lives; without this option it stops with [ErrDefinitionChanged].
+//
+// If the stored partitioner is a [ByKey] and you replace it, pass it as former.
+func WithRedefine(former ...Partitioner) Option {
+	return func(c *Consumer) { c.redefines, c.partitioners = true, slices.Clone(former) }
+}
 
 // Open returns the named consumer, and creates it if it is new. Only then does the
 // start position of p count. Without one a new consumer starts with the oldest
 // message; Rewind(0) starts it with the next one published. From then on, the
 // expiry of a message that it has not acknowledged is kfka.ErrHistoryLost.
 func Open(ctx context.Context, m *kfka.Manager, name string, p predicate.Predicate, opts ...Option) (*Consumer, error) {
-	c := &Consumer{m: m, name: name, lease: defaultLease, pulling: semaphore.NewWeighted(1), def: definition{Filter: p.Live()}}
-	for _, opt := range opts {
-		opt(c)
-	}
-	err := errors.Join(p.Err(), c.check())
-	if err == nil {
-		c.store, err = ledgerOf(m, name)
-	}
+	c, err := newConsumer(ctx, m, name, p, opts)
 	if err == nil {
 		err = c.define(ctx, p)
 	}
 	if err != nil {
 		return nil, failed(name, "open", err)
 	}
-	c.alive, c.abort = context.WithCancel(context.WithoutCancel(ctx))
-	c.open, c.endOpen = context.WithCancel(c.alive)
 	return c, nil
 }
 
-func (c *Consumer) check() error {
-	partitioned := c.partitioner.name != ""
-	if c.def.Partitioner = c.partitioner.name; c.def.Partitions == 0 {
-		if c.def.Partitions = 1; partitioned {
-			c.def.Partitions = defaultPartitions
-		}
+func newConsumer(ctx context.Context, m *kfka.Manager, name string, p predicate.Predicate, opts []Option) (c *Consumer, err error) {
+	c = &Consumer{m: m, name: name, lease: defaultLease, shape: shape{Filter: p.Live()}, isTraced: m.Hooks().Handle != nil}
+	c.puller.turn = semaphore.NewWeighted(1)
+	for _, opt := range opts {
+		opt(c)
 	}
-	switch {
-	case c.def.Partitions < 1 || c.def.Partitions > maxPartitions:
-		return fmt.Errorf("%d partitions are outside 1 to %d", c.def.Partitions, maxPartitions)
-	case c.def.Partitions > 1 && !partitioned:
-		return errors.New("several partitions need WithPartitioner")
-	case c.lease < time.Second:
-		return fmt.Errorf("a lease of %v is below the limit of 1s", c.lease)
+	c.partitioners = append(c.partitioners, c.partitioner)
+	c.shape.Partitioner = c.partitioner.name
+	if c.shape.Partitioner != "" {
+		c.shape.Partitions = cmp.Or(c.shape.Partitions, defaultPartitions)
 	}
-	return c.partitioner.err
+	c.shape.Partitions = cmp.Or(c.shape.Partitions, 1)
+	c.digest = c.shape.digest()
+	c.alive, c.abort = context.WithCancel(context.WithoutCancel(ctx))
+	c.open, c.endOpen = context.WithCancel(c.alive)
+	c.ledger, err = ledgerOf(m, name)
+	return c, errors.Join(p.Err(), c.check(), err)
 }
 
-func ledgerOf(m *kfka.Manager, name string) (contract.Ledger, error) {
-	store := m.Store().Abilities().Ledger
-	if store == nil {
-		return nil, contract.Lacks(m.Store(), "Ledger")
+func (c *Consumer) check() error {
+	switch n := c.shape.Partitions; {
+	case n < 1 || n > maxPartitions:
+		return fmt.Errorf("%d partitions are outside 1 to %d", n, maxPartitions)
+	case n > 1 && c.shape.Partitioner == "":
+		return errors.New("several partitions need WithPartitioner")
+	case c.lease < minLease:
+		return fmt.Errorf("a lease of %v is below the limit of %v", c.lease, minLease)
 	}
-	return store, names.Require("consumer name", name)
+	return c.partitioner.err
 }
 
 // failed wraps an error with what was being done, and leaves nil alone.
@@ -167,7 +174,7 @@ func (c *Consumer) Close(ctx context.Context) error {
 func (c *Consumer) Seek(ctx context.Context, start predicate.Predicate) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if m := c.member; m != nil && m.work == nil { // so that the next Fetch has nothing from before
+	if m := c.member; m != nil && m.manner == pulled { // so that the next Fetch has nothing from before
 		m.stop()
 		select {
 		case <-m.done:
@@ -178,21 +185,3 @@ func (c *Consumer) Seek(ctx context.Context, start predicate.Predicate) error {
 	}
 	return Seek(ctx, c.m, c.name, start)
 }
-
-// WaitFor is the function [WaitFor] for this consumer.
-func (c *Consumer) WaitFor(ctx context.Context, seq int64) error {
-	return WaitFor(ctx, c.m, c.name, seq)
-}
-
-// WaitCaughtUp is [WaitFor] with everything committed before the call, by
-// PublishTx too, which gives no Seq to wait for.
-func (c *Consumer) WaitCaughtUp(ctx context.Context) error {
-	end, err := resolve(ctx, c.m, predicate.All())
-	if err != nil {
-		return failed(c.name, "wait", err)
-	}
-	return c.WaitFor(ctx, end.Seq)
-}
-
-// newScreen returns one for messages that have waited in a lane.
-func (c *Consumer) newScreen() read.Screen { return hidden.In(c.m).Reader().ScreenOfUnknownAge() }

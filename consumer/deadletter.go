@@ -2,211 +2,140 @@ package consumer
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
 	"fmt"
+	"iter"
 	"slices"
-	"strconv"
-	"strings"
+	"time"
 
-	"github.com/kfka-go/eventlog/internal/base/deadletter"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
-	"github.com/kfka-go/eventlog/internal/base/props"
+	"github.com/kfka-go/eventlog/internal/core/backlog"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// The properties of a dead letter, whose payload is the original's. The original
-// properties are packed into one, so that no filter on them matches it.
-const (
-	DeadConsumer = deadletter.Consumer // "kfka.consumer"
-	DeadError    = deadletter.Error    // "kfka.error"
-	DeadSeq      = deadletter.Seq      // "kfka.seq"
-	DeadID       = deadletter.ID       // "kfka.id"
-	DeadTopic    = deadletter.Topic    // "kfka.topic"
-	DeadKey      = deadletter.Key      // "kfka.key", if the original has one
-	DeadType     = deadletter.Type     // "kfka.type"
-	// DeadProperties, "kfka.properties", is a JSON object. If the letter has no room for it,
-	// it is the payload of the next message, whose type is "dead-letter-properties".
-	DeadProperties = deadletter.Properties
-)
+// deadPage is small so that a page is soon handed over, and an erasure soon seen.
+const deadPage = 100
 
-const (
-	deadType      = deadletter.LetterType
-	annex         = deadletter.Annex
-	maxErrorBytes = 1024
-)
-
-// origin is what the ID of a dead letter or a redriven message says of it. It is
-// in the ID because a handler may copy a message's properties, but not that.
-type origin struct {
-	kind     string
-	consumer uint64 // a hash of the name
-	seq      int64  // of the message that first failed
+// DeadLetter is a message that a consumer has given up. It stays, whatever the
+// log's retention, until it is redriven, discarded or erased.
+type DeadLetter struct {
+	kfka.Message
+	Tries int
+	Error string
+	Died  time.Time
 }
 
-const dead, redriven = "kfka.dead", "kfka.redriven"
-
-func nameHash(name string) uint64 {
-	sum := sha256.Sum256([]byte(name))
-	return binary.BigEndian.Uint64(sum[:])
-}
-
-// originOf returns no kind, and the message's own Seq, for an ordinary message.
-func originOf(msg kfka.Message) origin {
-	o := origin{seq: msg.Seq}
-	if kind, rest, _ := strings.Cut(msg.ID, ":"); kind == dead || kind == redriven {
-		if _, err := fmt.Sscanf(rest, "%x:%d:", &o.consumer, &o.seq); err == nil {
-			o.kind = kind
+// DeadLetters yields those of a consumer that have a Seq above after, in order. An error is the last thing yielded.
+func DeadLetters(ctx context.Context, m *kfka.Manager, name string, after int64) iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		if err := eachDeadLetter(ctx, m, name, after, func(d DeadLetter) bool { return yield(d, nil) }); err != nil {
+			yield(DeadLetter{}, failed(name, "list the dead letters", err))
 		}
 	}
-	return o
 }
 
-// derivedID is the same on every try, so that a crash makes no second copy, until the next seek.
-func derivedID(kind string, g contract.Group, from kfka.Message) string {
-	return fmt.Sprintf("%s:%x:%d:%d:%d", kind, nameHash(g.Name), originOf(from).seq, from.Seq, g.SeekHead)
-}
-
-// replayed reports whether a seek since msg was published has gone back to before its original.
-func replayed(g contract.Group, msg kfka.Message) bool {
-	return msg.Seq <= g.SeekHead && originOf(msg).seq > g.SeekTo
-}
-
-// concerns reports whether the consumer should get a message that matches its filter.
-func (g group) concerns(msg kfka.Message) bool {
-	switch o := originOf(msg); o.kind {
-	case dead:
-		return o.consumer != nameHash(g.Name) && !g.def.Filter.MatchesAll()
-	case redriven:
-		return o.consumer == nameHash(g.Name) && !replayed(g.Group, msg)
-	}
-	return true
-}
-
-// deadLetter returns the letter, and its annex if it needs one.
-func deadLetter(m *kfka.Manager, g contract.Group, topic string, msg kfka.Message, cause error) []kfka.Message {
-	text := cause.Error()
-	letter := kfka.Message{
-		ID: derivedID(dead, g, msg), Topic: topic, Key: deadletter.KeyFor(msg.Key), Type: deadType, Time: msg.Time, Payload: msg.Payload,
-		Properties: map[string]string{
-			DeadConsumer: g.Name, DeadError: strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "?"),
-			DeadSeq: strconv.FormatInt(msg.Seq, 10), DeadID: msg.ID, DeadTopic: msg.Topic, DeadType: msg.Type, DeadProperties: props.Encode(msg.Properties),
-		},
-	}
-	if msg.Key != "" {
-		letter.Properties[DeadKey] = msg.Key
-	}
-	if msg.Tombstone {
-		letter.Properties[deadletter.Tombstone] = "true"
-	}
-	if m.Validate(kfka.Message{Topic: topic, Properties: letter.Properties}) == nil {
-		return []kfka.Message{letter}
-	}
-	properties := kfka.Message{
-		ID: letter.ID + annex, Topic: topic, Key: letter.Key, Type: deadType + annex, Time: msg.Time,
-		Payload: []byte(letter.Properties[DeadProperties]),
-	}
-	delete(letter.Properties, DeadProperties)
-	return []kfka.Message{letter, properties} // in this order, eviction takes the letter first
-}
-
-// original returns the message that a dead letter stands for, without an ID.
-func original(ctx context.Context, m *kfka.Manager, letter kfka.Message) (kfka.Message, error) {
-	p := letter.Properties
-	properties, inLetter := p[DeadProperties]
-	if !inLetter {
-		msg, err := m.Get(ctx, letter.ID+annex)
-		if err != nil {
-			return kfka.Message{}, err
+func eachDeadLetter(ctx context.Context, m *kfka.Manager, name string, after int64, yield func(DeadLetter) bool) error {
+	const trustedFor = 500 * time.Millisecond // after which a page may have an erased message
+	l, err := ledgerWithLetters(ctx, m, name)
+	for err == nil {
+		var page []contract.Delivery
+		err = l.view(ctx, func(b contract.Book, _ *group) (err error) {
+			page, err = backlog.LoadPage(b, contract.DeliveryQuery{States: backlog.Only(contract.Dead), After: after, Limit: deadPage}, pageBytes)
+			return err
+		})
+		if len(page) == 0 {
+			break
 		}
-		properties = string(msg.Payload)
-	}
-	return kfka.Message{
-		Topic: p[DeadTopic], Key: p[DeadKey], Tombstone: p[deadletter.Tombstone] != "", Type: p[DeadType], Time: letter.Time,
-		Properties: props.Decode(properties), Payload: letter.Payload,
-	}, nil
-}
-
-// eraseLateLetter follows the commit of a dead letter. An erasure that has passed the letters
-// before that had removed the original by then, so one of the two sees the other.
-func eraseLateLetter(ctx context.Context, m *kfka.Manager, name, topic string, msg kfka.Message) error {
-	isGone, err := hidden.In(m).Reader().IsErased(ctx, msg.Seq)
-	if err != nil || !isGone {
-		return err
-	}
-	_, err = m.Erase(ctx, predicate.Topic(topic).Property(DeadConsumer, name).Property(DeadSeq, strconv.FormatInt(msg.Seq, 10)))
-	return err
-}
-
-// isSuperseded reports whether a compacted topic has a later message for the key of a
-// letter's original. Publishing that again would delete the later one.
-func isSuperseded(ctx context.Context, m *kfka.Manager, letter kfka.Message) (bool, error) {
-	topic, key := letter.Properties[DeadTopic], letter.Properties[DeadKey]
-	if key == "" {
-		return false, nil
-	}
-	policy, err := m.Retention(ctx)
-	if err != nil || !slices.Contains(policy.Compact, topic) {
-		return false, err
-	}
-	last, err := m.ReadBefore(ctx, predicate.Topic(topic).Key(key), 0, 1)
-	return len(last) == 0 || originOf(last[0]).seq > originOf(letter).seq, err
-}
-
-// alreadyDead treats a dead letter that differs only in its error as published.
-func alreadyDead(err error) error {
-	if errors.Is(err, kfka.ErrIDConflict) {
-		return nil
+		for i, read := 0, time.Now(); i < len(page) && time.Since(read) < trustedFor; i++ {
+			d := &page[i]
+			msg, err := hidden.In(m).Config().Decode(&d.Record)
+			if err != nil || !yield(DeadLetter{Message: msg, Tries: d.Tries, Error: d.Error, Died: d.Since}) {
+				return err
+			}
+			after = d.Seq
+		}
 	}
 	return err
 }
 
-// Redrive publishes a consumer's dead letters again, each once, on their original
-// topics, and returns how many there were. Their IDs begin with "kfka.redriven:".
-// Other consumers pass over them; plain listeners see them. They have their keys, and no
-// versions. On a compacted topic, a letter whose key has a later message is passed over.
-func Redrive(ctx context.Context, m *kfka.Manager, name string) (int, error) {
-	n, err := redrive(ctx, m, name)
+func ledgerWithLetters(ctx context.Context, m *kfka.Manager, name string) (ledger, error) {
+	l, err := ledgerOf(m, name)
+	if err != nil {
+		return l, err
+	}
+	return l, adoptLetters(ctx, m, l)
+}
+
+// Redrive gives a consumer the dead letters with these Seqs again, or all if none is given, and
+// returns their number. They come as they were, with their tries reset, and nobody else sees them.
+// It fails with [ErrNoSuchMessage], and does nothing, if one of the Seqs is no dead letter.
+func Redrive(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) (int, error) {
+	n, err := settleLetters(ctx, m, name, seqs, func(b contract.Book, g *group, letters []contract.Delivery) error {
+		g.def.Round++
+		for i := range letters {
+			letters[i].Tries, letters[i].Error, letters[i].Since = 0, "", g.Now
+		}
+		return backlog.Requeue(b, letters)
+	})
 	return n, failed(name, "redrive", err)
 }
 
-func redrive(ctx context.Context, m *kfka.Manager, name string) (n int, err error) {
-	g, err := load(ctx, m, name)
+// Discard is [Redrive] that deletes the dead letters instead.
+func Discard(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) (int, error) {
+	n, err := settleLetters(ctx, m, name, seqs, func(b contract.Book, _ *group, letters []contract.Delivery) error {
+		return b.Remove(contract.SeqsOf(letters))
+	})
+	return n, failed(name, "discard", err)
+}
+
+type lettersFunc = func(contract.Book, *group, []contract.Delivery) error
+
+func settleLetters(ctx context.Context, m *kfka.Manager, name string, seqs []int64, settle lettersFunc) (n int, err error) {
+	l, err := ledgerWithLetters(ctx, m, name)
 	if err != nil {
 		return 0, err
 	}
-	letters := predicate.All().Type(deadType).Property(DeadConsumer, name)
-	last := g.Redriven
-	for letter, readErr := range m.ReadAt(ctx, letters, kfka.Position{Seq: last}.WhateverIsLeft()) {
-		if err = readErr; err != nil {
-			break
-		}
-		if originOf(letter).kind != dead || replayed(g.Group, letter) {
-			continue
-		}
-		var superseded bool
-		if superseded, err = isSuperseded(ctx, m, letter); err != nil {
-			break
-		}
-		if superseded {
-			continue
-		}
-		var again kfka.Message
-		if again, err = original(ctx, m, letter); err != nil {
-			break
-		}
-		again.ID = derivedID(redriven, contract.Group{Name: name}, letter)
-		err = hidden.In(m).Relay(ctx, nil, again)
+	for after := int64(0); ; {
+		var letters []contract.Delivery
+		err := l.update(ctx, func(b contract.Book, g *group) (err error) {
+			if len(seqs) > 0 {
+				letters, err = findAll(b, seqs, "a dead letter", func(d contract.Delivery) bool { return d.State == contract.Dead })
+			} else {
+				letters, err = b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Dead), After: after, Limit: backlog.Page})
+			}
+			if err != nil || len(letters) == 0 {
+				return err
+			}
+			return settle(b, g, letters)
+		})
 		if err != nil {
-			break
+			return n, err
 		}
-		n, last = n+1, letter.Seq
+		n += len(letters)
+		if len(seqs) > 0 || len(letters) < backlog.Page {
+			return n, nil
+		}
+		after = letters[len(letters)-1].Seq
 	}
-	if n > 0 {
-		err = errors.Join(err, rewrite(ctx, m, name, func(g *contract.Group) { g.Redriven = max(g.Redriven, last) }))
+}
+
+// findAll returns the deliveries with these Seqs, or fails unless each is there and passes the test.
+func findAll(b contract.Book, seqs []int64, what string, test func(contract.Delivery) bool) ([]contract.Delivery, error) {
+	if len(seqs) > maxFetch {
+		return nil, fmt.Errorf("%d Seqs are over the limit of %d", len(seqs), maxFetch)
 	}
-	return n, err
+	found, err := backlog.Find(b, slices.Compact(slices.Sorted(slices.Values(seqs))))
+	if err != nil {
+		return nil, err
+	}
+	passes := map[int64]bool{}
+	for _, d := range found {
+		passes[d.Seq] = test(d)
+	}
+	for _, seq := range seqs {
+		if !passes[seq] {
+			return nil, fmt.Errorf("%w: %d is not %s", ErrNoSuchMessage, seq, what)
+		}
+	}
+	return found, nil
 }

@@ -3,86 +3,185 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/kfka-go/eventlog/internal/base/names"
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// definition is what all processes of a group must agree on.
-type definition struct {
+// shape is what the processes of a group must agree on.
+type shape struct {
 	Filter      predicate.Predicate `json:"filter"`
 	Partitioner string              `json:"partitioner,omitempty"`
 	Partitions  int                 `json:"partitions"`
 }
 
-func (d definition) String() string {
-	if d.Partitioner == "" {
-		return d.Filter.String()
+func (s shape) String() string {
+	if s.Partitioner == "" {
+		return s.Filter.String()
 	}
-	return fmt.Sprintf("%v, in %d partitions by %s", d.Filter, d.Partitions, d.Partitioner)
+	return fmt.Sprintf("%v, in %d partitions by %s", s.Filter, s.Partitions, s.Partitioner)
 }
+
+func (s shape) digest() string {
+	sum := sha256.Sum256([]byte(s.String()))
+	return hex.EncodeToString(sum[:8])
+}
+
+// definition is what is stored of a consumer besides its positions and deliveries.
+type definition struct {
+	shape
+	Paused bool `json:"paused,omitempty"`
+	// Round counts the seeks and redrives, after which a message can die once more.
+	Round int64 `json:"round,omitempty"`
+
+	// Superseded has the digests of its earlier shapes. Active is when it got this one, or last lost a member that had it.
+	Superseded []string  `json:"superseded,omitempty"`
+	Active     time.Time `json:"active,omitzero"`
+	Handover   *handover `json:"handover,omitempty"`
+	Formers    []former  `json:"formers,omitempty"`
+
+	// Nobody handles messages until these two are done. Clearing deletes what a seek has
+	// outdated, and RekeyAfter is the Seq up to which deliveries are in their new lanes.
+	Clearing   bool   `json:"clearing,omitempty"`
+	RekeyAfter *int64 `json:"rekey_after,omitempty"`
+
+	// Format1Through is the log's end when this release first opened it, and nil until then.
+	Format1Through *int64 `json:"format1_through,omitempty"`
+}
+
+// isSettling reports whether a change must be finished before messages can be handled.
+func (d definition) isSettling() bool { return d.Handover != nil || d.Clearing || d.RekeyAfter != nil }
 
 // group is a stored consumer.
 type group struct {
-	contract.Group
+	*contract.Group
 	def definition
 }
 
-func parse(g contract.Group) (group, error) {
-	parsed := group{Group: g}
+func parse(stored *contract.Group) (*group, error) {
+	g := &group{Group: stored}
 	if g.Definition == "" {
-		return parsed, ErrNotFound
+		return g, ErrNotFound
 	}
-	if err := json.Unmarshal([]byte(g.Definition), &parsed.def); err != nil {
-		return parsed, fmt.Errorf("read the stored definition: %w", err)
+	if err := json.Unmarshal([]byte(g.Definition), &g.def); err != nil {
+		return g, fmt.Errorf("read the stored definition: %w", err)
 	}
-	if len(g.Partitions) != parsed.def.Partitions {
-		return parsed, fmt.Errorf("%d of its %d positions are stored", len(g.Partitions), parsed.def.Partitions)
+	want := g.def.Partitions
+	if g.def.Handover != nil {
+		want = g.def.Handover.From.Partitions
+	}
+	if len(g.Partitions) != want {
+		return g, fmt.Errorf("%d of its %d positions are stored", len(g.Partitions), want)
 	}
 	// The first release stored a new consumer with a negative Excused, which accepts
 	// the loss of its whole backlog. What had expired by then is not known, so none is excused.
-	for i := range parsed.Partitions {
-		pos := &parsed.Partitions[i].Position
+	for i := range g.Partitions {
+		pos := &g.Partitions[i].Position
 		pos.Excused = max(pos.Excused, 0)
 	}
-	return parsed, nil
+	return g, nil
 }
 
-func load(ctx context.Context, m *kfka.Manager, name string) (group, error) {
-	store, err := ledgerOf(m, name)
-	if err != nil {
-		return group{}, err
-	}
-	groups, err := store.Groups(ctx, name)
-	if err != nil {
-		return group{}, err
-	}
-	return parse(append(groups, contract.Group{})[0])
+func (g *group) encode() error {
+	text, err := json.Marshal(g.def)
+	g.Definition = string(text)
+	return err
 }
 
-// load also checks that the consumer is still the one that was opened.
-func (c *Consumer) load(ctx context.Context) (group, error) {
-	g, err := load(ctx, c.m, c.name)
-	if err == nil && g.def.String() != c.def.String() {
-		err = fmt.Errorf("%w: it is stored as (%v), not (%v); WithRedefine replaces that", ErrDefinitionChanged, g.def, c.def)
+// slowest returns the position from which none of the partitions misses anything; nil is all of them.
+func (g *group) slowest(parts []int) kfka.Position {
+	var positions []kfka.Position
+	for part := range g.Partitions {
+		if parts == nil || slices.Contains(parts, part) {
+			positions = append(positions, g.PositionOf(part))
+		}
 	}
-	return g, err
+	return slices.MinFunc(positions, func(a, b kfka.Position) int {
+		return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Excused, b.Excused))
+	})
 }
 
-// slowest returns the position from which no partition misses anything.
-func slowest(partitions []contract.Partition) kfka.Position {
-	return slices.MinFunc(partitions, func(a, b contract.Partition) int {
-		return cmp.Or(cmp.Compare(a.Position.Seq, b.Position.Seq), cmp.Compare(a.Position.Excused, b.Position.Excused))
-	}).Position
+// seqs returns how far each partition has come.
+func (g *group) seqs() []int64 {
+	seqs := make([]int64, len(g.Partitions))
+	for part := range seqs {
+		seqs[part] = g.PositionOf(part).Seq
+	}
+	return seqs
 }
 
 func allAt(pos kfka.Position, partitions int) []contract.Partition {
 	return slices.Repeat([]contract.Partition{{Position: pos}}, partitions)
+}
+
+// ledger is a store's, for one consumer.
+type ledger struct {
+	contract.Ledger
+	name string
+}
+
+func ledgerOf(m *kfka.Manager, name string) (ledger, error) {
+	store := m.Store().Abilities().Ledger
+	if store == nil {
+		return ledger{}, contract.Lacks(m.Store(), "Ledger")
+	}
+	return ledger{store, name}, names.Require("consumer name", name)
+}
+
+// bookFunc works on a consumer that exists.
+type bookFunc = func(b contract.Book, g *group) error
+
+// update stores what change does to the consumer, and to its definition.
+func (l ledger) update(ctx context.Context, change bookFunc) error {
+	return l.Update(ctx, l.name, func(b contract.Book) error {
+		g, err := parse(b.Group())
+		if err == nil {
+			err = change(b, g)
+		}
+		if err != nil {
+			return err
+		}
+		return g.encode()
+	})
+}
+
+// view shows the consumer as it would be if any handover ended now.
+func (l ledger) view(ctx context.Context, look bookFunc) error {
+	return l.View(ctx, l.name, func(b contract.Book) error {
+		g, err := parse(b.Group())
+		if err != nil {
+			return err
+		}
+		g.finishHandover()
+		return look(b, g)
+	})
+}
+
+func (l ledger) load(ctx context.Context) (loaded *group, err error) {
+	err = l.view(ctx, func(_ contract.Book, g *group) error {
+		loaded = g
+		return nil
+	})
+	return loaded, err
+}
+
+// update is that of the named consumer's ledger.
+func update(ctx context.Context, m *kfka.Manager, name string, change bookFunc) error {
+	l, err := ledgerOf(m, name)
+	if err != nil {
+		return err
+	}
+	return l.update(ctx, change)
 }
 
 // resolve turns a start position into one that can be stored. It excuses what
@@ -98,56 +197,63 @@ func resolve(ctx context.Context, m *kfka.Manager, p predicate.Predicate) (kfka.
 	return kfka.Position{Seq: pos.Seq, Excused: pos.Excused, Latest: pos.Latest, Compacted: pos.Compacted}, nil
 }
 
+// define creates the consumer, or makes sure that this process may run it.
 func (c *Consumer) define(ctx context.Context, p predicate.Predicate) error {
-	_, err := c.load(ctx)
+	g, err := c.ledger.load(ctx)
 	isNew := errors.Is(err, ErrNotFound)
-	if !isNew && (!c.redefine || !errors.Is(err, ErrDefinitionChanged)) {
+	switch {
+	case err != nil && !isNew:
 		return err
-	}
-	text, err := json.Marshal(c.def)
-	if err != nil {
-		return err
-	}
-	if p.Start().Kind == predicate.Live || !isNew {
+	case !isNew && g.def.digest() == c.digest && g.def.Format1Through != nil:
+		return c.checkPartitioners(g)
+	case !isNew && g.def.digest() != c.digest && !c.redefines:
+		return c.errDiffers(g)
+	case !isNew:
+		p = predicate.All()
+	case p.Start().Kind == predicate.Live:
 		p = p.FromStart()
 	}
-	start, err := resolve(ctx, c.m, p)
+	start, err := resolve(ctx, c.m, p) // for one that exists, the log's end
 	if err != nil {
 		return err
 	}
-	err = c.store.Rewrite(ctx, c.name, func(g *contract.Group) error {
-		stored, err := parse(*g)
-		switch {
-		case errors.Is(err, ErrNotFound):
-			g.Definition, g.Partitions, err = string(text), allAt(start, c.def.Partitions), nil
-		case err == nil && c.redefine && stored.def.String() != c.def.String():
-			g.Definition = string(text)
-			g.Partitions, err = stored.carriedOver(c.def)
-		}
-		return err
+	return again(ctx, func() error {
+		return c.ledger.Update(ctx, c.name, func(b contract.Book) error { return c.defineIn(b, start, isNew) })
 	})
-	if err == nil {
-		_, err = c.load(ctx) // another process may have created it first
+}
+
+// again rides out a few lost answers to a write that does no harm twice.
+func again(ctx context.Context, write func() error) (err error) {
+	const mostTries = 5
+	for try := range retry.Database.Tries(ctx) {
+		err = write()
+		if try == mostTries || !errors.Is(err, kfka.ErrOutcomeUnknown) {
+			break
+		}
 	}
 	return err
 }
 
-// carriedOver returns the positions under a new definition, with no owners.
-func (g group) carriedOver(def definition) ([]contract.Partition, error) {
-	partitions := slices.Clone(g.Partitions)
-	level := true
-	for i := range partitions {
-		partitions[i].Owner = ""
-		if def.Filter.String() != g.def.Filter.String() {
-			partitions[i].Position.Excused = 0 // it counts the old filter's topics, and could hide a loss in the new one's
-		}
-		level = level && partitions[i].Position.Seq == partitions[0].Position.Seq
+func (c *Consumer) defineIn(b contract.Book, start kfka.Position, isNew bool) error {
+	g, err := parse(b.Group())
+	if isNew && errors.Is(err, ErrNotFound) {
+		g.def = definition{shape: c.shape, Format1Through: new(int64(0))}
+		g.Partitions, g.Revision, g.Redriven = allAt(start, c.shape.Partitions), g.Now.UnixMicro(), allAdopted
+		return g.encode()
 	}
-	switch {
-	case g.def.Partitioner == def.Partitioner && g.def.Partitions == def.Partitions:
-		return partitions, nil
-	case !level:
-		return nil, fmt.Errorf("%w: its partitions are at different positions, so new ones would repeat messages; let it catch up, or Seek", ErrDefinitionChanged)
+	if err != nil {
+		return err
 	}
-	return allAt(slowest(partitions), def.Partitions), nil
+	if g.def.Format1Through == nil {
+		g.def.Format1Through = &start.Seq
+	}
+	g.removeExpired("")
+	if err := c.assertShape(g); err != nil {
+		return err
+	}
+	return g.encode()
+}
+
+func (c *Consumer) errDiffers(g *group) error {
+	return fmt.Errorf("%w: it is stored as (%v), not (%v); WithRedefine replaces that", ErrDefinitionChanged, g.def.shape, c.shape)
 }

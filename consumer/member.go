@@ -3,69 +3,101 @@ package consumer
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/kfka-go/eventlog/consumer/internal/board"
+	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/internal/base/wake"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// balanceInterval is how often a member looks for others that have come or gone.
-const balanceInterval = 250 * time.Millisecond
+const (
+	// firstLookTime is how long after joining a Fetch may outlast its Wait, to learn
+	// what there is. Without it, a short Wait would always find nothing at first.
+	firstLookTime = 500 * time.Millisecond
+	// stepPause gathers a member's changes.
+	stepPause = 2 * time.Millisecond
+	// A member that is leaving hands its partitions over after quickExit, and cancels its handlers after handlerGrace.
+	quickExit    = time.Second
+	handlerGrace = 30 * time.Second
+)
 
-// firstLookTime is how long after joining a Fetch may outlast its Wait, to learn
-// what there is. Without it, a short Wait would always find nothing at first.
-const firstLookTime = 500 * time.Millisecond
+// manner is how a member's messages are handled.
+type manner uint8
 
-// member is this process's part in a group.
-//
-// There is no leader. Each member derives the same shares from the sorted list of
-// leases, gives up what is not in its share, and takes what is once it is free.
-// Safety does not rest on timing: only a partition's owner can store its position.
+const (
+	pushed manner = iota
+	pushedInTransactions
+	pulled
+	offered // to remote workers
+)
+
+// member is this process's part in a group. Its one goroutine keeps the board and the database in step.
 type member struct {
-	c       *Consumer
-	id      string // sorts by age, so that a newcomer displaces nobody needlessly
-	workers int
-	work    func(s *session, worker int, l *lane) // nil when pulling
+	c      *Consumer
+	manner manner
+	board  *board.Board
+	hub    *hub
 
 	stopping context.Context // ends with the reason to leave
 	leave    context.CancelCauseFunc
-	handlers context.Context
-	leaseEnd atomic.Pointer[time.Time] // on this host's clock, before the database's
+	done     chan struct{}
+	unsaved  error // why the last acknowledgements are not stored; set before done
 
-	session atomic.Pointer[session]
-	changed wake.Signal // raised when the session is replaced
-
+	// These are how others speak to the member's goroutine.
+	wake     wake.Signal
+	lease    atomic.Pointer[lease] // nil unless it has joined
+	revision atomic.Int64          // of the group, as last seen
+	mustLook atomic.Bool           // at the group
+	isFenced atomic.Pointer[string]
+	dueAt    atomic.Pointer[time.Time] // of the first delivery that is due, by this process's clock
+	hasAcks  atomic.Bool               // that will have to be deleted
+	round    atomic.Int64              // of the definition
+	arrivals wake.Signal               // raised when there may be more to fetch
 	// firstLook ends when the member has read the log once or has found that it
 	// cannot, and at the latest after firstLookTime.
 	firstLook    context.Context
 	endFirstLook context.CancelFunc
 
-	done    chan struct{}
-	unsaved error // why the last acknowledgements are not stored; set before done
+	// turn guards the rest.
+	turn *semaphore.Weighted
+	standing
 }
 
-// memberKey marks a handler's context with its member.
-type memberKey struct{}
+// lease is a member's ID, and until when by this process's clock nobody can take its place.
+type lease struct {
+	member string
+	end    time.Time
+}
+
+func (l *lease) holds() bool { return l != nil && time.Until(l.end) > 0 }
+
+func (l *lease) needsRenewal(length time.Duration) bool {
+	return l != nil && time.Until(l.end) < length-length/renewalsPerLease
+}
 
 // join starts a member. The caller holds c.mu.
-func (c *Consumer) join(values context.Context, workers int, work func(*session, int, *lane)) *member {
-	m := &member{c: c, id: uuid.Must(uuid.NewV7()).String(), workers: workers, work: work, changed: wake.New(), done: make(chan struct{})}
+func (c *Consumer) join(manner manner, cfg board.Config) *member {
+	cfg.OneLane, cfg.Pulled = c.partitioner.name == "", manner == pulled
+	m := &member{
+		c: c, manner: manner, board: board.New(cfg), wake: wake.New(), arrivals: wake.New(),
+		done: make(chan struct{}), turn: semaphore.NewWeighted(1),
+	}
 	m.stopping, m.leave = context.WithCancelCause(c.open)
 	m.firstLook, m.endFirstLook = context.WithTimeout(m.stopping, firstLookTime)
-	handlers, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(values), memberKey{}, m))
-	m.handlers = handlers
-	m.leaseEnd.Store(&time.Time{})
+	var detach func()
+	m.hub, detach = attach(m)
 	c.member = m
 	go func() {
 		defer close(m.done)
-		defer cancel()
-		defer context.AfterFunc(c.alive, cancel)()
+		defer detach()
+		defer context.AfterFunc(hidden.In(c.m).Open(), func() { m.leave(kfka.ErrClosed) })()
+		defer context.AfterFunc(m.stopping, m.board.Close)()
 		m.run()
 	}()
 	return m
@@ -87,112 +119,180 @@ func isOutage(err error) bool {
 	return errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown)
 }
 
-func (m *member) leased() bool { return time.Now().Before(*m.leaseEnd.Load()) }
+// notePulse takes what the hub has seen of the group.
+func (m *member) notePulse(p contract.Pulse, exists bool, err error) {
+	if l := m.lease.Load(); l != nil && !l.holds() && m.manner == pushed {
+		m.board.Interrupt() // another process may be handling the same keys by now
+	}
+	switch {
+	case isOutage(err):
+		return
+	case err != nil || !exists || p.HasExpired || p.Revision != m.revision.Load():
+		m.mustLook.Store(true)
+	case p.DueIn == nil:
+		return
+	}
+	if p.DueIn != nil {
+		m.noteDue(*p.DueIn)
+	}
+	m.wake.Raise()
+}
 
-func (m *member) renew(ctx context.Context) error {
-	end := time.Now().Add(m.c.lease)
-	ctx, cancel := context.WithDeadline(ctx, end)
-	defer cancel()
-	if err := m.c.store.Renew(ctx, m.c.name, m.id, m.c.lease); err != nil {
-		return err
+func (m *member) noteDue(in time.Duration) {
+	due := time.Now().Add(in)
+	if earlier := m.dueAt.Load(); earlier == nil || due.Before(*earlier) {
+		m.dueAt.Store(&due)
 	}
-	if s := m.session.Load(); s != nil && !m.leased() {
-		s.lose() // the lease had a gap, in which another may have worked
+	if m.manner == offered && in <= 0 {
+		m.noteArrival()
 	}
-	m.leaseEnd.Store(&end)
-	return nil
+}
+
+func (m *member) noteArrival() { m.arrivals.Raise() }
+
+func (m *member) noteRenewal(id string, asked time.Time) {
+	if l := m.lease.Load(); l != nil && l.member == id {
+		m.lease.CompareAndSwap(l, &lease{member: id, end: asked.Add(m.c.lease)})
+	}
+}
+
+// noteFenced says that nothing more may be stored under an ID.
+func (m *member) noteFenced(id string) {
+	m.isFenced.Store(&id)
+	m.wake.Raise()
 }
 
 func (m *member) run() {
-	c := m.c
-	// The lease is renewed apart from the rest, which may wait long for a handler.
-	renewing, stopRenewing := context.WithCancel(c.alive)
-	var renewer sync.WaitGroup
-	renewer.Go(func() {
-		for retry.Sleep(renewing, c.lease/4) == nil {
-			_ = m.renew(renewing) // balance reports a lease that has run out
-		}
-	})
-
 	var warner retry.Warner
-	for m.stopping.Err() == nil {
-		err := m.balance(m.stopping)
+	for failures := 0; m.stopping.Err() == nil; {
+		err := m.inTurn(m.stopping, m.step)
 		switch {
 		case err == nil || m.stopping.Err() != nil:
-		case !isOutage(err):
-			m.leave(err)
-		default:
-			warner.Warn(c.m.Logger().With("consumer", c.name), "a consumer cannot reach the database", err)
-		}
-		if m.session.Load() == nil {
+			failures = 0
+			m.await(m.stopping)
+		case errors.Is(err, ErrFenced):
+		case isOutage(err):
+			warner.Warn(m.c.m.Logger().With("consumer", m.c.name), "a consumer cannot reach the database", err)
 			m.endFirstLook()
+			_ = retry.Database.Wait(m.stopping, failures) // the loop sees the end
+			failures++
+		default:
+			m.leave(err)
 		}
-		_ = retry.Sleep(m.stopping, balanceInterval) // the loop sees the end
 	}
+	m.board.Close()
+	m.unsaved = m.exit()
+}
 
-	if s := m.session.Swap(nil); s != nil {
-		if err := s.end(); !errors.Is(err, ErrFenced) {
-			m.unsaved = err
+// inTurn runs work by itself. Its statements outlast ctx, because one that is cut off has an unknown outcome.
+func (m *member) inTurn(ctx context.Context, work func(context.Context) error) error {
+	if err := m.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer m.turn.Release(1)
+	if id := m.isFenced.Swap(nil); id != nil && *id == m.id {
+		m.forget()
+	}
+	err := work(m.c.alive)
+	if errors.Is(err, ErrFenced) {
+		m.forget()
+	}
+	return err
+}
+
+func (m *member) step(ctx context.Context) error {
+	m.board.Review()
+	if err := m.balanceIfDue(ctx); err != nil {
+		return err
+	}
+	if m.manner == offered {
+		if err := m.offer(ctx); err != nil {
+			return err
 		}
 	}
-	stopRenewing()
-	renewer.Wait()
-	ctx, cancel := context.WithTimeout(c.alive, time.Second)
+	if err := m.flush(ctx, false); err != nil {
+		return err
+	}
+	if err := m.board.Exhausted(); err != nil && m.manner != pulled {
+		return err
+	}
+	return m.tidyIfDue(ctx)
+}
+
+// await returns when there may be something to do.
+func (m *member) await(ctx context.Context) {
+	_ = retry.Sleep(ctx, stepPause) // the select sees the end
+	wait := m.c.lease / 2
+	if load := m.board.Load(m.c.lease); load.HasMessages && m.manner <= pushedInTransactions {
+		wait = board.ReviewInterval
+	} else if load.HasMessages {
+		wait = pulseInterval
+	}
+	if due := m.dueAt.Load(); due != nil && time.Until(*due) > 0 {
+		wait = min(wait, time.Until(*due))
+	} else if room, _ := m.board.Room(); due != nil && room > 0 {
+		return
+	}
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	select {
+	case <-m.board.Changed:
+	case <-m.wake:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}
+
+// exit waits for the running handlers, stores how far they came, and leaves the group.
+func (m *member) exit() (err error) {
+	m.board.Suspend()
+	start := time.Now()
+	for m.board.Load(0).Calls > 0 && m.c.alive.Err() == nil {
+		m.await(m.c.alive)
+		if time.Since(start) > handlerGrace {
+			m.board.Interrupt()
+		}
+		if time.Since(start) > quickExit {
+			_ = m.inTurn(m.c.alive, m.stepWhileLeaving) // what fails is tried again below
+		}
+	}
+	ctx, cancel := context.WithTimeout(m.c.alive, m.c.lease)
 	defer cancel()
-	_ = c.store.Renew(ctx, c.name, m.id, 0) // otherwise the lease runs out
-}
-
-// balance brings the session into line with the group.
-func (m *member) balance(ctx context.Context) error {
-	if !m.leased() {
-		if s := m.session.Load(); s != nil {
-			s.lose()
-		}
-		if err := m.renew(ctx); err != nil {
-			return err
+	for range retry.Database.Tries(ctx) {
+		err = m.inTurn(context.Background(), func(context.Context) error { return m.quit(ctx) })
+		if !isOutage(err) {
+			break
 		}
 	}
-	g, err := m.c.load(ctx)
-	if err != nil {
-		return err
-	}
-	held, attainable := m.share(g)
-	s := m.session.Load()
-	if s == nil && len(held)+len(attainable) == 0 || s != nil && s.held.Err() == nil && slices.Equal(s.partitions, held) && slices.Equal(held, attainable) {
+	if errors.Is(err, ErrFenced) || errors.Is(err, ErrNotFound) {
 		return nil
 	}
-	if s != nil {
-		if !slices.Equal(s.partitions, held) {
-			s.lose()
-		}
-		m.session.Store(nil)
-		if err := s.end(); err != nil && !errors.Is(err, ErrFenced) {
-			return err
-		}
-	}
-	if err := m.c.store.Claim(ctx, m.c.name, m.id, attainable); err != nil {
-		return err
-	}
-	if g, err = m.c.load(ctx); err != nil {
-		return err
-	}
-	if held, _ = m.share(g); len(held) == 0 {
-		return nil
-	}
-	return m.startSession(ctx, g, held)
+	return err
 }
 
-// share returns the partitions that the member holds, and those of its share
-// that no other member still holds.
-func (m *member) share(g group) (held, attainable []int) {
-	rank := slices.Index(g.Members, m.id)
-	for i, p := range g.Partitions {
-		if p.Owner == m.id {
-			held = append(held, i)
-		}
-		if rank >= 0 && i%len(g.Members) == rank && (p.Owner == m.id || !slices.Contains(g.Members, p.Owner)) {
-			attainable = append(attainable, i)
-		}
+func (m *member) stepWhileLeaving(ctx context.Context) error {
+	if m.id == "" {
+		return nil
 	}
-	return held, attainable
+	m.isLeaving = true
+	if err := m.balanceIfDue(ctx); err != nil {
+		return err
+	}
+	return m.flush(ctx, false)
+}
+
+func (m *member) quit(ctx context.Context) error {
+	err := m.endSession(ctx)
+	if isOutage(err) || m.id == "" && m.formerID == "" {
+		return err
+	}
+	m.lease.Store(nil)
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = m.c.ledger.update(ctx, func(_ contract.Book, g *group) error { // otherwise the lease runs out
+		g.remove(m.id)
+		g.remove(m.formerID)
+		return nil
+	})
+	return err
 }

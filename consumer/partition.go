@@ -2,67 +2,122 @@ package consumer
 
 import (
 	"errors"
+	"fmt"
 	"hash/crc32"
+	"hash/fnv"
 	"strconv"
+	"strings"
 
 	"github.com/kfka-go/eventlog/internal/base/names"
+	"github.com/kfka-go/eventlog/internal/base/props"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Partitioner assigns each message to a partition, and so to a worker.
+// Partitioner gives each message a key. Messages with the same key are handled in order,
+// and one that fails holds up no other key.
 type Partitioner struct {
 	name string // stored, so that processes that disagree are refused
-	of   func(kfka.Message) uint64
-	err  error
+	// It has one of these two, unless it is the zero Partitioner.
+	ofRecord  func(*contract.Record) string
+	ofMessage func(kfka.Message) string
+	err       error
+}
+
+const (
+	roundRobin     = "round robin"
+	propertyPrefix = "property "
+)
+
+// ByMessageKey keeps in order the messages that have the same Key.
+func ByMessageKey() Partitioner {
+	return Partitioner{name: "message key", ofRecord: func(r *contract.Record) string { return r.Key }}
 }
 
 // ByProperty keeps in order the messages that have the same value of a property.
 // Those without it count as having the empty value.
 func ByProperty(name string) Partitioner {
-	p := ByKey("", func(msg kfka.Message) string { return msg.Properties[name] })
-	p.name, p.err = "property "+strconv.Quote(name), names.Require("property name", name)
-	return p
+	value := func(r *contract.Record) string {
+		value, _ := props.Get(r.Properties, name)
+		return value
+	}
+	return Partitioner{name: propertyPrefix + strconv.Quote(name), ofRecord: value, err: names.Require("property name", name)}
 }
 
 // ByTopic keeps each topic in order.
 func ByTopic() Partitioner {
-	p := ByKey("", func(msg kfka.Message) string { return msg.Topic })
-	p.name = "topic"
-	return p
-}
-
-// ByMessageKey keeps in order the messages that have the same Key.
-func ByMessageKey() Partitioner {
-	p := ByKey("", func(msg kfka.Message) string { return msg.Key })
-	p.name = "message key"
-	return p
+	return Partitioner{name: "topic", ofRecord: func(r *contract.Record) string { return r.Topic }}
 }
 
 // ByKey keeps in order the messages for which key returns the same. key must
-// depend on the message alone, and not change it. Give it a new name when it changes.
+// depend on the message alone. Give it a new name when it changes.
 func ByKey(name string, key func(kfka.Message) string) Partitioner {
-	// Stored positions depend on this hash, so it must never change.
-	p := Partitioner{name: "key " + strconv.Quote(name), of: func(msg kfka.Message) uint64 { return uint64(crc32.ChecksumIEEE([]byte(key(msg)))) }}
+	p := Partitioner{name: "key " + strconv.Quote(name), ofMessage: key}
 	if key == nil {
 		p.err = errors.New("the partitioner's function is nil")
 	}
 	return p
 }
 
-// RoundRobin deals the messages out by Seq, and keeps no order between them.
+// RoundRobin gives each message a key of its own, and so keeps no order.
 func RoundRobin() Partitioner {
-	return Partitioner{name: "round robin", of: func(msg kfka.Message) uint64 { return uint64(msg.Seq) }}
+	return Partitioner{name: roundRobin, ofRecord: func(r *contract.Record) string { return strconv.FormatInt(r.Seq, 10) }}
 }
 
-func (c *Consumer) partitionOf(msg kfka.Message) int {
-	if c.def.Partitions == 1 {
-		return 0
+// partitionerNamed returns one of those given, or a built-in one.
+func partitionerNamed(name string, given []Partitioner) (Partitioner, bool) {
+	builtIn := []Partitioner{{}, ByMessageKey(), ByTopic(), RoundRobin()}
+	if property, err := strconv.Unquote(strings.TrimPrefix(name, propertyPrefix)); err == nil {
+		builtIn = append(builtIn, ByProperty(property))
 	}
-	return int(c.partitioner.of(msg) % uint64(c.def.Partitions))
+	for _, p := range append(builtIn, given...) {
+		if p.name == name {
+			return p, true
+		}
+	}
+	return Partitioner{}, false
 }
 
-// awaits reports whether the group has yet to handle a match, and its partition.
-func (c *Consumer) awaits(g group, msg kfka.Message) (int, bool) {
-	part := c.partitionOf(msg)
-	return part, msg.Seq > g.Partitions[part].Position.Seq && g.concerns(msg)
+// decoder unpacks a record.
+type decoder = func(*contract.Record) (kfka.Message, error)
+
+// keyOf returns a message's key, and the number from which its partition follows.
+func (p Partitioner) keyOf(r *contract.Record, decode decoder) (key string, spread int64, err error) {
+	switch {
+	case p.name == roundRobin:
+		return p.ofRecord(r), r.Seq, nil
+	case p.ofRecord != nil:
+		key = p.ofRecord(r)
+	case p.ofMessage != nil:
+		key, err = p.keyOfMessage(r, decode)
+	default:
+		return "", 0, nil
+	}
+	// Stored positions depend on this hash, so it must never change.
+	return key, int64(crc32.ChecksumIEEE([]byte(key))), err
+}
+
+func (p Partitioner) keyOfMessage(r *contract.Record, decode decoder) (key string, err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("the partitioner panicked: %v", v)
+		}
+	}()
+	msg, err := decode(r)
+	if err != nil {
+		return "", err
+	}
+	return p.ofMessage(msg), nil
+}
+
+// laneOf returns the number under which a consumer's key is stored, which is an FNV-1a hash.
+func laneOf(consumer, key string) int64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(consumer + "\n" + key)) // which cannot fail
+	return int64(hash.Sum64())
+}
+
+// storable returns the beginning of a text, as every database can keep it.
+func storable(text string, maxBytes int) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text[:min(len(text), maxBytes)], "?"), "\x00", "?")
 }

@@ -1,22 +1,25 @@
 package consumer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kfka-go/eventlog/consumer/internal/board"
 	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
 )
 
 const (
 	maxFetch = 10_000
-	// outagePause is how long a fetch waits before it asks a database that is away again.
-	outagePause = 100 * time.Millisecond
+	// Roughly what a message, and each entry in its map of properties, take besides their text.
+	messageOverhead  = 400
+	propertyOverhead = 64
 )
 
 // Limits shape one batch. The zero value waits for a message, and returns up to
@@ -49,65 +52,96 @@ func (l *Limits) complete() error {
 	return nil
 }
 
+// puller is the state of a consumer that is fetched from.
+type puller struct {
+	turn *semaphore.Weighted // guards next
+	// next have been taken from the board, and not fetched.
+	next []*board.Item
+	// The consumer's mutex guards these. unacknowledged are in the order in which they were fetched.
+	unacknowledged []*board.Item
+	highest        int64 // Seq that has been fetched
+	// from is the member that they are of, generation that of its board, and highestOfSession is since either has changed.
+	from             *member
+	generation       int
+	highestOfSession int64
+}
+
 // Fetch returns the next messages. Those that are not acknowledged come again
 // after a restart or a takeover. While another process holds the consumer, there
 // are none. It needs a consumer without a partitioner.
 func (c *Consumer) Fetch(ctx context.Context, limits Limits) ([]kfka.Message, error) {
-	msgs, err := c.pull(ctx, limits, (*lane).take)
+	msgs, err := c.pull(ctx, limits, true)
 	return msgs, failed(c.name, "fetch", err)
 }
 
 // Peek returns what [Consumer.Fetch] would, and leaves it to be fetched.
 func (c *Consumer) Peek(ctx context.Context, limits Limits) ([]kfka.Message, error) {
-	msgs, err := c.pull(ctx, limits, func(l *lane, n int) (copies []kfka.Message) {
-		queue, _, _ := l.waiting()
-		for _, msg := range queue[:n] {
-			msg.Payload, msg.Properties = bytes.Clone(msg.Payload), maps.Clone(msg.Properties)
-			copies = append(copies, msg)
-		}
-		return copies
-	})
+	msgs, err := c.pull(ctx, limits, false)
 	return msgs, failed(c.name, "peek", err)
 }
 
-// Ack acknowledges every fetched message up to and including seq, and returns
-// when that is stored.
+// Ack acknowledges the message with this Seq and every one that was fetched before it, and
+// returns when that is stored.
 func (c *Consumer) Ack(ctx context.Context, seq int64) error {
-	s, err := c.acknowledge(seq)
+	m, id, err := c.acknowledge(seq)
 	if err == nil {
-		err = s.save(ctx)
+		err = m.storeNow(ctx, id)
 	}
 	return failed(c.name, "acknowledge", err)
+}
+
+// storeNow returns once all that has been acknowledged under a member's ID is stored.
+func (m *member) storeNow(ctx context.Context, id string) error {
+	m.hub.hurry.Raise()
+	isStale := false
+	err := m.inTurn(ctx, func(context.Context) error {
+		if m.id != id {
+			isStale = true
+			return nil
+		}
+		return m.flushAll(ctx)
+	})
+	if isStale {
+		return ErrFenced
+	}
+	return err
 }
 
 // AckAsync is [Consumer.Ack] without the wait. It is stored within moments, and
 // at the latest by Close; after a crash the messages may come again.
 func (c *Consumer) AckAsync(seq int64) error {
-	s, err := c.acknowledge(seq)
-	if err == nil {
-		s.dirty.Raise()
-	}
+	_, _, err := c.acknowledge(seq)
 	return failed(c.name, "acknowledge", err)
 }
 
-func (c *Consumer) acknowledge(seq int64) (*session, error) {
+func (c *Consumer) acknowledge(seq int64) (m *member, id string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	m, p := c.member, &c.puller
 	switch {
 	case c.open.Err() != nil:
-		return nil, kfka.ErrClosed
-	case c.member != nil && c.member.work != nil:
-		return nil, errors.New("a consumer that runs handlers acknowledges by itself")
-	case seq > c.fetched || seq < 1:
-		return nil, fmt.Errorf("message %d has not been fetched", seq)
-	case c.member == nil:
-		return nil, ErrFenced
+		return nil, "", kfka.ErrClosed
+	case m != nil && m.manner != pulled:
+		return nil, "", errors.New("a consumer that runs handlers acknowledges by itself")
+	case seq > p.highest || seq < 1:
+		return nil, "", fmt.Errorf("message %d has not been fetched", seq)
+	case m == nil || m != p.from || seq > p.highestOfSession:
+		return nil, "", ErrFenced
 	}
-	s := c.member.session.Load()
-	if s == nil || s.held.Err() != nil || !s.lanes[0].ack(seq) {
-		return nil, ErrFenced
+	// A redriven message can come after higher ones.
+	n := 1 + slices.IndexFunc(p.unacknowledged, func(item *board.Item) bool { return item.Seq == seq })
+	if n == 0 {
+		for n < len(p.unacknowledged) && p.unacknowledged[n].Seq < seq {
+			n++
+		}
 	}
-	return s, nil
+	l := m.lease.Load()
+	if l == nil || !m.board.Acknowledge(p.generation, p.unacknowledged[:n]) {
+		return nil, "", ErrFenced
+	}
+	clear(p.unacknowledged[:n])
+	p.unacknowledged = p.unacknowledged[n:]
+	return m, l.member, nil
 }
 
 func (c *Consumer) pullingMember() (*member, error) {
@@ -116,32 +150,17 @@ func (c *Consumer) pullingMember() (*member, error) {
 	switch {
 	case c.open.Err() != nil:
 		return nil, kfka.ErrClosed
-	case c.def.Partitions > 1:
+	case c.shape.Partitions > 1:
 		return nil, errors.New("a partitioned consumer can only be run")
 	case c.member == nil:
-		return c.join(context.Background(), 1, nil), nil
-	case c.member.work != nil:
+		return c.join(pulled, board.Config{}), nil
+	case c.member.manner != pulled:
 		return nil, errors.New("the consumer is running handlers")
 	}
 	return c.member, nil
 }
 
-// retire waits for a member that is leaving, so that the next call starts afresh.
-func (c *Consumer) retire(ctx context.Context, m *member) error {
-	select {
-	case <-m.done:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.member == m && c.open.Err() == nil {
-		c.member = nil
-	}
-	return nil
-}
-
-func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int) []kfka.Message) ([]kfka.Message, error) {
+func (c *Consumer) pull(ctx context.Context, limits Limits, takes bool) ([]kfka.Message, error) {
 	if err := limits.complete(); err != nil {
 		return nil, err
 	}
@@ -152,12 +171,12 @@ func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int)
 		defer cancel()
 	}
 	// A turn that is free is taken even if Wait has passed.
-	if !c.pulling.TryAcquire(1) && c.pulling.Acquire(waiting, 1) != nil {
+	if !c.puller.turn.TryAcquire(1) && c.puller.turn.Acquire(waiting, 1) != nil {
 		return nil, ctx.Err()
 	}
-	defer c.pulling.Release(1)
+	defer c.puller.turn.Release(1)
 
-	b := batcher{Limits: limits}
+	b := batcher{Limits: limits, c: c}
 	for ctx.Err() == nil {
 		m, err := c.pullingMember()
 		if err != nil {
@@ -167,30 +186,21 @@ func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int)
 		if waiting.Err() != nil {
 			timeUp = m.firstLook
 		}
-		lastLook := waiting.Err() != nil && m.firstLook.Err() != nil
-
-		var arrived, lost <-chan struct{}
-		if s := m.session.Load(); s != nil && !s.stopped() {
-			l := s.lanes[0]
-			n, ready, err := b.consider(l)
-			if n == 0 && err != nil {
-				m.leave(err)
-			} else if ready || lastLook {
-				dropped, err := l.dropErased(ctx, c.newScreen(), n)
-				switch {
-				case err == nil && !dropped:
-					return c.hand(get(l, n)), nil
-				case err == nil:
-					b.lane = nil // the batch begins again
-					continue
-				case !isOutage(err):
-					return nil, err
-				case retry.Sleep(waiting, outagePause) == nil:
-					continue
-				}
-				return nil, ctx.Err()
-			}
-			arrived, lost = l.arrived, s.feeding.Done()
+		isLastLook := waiting.Err() != nil && m.firstLook.Err() != nil
+		isReady, err := b.grow(ctx, m)
+		switch {
+		case isOutage(err) && retry.Sleep(waiting, outagePause) != nil:
+			return nil, ctx.Err()
+		case isOutage(err):
+			continue
+		case len(b.msgs) > 0 && (isReady || isLastLook || err != nil) && b.isCurrent(ctx):
+			return b.hand(takes), nil
+		case len(b.msgs) > 0 && (isReady || isLastLook || err != nil):
+			continue
+		case isReady:
+			return nil, nil
+		case err != nil:
+			m.leave(err)
 		}
 		if m.stopping.Err() != nil {
 			if err := cmp.Or(c.retire(ctx, m), m.failure()); err != nil {
@@ -198,53 +208,15 @@ func (c *Consumer) pull(ctx context.Context, limits Limits, get func(*lane, int)
 			}
 			continue
 		}
-		if lastLook {
+		if isLastLook {
 			break
 		}
 		select {
-		case <-arrived:
-		case <-lost:
-		case <-m.changed:
+		case <-m.arrivals:
 		case <-timeUp.Done():
 		case <-m.stopping.Done():
 		case <-ctx.Done():
 		}
 	}
 	return nil, ctx.Err()
-}
-
-func (c *Consumer) hand(msgs []kfka.Message) []kfka.Message {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(msgs) > 0 {
-		c.fetched = max(c.fetched, msgs[len(msgs)-1].Seq)
-	}
-	return msgs
-}
-
-// batcher grows a batch at the front of a lane.
-type batcher struct {
-	Limits
-
-	lane         *lane
-	count, bytes int
-}
-
-// consider returns the size of the batch, whether it is ready, and why the lane has ended, if it has.
-func (b *batcher) consider(l *lane) (n int, ready bool, err error) {
-	if b.lane != l {
-		b.lane, b.count, b.bytes = l, 0, 0
-	}
-	queue, full, err := l.waiting()
-	enough := func() bool { return b.count >= max(b.MinCount, 1) && b.bytes >= b.MinBytes }
-	for _, msg := range queue[b.count:] {
-		tooLarge := b.count > 0 && b.MaxBytes > 0 && b.bytes+len(msg.Payload) > b.MaxBytes
-		if tooLarge || b.StopBefore != nil && b.StopBefore(msg) {
-			return b.count, true, nil
-		}
-		if b.count, b.bytes = b.count+1, b.bytes+len(msg.Payload); b.count == b.MaxCount || b.MinBytes > 0 && enough() {
-			return b.count, true, nil
-		}
-	}
-	return b.count, enough() || full || err != nil, err
 }

@@ -3,30 +3,37 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
-	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/consumer/internal/board"
 	"github.com/kfka-go/eventlog/internal/base/names"
 	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Options tune [Consumer.Run]. The zero value is one worker that never skips a message.
+const maxWorkers = 10_000
+
+var defaultBackoff = retry.Backoff{Min: 100 * time.Millisecond, Max: 30 * time.Second}
+
+// Options tune [Consumer.Run]. The zero value is one worker that never gives a message up.
 type Options struct {
-	// Workers above 1 need a partitioner, and may not outnumber the partitions.
+	// Workers is the most calls at once in this process, up to 10,000. Above 1 it needs a partitioner.
 	Workers int
 	// BatchSize is the most messages in one batch or transaction; 500 if zero.
 	BatchSize int
 	// The pause after a failure doubles from MinBackoff to MaxBackoff; 100 ms and 30 s if zero.
+	// Each is shortened at random, by up to half.
 	MinBackoff, MaxBackoff time.Duration
+	// Timeout, unless zero, ends the context of each call after that long.
+	Timeout time.Duration
 
-	// With both set, a message that has failed MaxTries times in a row in this
-	// process is published on DeadLetterTopic, and then acknowledged. See [Redrive].
-	MaxTries        int
+	// MaxTries, unless zero, is the number of failures after which a message becomes a dead letter.
+	MaxTries int
+	// DeadLetterTopic, if set, is where each dead letter is announced.
 	DeadLetterTopic string
 
 	// OnStart is called for each worker before any message. An error ends Run.
@@ -38,47 +45,51 @@ type Options struct {
 	OnExit func(worker int, err error)
 }
 
-// Failure is one failed try.
-type Failure struct {
-	Worker   int
-	Messages []kfka.Message
-	Try      int // from 1
-	Err      error
-}
-
-func (o *Options) complete(partitions int) error {
+func (o *Options) complete(isPartitioned bool) error {
 	o.Workers, o.BatchSize = cmp.Or(o.Workers, 1), cmp.Or(o.BatchSize, 500)
-	o.MinBackoff = cmp.Or(o.MinBackoff, min(100*time.Millisecond, cmp.Or(o.MaxBackoff, time.Second)))
-	o.MaxBackoff = cmp.Or(o.MaxBackoff, max(30*time.Second, o.MinBackoff))
+	o.MinBackoff = cmp.Or(o.MinBackoff, min(defaultBackoff.Min, cmp.Or(o.MaxBackoff, time.Second)))
+	o.MaxBackoff = cmp.Or(o.MaxBackoff, max(defaultBackoff.Max, o.MinBackoff))
 	switch {
-	case o.Workers < 1 || o.Workers > partitions:
-		return fmt.Errorf("%d workers are outside 1 to %d, the number of partitions; see WithPartitioner and WithPartitions", o.Workers, partitions)
+	case o.Workers < 1 || o.Workers > maxWorkers:
+		return fmt.Errorf("%d workers are outside 1 to %d", o.Workers, maxWorkers)
+	case o.Workers > 1 && !isPartitioned:
+		return fmt.Errorf("%d workers need WithPartitioner", o.Workers)
 	case o.BatchSize < 1 || o.BatchSize > maxFetch:
 		return fmt.Errorf("a BatchSize of %d is outside 1 to %d", o.BatchSize, maxFetch)
 	case o.MinBackoff < 0 || o.MaxBackoff < o.MinBackoff:
 		return errors.New("the backoff is below 0, or MaxBackoff is below MinBackoff")
-	case o.MaxTries < 0 || (o.MaxTries > 0) != (o.DeadLetterTopic != ""):
-		return errors.New("dead letters need both a MaxTries above 0 and a DeadLetterTopic")
+	case o.MaxTries < 0 || o.Timeout < 0:
+		return errors.New("MaxTries or Timeout is below 0")
 	}
 	return names.Check("DeadLetterTopic", o.DeadLetterTopic)
 }
+
+func (o *Options) backoff() retry.Backoff { return retry.Backoff{Min: o.MinBackoff, Max: o.MaxBackoff} }
+
+// memberKey marks a handler's context with its member.
+type memberKey struct{}
 
 // Run hands this process's share of the messages to workers until ctx ends or the
 // consumer is closed. It then lets running handlers finish, stores their
 // acknowledgements, and returns nil. It waits out a database that is away, and
 // fails with kfka.ErrHistoryLost if eviction overtakes it, until a [Seek].
 //
-// A handler's context outlives ctx. It ends if the partitions are lost, if
-// [Consumer.Close] runs out of time, or 30 seconds into a shutdown or rebalance.
+// A handler's context outlives ctx. It ends if the process loses its lease, if the message
+// is skipped, if [Consumer.Close] runs out of time, or 30 seconds into a shutdown.
 func (c *Consumer) Run(ctx context.Context, handler Handler, opts Options) (err error) {
 	defer func() { err = failed(c.name, "run", err) }()
-	if err := opts.complete(c.def.Partitions); err != nil {
+	if err := opts.complete(c.partitioner.name != ""); err != nil {
 		return err
 	}
+	manner := pushedInTransactions
 	workers := make([]*worker, opts.Workers)
 	for i := range workers {
-		if workers[i], err = c.newWorker(i, handler, opts); err != nil {
+		workers[i], err = c.newWorker(i, handler, opts)
+		if err != nil {
 			return err
+		}
+		if workers[i].transact == nil {
+			manner = pushed
 		}
 		if opts.OnStart != nil {
 			if err := opts.OnStart(ctx, i); err != nil {
@@ -89,11 +100,19 @@ func (c *Consumer) Run(ctx context.Context, handler Handler, opts Options) (err 
 			defer func() { opts.OnExit(i, err) }()
 		}
 	}
-	m, err := c.runningMember(ctx, workers)
+	m, err := c.runningMember(manner, board.Config{Workers: opts.Workers, Pinned: handler.perWorker != nil, Backoff: opts.backoff()})
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, m.stop)()
+	handlers, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(ctx), memberKey{}, m))
+	defer cancel()
+	defer context.AfterFunc(c.alive, cancel)()
+	var working sync.WaitGroup
+	for _, w := range workers {
+		working.Go(func() { w.work(handlers, m) })
+	}
+	working.Wait()
 	err = c.retire(context.WithoutCancel(ctx), m)
 	return errors.Join(err, m.failure(), m.unsaved)
 }
@@ -102,24 +121,18 @@ func (c *Consumer) newWorker(number int, handler Handler, opts Options) (*worker
 	if handler.perWorker != nil {
 		handler = handler.perWorker(number)
 	}
-	w := &worker{Options: opts, Handler: handler, number: number, txSize: 1, backoff: retry.Backoff{Min: opts.MinBackoff, Max: opts.MaxBackoff}}
-	if handler.handle == nil {
-		return nil, errors.New("the handler is empty")
-	}
-	if c.m.Hooks().Handle != nil {
-		hooks := hidden.In(c.m).Config()
-		w.handle = func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
-			return hooks.Handling(ctx, c.name, msgs, func(ctx context.Context) error { return handler.handle(ctx, tx, msgs) })
-		}
-	}
+	w := &worker{Options: opts, Handler: handler, call: board.Call{Worker: number}, txSize: 1}
 	w.transactor = c.m.Store().Abilities().Transactor
-	if handler.inTx && w.transactor == nil {
+	switch {
+	case handler.handle == nil && handler.transact == nil:
+		return nil, errors.New("the handler is empty")
+	case handler.transact != nil && w.transactor == nil:
 		return nil, fmt.Errorf("a handler with a SQL transaction: %w", contract.Lacks(c.m.Store(), "Transactor"))
 	}
 	return w, nil
 }
 
-func (c *Consumer) runningMember(ctx context.Context, workers []*worker) (*member, error) {
+func (c *Consumer) runningMember(manner manner, cfg board.Config) (*member, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open.Err() != nil {
@@ -128,5 +141,20 @@ func (c *Consumer) runningMember(ctx context.Context, workers []*worker) (*membe
 	if c.member != nil {
 		return nil, errors.New("the consumer is already being run or fetched from")
 	}
-	return c.join(ctx, len(workers), func(s *session, i int, l *lane) { workers[i].work(s, l) }), nil
+	return c.join(manner, cfg), nil
+}
+
+// retire waits for a member that is leaving, so that the next call starts afresh.
+func (c *Consumer) retire(ctx context.Context, m *member) error {
+	select {
+	case <-m.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.member == m && c.open.Err() == nil {
+		c.member = nil
+	}
+	return nil
 }

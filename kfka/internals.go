@@ -34,6 +34,9 @@ func (in internals) State(ctx context.Context) (contract.State, error) {
 	return read.Until(ctx, in.m.serving, in.m.settled)
 }
 
+// Open returns a context that ends when the Manager begins to close.
+func (in internals) Open() context.Context { return in.m.open }
+
 // Reader returns the Manager's read side.
 func (in internals) Reader() *read.Reader { return in.m.reader }
 
@@ -109,6 +112,17 @@ func (c *config) Prepare(msg Message) (write.Prepared, error) {
 func (c *config) Message(p write.Prepared) (Message, error) {
 	rec := p.Record()
 	return c.decode(&rec, true)
+}
+
+// Decode returns a record as a message that shares no memory with it.
+func (c *config) Decode(r *contract.Record) (Message, error) { return c.decode(r, true) }
+
+// Record returns a message that has been read as it would be stored.
+func (c *config) Record(msg Message) (contract.Record, error) {
+	seq := msg.Seq
+	rec, err := c.encode(&msg, msg.Time)
+	rec.Seq = seq
+	return rec, err
 }
 
 // Buffering runs accept inside the Buffer hook, and sets the trace in msgs.

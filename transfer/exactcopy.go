@@ -63,10 +63,6 @@ func (c *logCopy) all(ctx context.Context) error {
 	if err := c.begin(ctx); err != nil {
 		return err
 	}
-	groups, err := c.from.Groups(ctx, "") // before the rows, so that none is past their end
-	if err != nil {
-		return err
-	}
 	copied, err := c.rowsUntilStable(ctx, c.target.Last)
 	if err != nil {
 		return err
@@ -77,7 +73,11 @@ func (c *logCopy) all(ctx context.Context) error {
 	if err := c.schedule(ctx); err != nil {
 		return err
 	}
-	// These rows have what has left the schedule meanwhile, and what has superseded a removed row.
+	if err := c.consumers(ctx); err != nil {
+		return err
+	}
+	// These rows have what has left the schedule meanwhile, what has superseded a removed row,
+	// and all that consumers have passed.
 	copied, err = c.rowsUntilStable(ctx, copied.Settled.Seq)
 	if err != nil {
 		return err
@@ -85,10 +85,7 @@ func (c *logCopy) all(ctx context.Context) error {
 	if err := c.versions(ctx); err != nil {
 		return err
 	}
-	if err := c.adopt(ctx, copied); err != nil {
-		return err
-	}
-	return c.consumers(ctx, groups)
+	return c.adopt(ctx, copied)
 }
 
 // begin gives the target its identity, and takes away what would make its Managers change it.
@@ -265,22 +262,6 @@ func (c *logCopy) liveInTarget(ctx context.Context, st contract.State) (live con
 		return nil
 	})
 	return live, err
-}
-
-func (c *logCopy) consumers(ctx context.Context, groups []contract.Group) error {
-	for _, g := range groups {
-		for i := range g.Partitions {
-			g.Partitions[i].Owner = ""
-		}
-		replace := func(stored *contract.Group) error {
-			*stored = g
-			return nil
-		}
-		if err := c.to.Rewrite(ctx, g.Name, replace); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (c *logCopy) schedule(ctx context.Context) error {

@@ -40,7 +40,10 @@ var fragileTables = map[migrations.Dialect]check{
 	},
 }
 
-var tableSuffixes = []string{"messages", "head", "versions", "staged", "scheduled", "rejected", "consumers", "positions", "leases", "lock"}
+var tableSuffixes = []string{
+	"messages", "head", "versions", "staged", "scheduled", "rejected", "consumers", "positions",
+	"members", "acks", "deliveries", "lock",
+}
 
 // checkTables finds nothing on SQLite, which has one kind of table.
 func checkTables(ctx context.Context, db *sql.DB, dialect migrations.Dialect, log string) ([]finding, error) {

@@ -24,6 +24,64 @@ ALTER TABLE {prefix}_positions
   ADD COLUMN latest    BIGINT NOT NULL DEFAULT 0,
   ADD COLUMN compacted BIGINT NOT NULL DEFAULT 0;
 
+ALTER TABLE {prefix}_consumers
+  ADD COLUMN revision BIGINT NOT NULL DEFAULT 0,
+  ADD COLUMN edits    BIGINT NOT NULL DEFAULT 0;
+
+-- Each process that runs a consumer, with its lease and the position of all its partitions.
+CREATE TABLE IF NOT EXISTS {prefix}_members (
+  name       VARBINARY(255) NOT NULL,
+  member_id  VARBINARY(255) NOT NULL,
+  role       VARBINARY(255) NOT NULL,
+  term       VARBINARY(255) NOT NULL,
+  expires_us BIGINT NOT NULL,
+  seq        BIGINT NOT NULL,
+  excused    BIGINT NOT NULL,
+  latest     BIGINT NOT NULL,
+  compacted  BIGINT NOT NULL,
+  PRIMARY KEY (name, member_id),
+  UNIQUE KEY {prefix}_members_id (member_id)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+
+-- Sets of messages that a consumer has passed ahead of its position.
+CREATE TABLE IF NOT EXISTS {prefix}_acks (
+  name     VARBINARY(255) NOT NULL,
+  id       BIGINT NOT NULL,
+  last_seq BIGINT NOT NULL,
+  is_final TINYINT NOT NULL,
+  seqs     MEDIUMBLOB NOT NULL,
+  PRIMARY KEY (name, id)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+
+-- The messages that a consumer has set aside: those that fail, wait behind one, or are dead letters.
+CREATE TABLE IF NOT EXISTS {prefix}_deliveries (
+  name        VARBINARY(255) NOT NULL,
+  seq         BIGINT NOT NULL,
+  lane        BIGINT NOT NULL,
+  spread      BIGINT NOT NULL,
+  order_key   VARBINARY(255) NOT NULL,
+  state       TINYINT NOT NULL,
+  due_us      BIGINT NOT NULL,
+  holder      VARBINARY(255) NOT NULL,
+  tries       BIGINT NOT NULL,
+  last_error  MEDIUMBLOB NOT NULL,
+  since_us    BIGINT NOT NULL,
+  size        INT NOT NULL,
+  id          VARBINARY(255) NOT NULL,
+  topic       VARBINARY(255) NOT NULL,
+  type        VARBINARY(255) NOT NULL,
+  time_us     BIGINT NOT NULL,
+  encoding    VARBINARY(32) NOT NULL,
+  properties  MEDIUMBLOB NOT NULL,
+  payload     LONGBLOB NOT NULL,
+  msg_key     VARBINARY(255) NOT NULL DEFAULT '',
+  key_version BIGINT NOT NULL DEFAULT 0,
+  tombstone   TINYINT NOT NULL DEFAULT 0,
+  PRIMARY KEY (name, seq),
+  KEY {prefix}_deliveries_due (name, state, due_us, seq),
+  KEY {prefix}_deliveries_lane (lane, state, seq)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+
 -- The last version of each key, under a digest of the topic and the key, which an erasure leaves.
 CREATE TABLE IF NOT EXISTS {prefix}_versions (
   digest  VARBINARY(32) NOT NULL PRIMARY KEY,
@@ -76,6 +134,9 @@ CREATE TABLE IF NOT EXISTS {prefix}_lock (
 -- The row may be left from before a restore.
 INSERT INTO {prefix}_lock (id, removed_seq) VALUES (1, 0)
 ON DUPLICATE KEY UPDATE removed_seq = COALESCE(removed_seq, 0);
+
+-- Without its leases, a consumer of format 1 can take no partition.
+DROP TABLE IF EXISTS {prefix}_leases;
 
 -- Format 1 has no holes, so its count is its last Seq. The new horizon version
 -- fails an eviction that a process of format 1 has begun.

@@ -31,6 +31,67 @@ ALTER TABLE {prefix}_positions ADD COLUMN latest INTEGER NOT NULL DEFAULT 0;
 
 ALTER TABLE {prefix}_positions ADD COLUMN compacted INTEGER NOT NULL DEFAULT 0;
 
+ALTER TABLE {prefix}_consumers ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE {prefix}_consumers ADD COLUMN edits INTEGER NOT NULL DEFAULT 0;
+
+-- Each process that runs a consumer, with its lease and the position of all its partitions.
+CREATE TABLE IF NOT EXISTS {prefix}_members (
+  name       TEXT NOT NULL,
+  member_id  TEXT NOT NULL,
+  role       TEXT NOT NULL,
+  term       TEXT NOT NULL,
+  expires_us INTEGER NOT NULL,
+  seq        INTEGER NOT NULL,
+  excused    INTEGER NOT NULL,
+  latest     INTEGER NOT NULL,
+  compacted  INTEGER NOT NULL,
+  PRIMARY KEY (name, member_id)
+);
+
+CREATE UNIQUE INDEX IF NOT EXISTS {prefix}_members_id ON {prefix}_members (member_id);
+
+-- Sets of messages that a consumer has passed ahead of its position.
+CREATE TABLE IF NOT EXISTS {prefix}_acks (
+  name     TEXT NOT NULL,
+  id       INTEGER NOT NULL,
+  last_seq INTEGER NOT NULL,
+  is_final INTEGER NOT NULL,
+  seqs     TEXT NOT NULL,
+  PRIMARY KEY (name, id)
+);
+
+-- The messages that a consumer has set aside: those that fail, wait behind one, or are dead letters.
+CREATE TABLE IF NOT EXISTS {prefix}_deliveries (
+  name        TEXT NOT NULL,
+  seq         INTEGER NOT NULL,
+  lane        INTEGER NOT NULL,
+  spread      INTEGER NOT NULL,
+  order_key   TEXT NOT NULL,
+  state       INTEGER NOT NULL,
+  due_us      INTEGER NOT NULL,
+  holder      TEXT NOT NULL,
+  tries       INTEGER NOT NULL,
+  last_error  TEXT NOT NULL,
+  since_us    INTEGER NOT NULL,
+  size        INTEGER NOT NULL,
+  id          TEXT NOT NULL,
+  topic       TEXT NOT NULL,
+  type        TEXT NOT NULL,
+  time_us     INTEGER NOT NULL,
+  encoding    TEXT NOT NULL,
+  properties  TEXT NOT NULL,
+  payload     BLOB NOT NULL,
+  msg_key     TEXT NOT NULL DEFAULT '',
+  key_version INTEGER NOT NULL DEFAULT 0,
+  tombstone   INTEGER NOT NULL DEFAULT 0,
+  PRIMARY KEY (name, seq)
+);
+
+CREATE INDEX IF NOT EXISTS {prefix}_deliveries_due ON {prefix}_deliveries (name, state, due_us, seq);
+
+CREATE INDEX IF NOT EXISTS {prefix}_deliveries_lane ON {prefix}_deliveries (lane, state, seq);
+
 -- The last version of each key, under a digest of the topic and the key, which an erasure leaves.
 CREATE TABLE IF NOT EXISTS {prefix}_versions (
   digest  TEXT NOT NULL PRIMARY KEY,
@@ -76,6 +137,9 @@ WHERE seq < (SELECT MAX(seq) FROM {prefix}_messages);
 
 -- Without total_size, a process of format 1 can neither append nor read.
 ALTER TABLE {prefix}_messages DROP COLUMN total_size;
+
+-- Without its leases, a consumer of format 1 can take no partition.
+DROP TABLE IF EXISTS {prefix}_leases;
 
 -- Format 1 has no holes, so its count is its last Seq. The new horizon version
 -- fails an eviction that a process of format 1 has begun.

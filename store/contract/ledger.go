@@ -10,24 +10,71 @@ import (
 type Group struct {
 	Name       string
 	Definition string // opaque; empty if there is no such consumer
-	// Redriven is the last dead letter driven again. SeekTo and SeekHead are where
-	// the last seek went, and the log's head then.
+	// Revision changes when the members must look at the group again, and Edits when they
+	// must also forget what they have read.
+	Revision, Edits int64
+	// Redriven, SeekTo and SeekHead say which dead letters of format 1 are settled.
 	Redriven, SeekTo, SeekHead int64
 	Partitions                 []Partition
-	// Members are the owners whose leases have not run out, sorted.
-	Members []string
+	Members                    []Member // by ID, also those whose leases have run out
+	// Now is the database's clock.
+	Now time.Time
 }
 
-// Partition is a position, and who may move it.
+// PositionOf returns how far a partition has come: to its own Position, or to its owner's if that is further.
+func (g *Group) PositionOf(part int) Position {
+	p := g.Partitions[part]
+	for _, m := range g.Members {
+		if m.ID == p.Owner && m.Position.Seq > p.Position.Seq {
+			return m.Position
+		}
+	}
+	return p.Position
+}
+
+// Partition is a share of the messages.
 type Partition struct {
 	Position Position
 	Owner    string
 }
 
-// Progress is new positions for the partitions of one owner.
+// Member is a process that runs a consumer.
+type Member struct {
+	ID string // unique over all groups
+	// Role is opaque.
+	Role string
+	// Term is unique, and changes with its partitions. A position from another term is not stored.
+	Term     string
+	Expires  time.Time
+	Position Position
+}
+
+// Ack is a set of Seqs that a consumer has passed out of turn.
+type Ack struct {
+	ID   int64 // unique
+	Last int64 // the highest of the Seqs
+	Seqs string
+	// Final says that the messages are done even if they have a [Delivery].
+	Final bool
+}
+
+// Progress renews a member's lease, and stores how far it has come.
 type Progress struct {
-	Name, Owner string
-	Positions   map[int]Position
+	Name, Member string
+	Lease        time.Duration
+	// Position is stored if it is further, and of the member's Term.
+	Position Position
+	Term     string
+	Ack      Ack // unless its Last is 0
+}
+
+// Pulse is what the members of a group watch.
+type Pulse struct {
+	Revision int64
+	// HasExpired says that a member's lease has run out.
+	HasExpired bool
+	// DueIn is how long it is until the first delivery is [Due], if there is one.
+	DueIn *time.Duration
 }
 
 // Ledger keeps groups. Each method is durable and safe beside any other, in any
@@ -36,29 +83,33 @@ type Ledger interface {
 	// Groups returns the named group if it exists, or all of them, by name, if name is empty.
 	Groups(ctx context.Context, name string) ([]Group, error)
 
-	// Rewrite locks a group, lets change alter all but its name and members, and
-	// stores it; an empty definition deletes it. change may be called again, and
-	// does not use the store. Its error is returned, and then nothing is stored.
-	Rewrite(ctx context.Context, name string, change func(*Group) error) error
+	// Update locks a group against every other Update, and stores all that change does
+	// to its book, or nothing. An empty definition deletes the group and all that it has.
+	// change may be called again, and uses the store only through the book. Its error is returned.
+	Update(ctx context.Context, name string, change func(Book) error) error
 
-	// Renew makes owner a member for that long, by the database's clock. Zero ends the lease.
-	Renew(ctx context.Context, name, owner string, lease time.Duration) error
+	// View lets look read a group's book, which may change meanwhile.
+	View(ctx context.Context, name string, look func(Book) error) error
 
-	// Claim makes owner give up all other partitions, and take those of these
-	// that no other member holds. It waits for any commit that is saving one of them.
-	Claim(ctx context.Context, name, owner string, partitions []int) error
+	// Save stores the progress of members, and returns the IDs of those that do not exist,
+	// of which it stores nothing. It may be repeated, and does not wait for an Update.
+	Save(ctx context.Context, all []Progress) (fenced []string, err error)
 
-	// Save moves the Seq and Excused of positions, never backwards. It fails with [ErrFenced] if one of
-	// the partitions has another owner.
-	Save(ctx context.Context, progress Progress) error
+	// Pulses returns one for each group, by its name.
+	Pulses(ctx context.Context) (map[string]Pulse, error)
 
 	// LowestPosition returns the Seq that every consumer has passed, or false if there is none.
 	LowestPosition(ctx context.Context) (int64, bool, error)
 }
 
-// Transactor saves positions in a SQL transaction.
+// Transactor adds an [Ack] to the transaction in which a handler works. If the member does not
+// exist it fails with [ErrFenced], and an Update that removes the member waits for the commit.
+//
+// The database may end a transaction that lies idle for longer than the progress's Lease; its
+// Position is ignored. An error of work is returned unchanged.
 type Transactor interface {
-	// SaveWith runs work and then Save in one transaction, which the database may
-	// end if it lies idle for longer than idle. It returns work's error unchanged.
-	SaveWith(ctx context.Context, progress Progress, idle time.Duration, work func(*sql.Tx) error) error
+	// Transact runs work in a transaction of the store's.
+	Transact(ctx context.Context, p Progress, work func(*sql.Tx) error) error
+	// Finish runs work, and commits a transaction that its caller has begun.
+	Finish(ctx context.Context, tx Tx, p Progress, work func() error) error
 }

@@ -5,110 +5,135 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
+// ledger has a lock of its own, since a book's user may take long.
+type ledger struct {
+	mu     sync.RWMutex
+	groups map[string]*group
+}
+
 type group struct {
 	contract.Group
-	leases map[string]time.Time
+	acks    map[int64]contract.Ack
+	bySeq   deliveries
+	byState map[contract.DeliveryState]deliveries
+	byLane  map[int64]deliveries
 }
 
 func (g *group) snapshot() contract.Group {
 	c := g.Group
-	c.Partitions = slices.Clone(c.Partitions)
-	c.Members = slices.DeleteFunc(slices.Sorted(maps.Keys(g.leases)), func(owner string) bool { return !g.isMember(owner) })
+	c.Partitions, c.Members, c.Now = slices.Clone(c.Partitions), slices.Clone(c.Members), time.Now().UTC()
 	return c
 }
 
-func (g *group) isMember(owner string) bool { return time.Now().Before(g.leases[owner]) }
-
 // group returns an empty one, which is not kept, for a name that has none.
-func (s *Store) group(name string) *group {
-	if g := s.groups[name]; g != nil {
+func (l *ledger) group(name string) *group {
+	if g := l.groups[name]; g != nil {
 		return g
 	}
-	return &group{Group: contract.Group{Name: name}, leases: map[string]time.Time{}}
+	return &group{
+		Group: contract.Group{Name: name}, acks: map[int64]contract.Ack{},
+		bySeq: deliveries{}, byState: map[contract.DeliveryState]deliveries{}, byLane: map[int64]deliveries{},
+	}
 }
 
-// Groups implements [contract.Ledger].
-func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Group, err error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	for _, n := range slices.Sorted(maps.Keys(s.groups)) {
+func (l *ledger) Groups(ctx context.Context, name string) (groups []contract.Group, err error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, n := range slices.Sorted(maps.Keys(l.groups)) {
 		if name == "" || name == n {
-			groups = append(groups, s.groups[n].snapshot())
+			groups = append(groups, l.groups[n].snapshot())
 		}
 	}
 	return groups, ctx.Err()
 }
 
-// Rewrite implements [contract.Ledger].
-func (s *Store) Rewrite(_ context.Context, name string, change func(*contract.Group) error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g := s.group(name)
-	changed := g.snapshot()
-	if err := change(&changed); err != nil {
+func (l *ledger) View(_ context.Context, name string, look func(contract.Book) error) error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	g := l.group(name)
+	return look(&book{stored: g, group: g.snapshot()})
+}
+
+func (l *ledger) Update(_ context.Context, name string, change func(contract.Book) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	g := l.group(name)
+	b := &book{stored: g, group: g.snapshot()}
+	if err := change(b); err != nil {
+		for _, undo := range slices.Backward(b.undo) {
+			undo()
+		}
 		return err
 	}
-	if g.Group, s.groups[name] = changed, g; changed.Definition == "" {
-		delete(s.groups, name)
+	g.Group = b.group
+	slices.SortFunc(g.Members, func(a, b contract.Member) int { return strings.Compare(a.ID, b.ID) })
+	l.groups[name] = g
+	if g.Definition == "" {
+		delete(l.groups, name)
 	}
 	return nil
 }
 
-// Renew implements [contract.Ledger].
-func (s *Store) Renew(_ context.Context, name, owner string, lease time.Duration) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g := s.group(name)
-	g.leases[owner] = time.Now().Add(lease)
-	maps.DeleteFunc(g.leases, func(owner string, _ time.Time) bool { return !g.isMember(owner) })
+func (g *group) member(id string) *contract.Member {
+	if i := slices.IndexFunc(g.Members, func(m contract.Member) bool { return m.ID == id }); i >= 0 {
+		return &g.Members[i]
+	}
 	return nil
 }
 
-// Claim implements [contract.Ledger].
-func (s *Store) Claim(_ context.Context, name, owner string, partitions []int) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g := s.group(name)
-	for i := range g.Partitions {
-		p, wanted := &g.Partitions[i], slices.Contains(partitions, i)
-		if wanted && !g.isMember(p.Owner) {
-			p.Owner = owner
-		} else if !wanted && p.Owner == owner {
-			p.Owner = ""
+func (l *ledger) Save(_ context.Context, all []contract.Progress) (fenced []string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range all {
+		g := l.group(p.Name)
+		m := g.member(p.Member)
+		if m == nil {
+			fenced = append(fenced, p.Member)
+			continue
+		}
+		m.Expires = time.Now().Add(p.Lease)
+		if p.Term == m.Term && p.Position.Seq > m.Position.Seq {
+			m.Position = p.Position
+		}
+		if p.Ack.Last > 0 {
+			g.acks[p.Ack.ID] = p.Ack
 		}
 	}
-	return nil
+	return fenced, nil
 }
 
-// Save implements [contract.Ledger].
-func (s *Store) Save(_ context.Context, progress contract.Progress) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	partitions := s.group(progress.Name).Partitions
-	for i, pos := range progress.Positions {
-		if i >= len(partitions) || partitions[i].Owner != progress.Owner {
-			err = contract.ErrFenced
-		} else if partitions[i].Position.Seq < pos.Seq {
-			partitions[i].Position.Seq, partitions[i].Position.Excused = pos.Seq, pos.Excused
+func (l *ledger) Pulses(ctx context.Context) (map[string]contract.Pulse, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	pulses := map[string]contract.Pulse{}
+	for name, g := range l.groups {
+		p := contract.Pulse{Revision: g.Revision}
+		p.HasExpired = slices.ContainsFunc(g.Members, func(m contract.Member) bool { return !time.Now().Before(m.Expires) })
+		for _, d := range g.byState[contract.Due] {
+			if wait := time.Until(d.Due); p.DueIn == nil || wait < *p.DueIn {
+				p.DueIn = &wait
+			}
 		}
+		pulses[name] = p
 	}
-	return err
+	return pulses, ctx.Err()
 }
 
-// LowestPosition implements [contract.Ledger].
-func (s *Store) LowestPosition(context.Context) (int64, bool, error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+func (l *ledger) LowestPosition(context.Context) (int64, bool, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
 	lowest := int64(math.MaxInt64)
-	for _, g := range s.groups {
-		for _, p := range g.Partitions {
-			lowest = min(lowest, p.Position.Seq)
+	for _, g := range l.groups {
+		for part := range g.Partitions {
+			lowest = min(lowest, g.PositionOf(part).Seq)
 		}
 	}
-	return lowest, len(s.groups) > 0, nil
+	return lowest, len(l.groups) > 0, nil
 }

@@ -40,7 +40,7 @@ type Store struct {
 	lastStaged     int64
 	rejected       []contract.Rejection
 	lastRejected   int64
-	groups         map[string]*group
+	ledger         ledger
 
 	created time.Time
 }
@@ -57,7 +57,7 @@ var _ contract.Store = (*Store)(nil)
 func New() *Store {
 	return &Store{
 		state: contract.State{LogID: rand.Text()}, created: time.Now(),
-		byID: map[string]*row{}, stagedIDs: map[string][]*contract.Record{}, groups: map[string]*group{},
+		byID: map[string]*row{}, stagedIDs: map[string][]*contract.Record{}, ledger: ledger{groups: map[string]*group{}},
 		byKey: map[string][]*row{}, stubs: map[int64]*row{}, versions: map[contract.Key]int64{}, holders: map[contract.Key]*Tx{},
 		keyTopics: map[string][]string{}, stagedVersions: map[contract.Key]int{}, schedule: newSchedule(),
 	}
@@ -68,7 +68,7 @@ func (s *Store) Close() error { return nil }
 
 // Abilities implements [contract.Store].
 func (s *Store) Abilities() contract.Abilities {
-	return contract.Abilities{Outbox: s, Keys: s, Remover: s, Scheduler: s, Ledger: s}
+	return contract.Abilities{Outbox: s, Keys: s, Remover: s, Scheduler: s, Ledger: &s.ledger}
 }
 
 // now does not follow the host's clock when that is set.

@@ -115,3 +115,10 @@ func (syntax) Literals(text string, args []any) (string, bool) {
 }
 
 func (syntax) KeyedTopic() string { return "keyed_topic" }
+
+func (s syntax) DeleteFrom(table string) string {
+	return "DELETE " + table + " FROM " + table + s.UseIndex("")
+}
+
+// KeepRow locks only the index's entry, which no UPDATE of another column touches.
+func (syntax) KeepRow() string { return " LOCK IN SHARE MODE" }

@@ -133,6 +133,17 @@ func (*engine) Impatiently(ctx context.Context, tx sqlstore.Querier, fn func() e
 }
 
 // transact sets everything for the transaction alone, which is all that a pooler allows.
+// LimitIdling implements [sqlstore.Idler].
+func (*engine) LimitIdling(ctx context.Context, tx sqlstore.Querier, idle time.Duration) error {
+	return limitIdling(ctx, tx, idle)
+}
+
+// limitIdling also makes the transaction durable.
+func limitIdling(ctx context.Context, tx sqlstore.Querier, idle time.Duration) error {
+	_, err := tx.ExecContext(ctx, fmt.Sprintf("SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s", idle.Milliseconds(), durable))
+	return err
+}
+
 func transact(ctx context.Context, db *sql.DB, level sql.IsolationLevel, idle time.Duration, fn func(*sql.Tx) error) error {
 	return committing(ctx, db, func(conn *sql.Conn) error {
 		tx, err := conn.BeginTx(ctx, &sql.TxOptions{Isolation: level})
@@ -140,8 +151,7 @@ func transact(ctx context.Context, db *sql.DB, level sql.IsolationLevel, idle ti
 			return err
 		}
 		defer tx.Rollback()
-		settings := fmt.Sprintf("SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s", idle.Milliseconds(), durable)
-		if _, err := tx.ExecContext(ctx, settings); err != nil {
+		if err := limitIdling(ctx, tx, idle); err != nil {
 			return err
 		}
 		if err := fn(tx); err != nil {

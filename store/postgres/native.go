@@ -2,7 +2,9 @@ package postgres
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,11 +16,32 @@ import (
 // take. It may be a nested one. Commit or roll back tx itself, as ever.
 func Tx(tx pgx.Tx) contract.Tx { return nativeTx{tx} }
 
+// Beginner is a *pgxpool.Pool, or whatever else begins transactions of pgx's own API.
+type Beginner interface {
+	Begin(ctx context.Context) (pgx.Tx, error)
+}
+
+// Begin returns what consumer.EachIn and consumer.BatchesIn need to give their handlers a pgx.Tx.
+func Begin(pool Beginner) func(context.Context) (pgx.Tx, contract.Tx, error) {
+	return func(ctx context.Context) (pgx.Tx, contract.Tx, error) {
+		tx, err := pool.Begin(ctx)
+		return tx, Tx(tx), err
+	}
+}
+
+// asSQLError lets a transaction that has ended look like one of database/sql.
+func asSQLError(err error) error {
+	if errors.Is(err, pgx.ErrTxClosed) {
+		return fmt.Errorf("%w: %w", sql.ErrTxDone, err)
+	}
+	return err
+}
+
 type nativeTx struct{ tx pgx.Tx }
 
 func (n nativeTx) Commit() error { return n.tx.Commit(context.Background()) }
 
-func (n nativeTx) Rollback() error { return n.tx.Rollback(context.Background()) }
+func (n nativeTx) Rollback() error { return asSQLError(n.tx.Rollback(context.Background())) }
 
 // lastTransaction is the key under which a connection remembers its [joined] transaction.
 const lastTransaction = "kfka.transaction"

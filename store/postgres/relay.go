@@ -54,7 +54,7 @@ func (relay) QueryContext(ctx context.Context, text string, args []driver.NamedV
 	c := args[0].Value.(call)
 	rows, err := c.tx.Query(ctx, text, c.args...)
 	if err != nil {
-		return nil, err
+		return nil, asSQLError(err)
 	}
 	return relayedRows{rows}, nil
 }

@@ -94,3 +94,8 @@ func (syntax) Upsert(primaryKey, column string) (clause, offered string) {
 }
 
 func (syntax) KeyedTopic() string { return "topic" }
+
+func (syntax) DeleteFrom(table string) string { return "DELETE FROM " + table }
+
+// KeepRow is the one lock that an UPDATE since the snapshot does not fail, under repeatable read.
+func (syntax) KeepRow() string { return " FOR KEY SHARE" }

@@ -15,7 +15,6 @@ const (
 	Topic      = "kfka.topic"
 	Key        = "kfka.key"
 	Type       = "kfka.type"
-	Tombstone  = "kfka.tombstone"
 	Properties = "kfka.properties"
 )
 

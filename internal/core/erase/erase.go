@@ -1,7 +1,8 @@
 // Package erase removes messages from a log, and from every copy that its database keeps.
 //
 // It follows the way that a message can take, so that none slips past it: from the
-// schedule or a transaction into the log or among the rejected, and on into a dead letter.
+// schedule or a transaction into the log or among the rejected, and on into a consumer's
+// deliveries and the announcement of a dead letter.
 package erase
 
 import (
@@ -54,7 +55,7 @@ func (e Eraser) run(ctx context.Context, filter predicate.Predicate, dryRun bool
 	if r.Remover == nil {
 		return 0, contract.Lacks(e.Store, "Remover")
 	}
-	for _, step := range []func(context.Context) error{r.scheduled, r.log, r.deadLetters, r.rejected, r.compacted} {
+	for _, step := range []func(context.Context) error{r.scheduled, r.log, r.deliveries, r.deadLetters, r.rejected, r.compacted} {
 		if err := step(ctx); err != nil {
 			return r.count, err
 		}

@@ -53,13 +53,18 @@ func (r *Reader) IsRemoved(ctx context.Context, id string) (isStub bool, err err
 	return isStub, err
 }
 
-// IsErased asks the store whether the message with this Seq has been erased.
-func (r *Reader) IsErased(ctx context.Context, seq int64) (bool, error) {
-	if r.remover == nil {
-		return false, nil
+// Erased asks the store which of these messages have been erased.
+func (r *Reader) Erased(ctx context.Context, seqs []int64) (erased []int64, err error) {
+	if r.remover == nil || len(seqs) == 0 {
+		return nil, nil
 	}
-	causes, err := r.remover.Causes(ctx, []int64{seq})
-	return causes[seq] == contract.Erased, err
+	causes, err := r.remover.Causes(ctx, seqs)
+	for seq, cause := range causes {
+		if cause == contract.Erased {
+			erased = append(erased, seq)
+		}
+	}
+	return erased, err
 }
 
 // find returns the row with the ID, which may have expired or be a stub.

@@ -32,6 +32,9 @@ type Scan struct {
 // end returns the log's last Seq when the scan began.
 func (s *Scan) end() int64 { return s.opened.Settled.Seq }
 
+// SkipPayloads lets the store leave them out.
+func (s *Scan) SkipPayloads() { s.noPayload = true }
+
 // endOfHistory is end, or the last Seq for whose sake earlier matches may have been removed.
 func (s *Scan) endOfHistory() int64 {
 	if !s.known.Compacts(s.filter) {

@@ -89,6 +89,8 @@ type Screen struct {
 	// count is that of the erasures that the screen has taken into account, or unknownCount.
 	count  int64
 	erased []int64 // in order
+	// ofCopies leaves alone what has only been compacted, since an erasure finds copies by themselves.
+	ofCopies bool
 }
 
 const unknownCount = -1
@@ -107,6 +109,13 @@ func (r *Reader) ScreenOfUnknownAge() Screen {
 		return Screen{}
 	}
 	return Screen{r: r, count: unknownCount}
+}
+
+// ScreenOfCopies is [Reader.ScreenOfUnknownAge] for messages of which the database has copies.
+func (r *Reader) ScreenOfCopies() Screen {
+	s := r.ScreenOfUnknownAge()
+	s.ofCopies = true
+	return s
 }
 
 // IsCurrent reports whether Refresh has nothing to do. It costs next to nothing.
@@ -140,6 +149,7 @@ func (s *Screen) Refresh(ctx context.Context, n int, seqAt func(i int) int64) er
 	if err != nil {
 		return err
 	}
+	maps.DeleteFunc(removed, func(_ int64, cause contract.Cause) bool { return s.ofCopies && cause != contract.Erased })
 	s.count, s.erased = present.count, slices.Sorted(maps.Keys(removed))
 	return nil
 }

@@ -85,7 +85,7 @@ func EachServer(t *testing.T, test func(t *testing.T, log Log)) {
 }
 
 // Tables are the suffixes of the tables that a log has on every database.
-var Tables = []string{"head", "messages", "versions", "staged", "scheduled", "rejected", "consumers", "positions", "leases"}
+var Tables = []string{"head", "messages", "versions", "staged", "scheduled", "rejected", "consumers", "positions", "members", "acks", "deliveries"}
 
 // Table returns the full name of one of the log's tables.
 func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffix }
@@ -93,7 +93,7 @@ func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffi
 // Drop removes the log's tables.
 func (l Log) Drop(t testing.TB, db *sql.DB) {
 	t.Helper()
-	for _, table := range Tables {
+	for _, table := range append([]string{"leases"}, Tables...) { // that one is of format 1
 		drop(t, db, "TABLE IF EXISTS "+l.Table(table))
 	}
 	switch l.Dialect {

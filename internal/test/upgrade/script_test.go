@@ -64,9 +64,9 @@ func TestScriptMigratesForAUserWithDataPrivileges(t *testing.T) {
 
 		Check(t, runScript(t, l, true))
 		if l.Dialect == migrations.MySQL {
-			grant("lock")
-			grant("versions")
-			grant("scheduled")
+			for _, table := range []string{"lock", "versions", "scheduled", "members", "acks", "deliveries"} {
+				grant(table)
+			}
 		}
 		wantMigrated(t, app, before)
 

@@ -55,6 +55,11 @@ type Syntax interface {
 	KeyedTopic() string
 	// DeleteByKey is a DELETE that locks only the rows whose seq is in a list such as "1,2".
 	DeleteByKey(table, keys string) string
+	// DeleteFrom begins a DELETE that must find its rows by their primary key.
+	DeleteFrom(table string) string
+	// KeepRow ends a SELECT of an index's own columns. It keeps the row from being deleted
+	// until the transaction ends, and lets its other columns be changed.
+	KeepRow() string
 	// UpdateByKey names a table in an UPDATE that must find its rows by their primary key.
 	UpdateByKey(table string) string
 	// Upsert follows an INSERT's values, and goes before the assignments for a row whose
@@ -85,6 +90,12 @@ func (Plain) Page(query Fragment, _ int) Fragment { return query }
 
 // KeyedTopic implements [Syntax].
 func (Plain) KeyedTopic() string { return "topic" }
+
+// DeleteFrom implements [Syntax].
+func (Plain) DeleteFrom(table string) string { return "DELETE FROM " + table }
+
+// KeepRow implements [Syntax], for a database with one writer.
+func (Plain) KeepRow() string { return "" }
 
 // OnConflict is [Syntax.Upsert] in the words of PostgreSQL and SQLite.
 func OnConflict(primaryKey, column string) (clause, offered string) {
@@ -152,10 +163,11 @@ type Engine interface {
 
 // Tables names the tables of one log.
 type Tables struct {
-	Prefix                       string // of all its objects
-	Messages, Head, Versions     string
-	Staged, Scheduled, Rejected  string
-	Consumers, Positions, Leases string
+	Prefix                        string // of all its objects
+	Messages, Head, Versions      string
+	Staged, Scheduled, Rejected   string
+	Consumers, Positions, Members string
+	Acks, Deliveries              string
 }
 
 func newTables(prefix string) Tables {
@@ -163,6 +175,7 @@ func newTables(prefix string) Tables {
 		Prefix:   prefix,
 		Messages: prefix + "_messages", Head: prefix + "_head", Versions: prefix + "_versions",
 		Staged: prefix + "_staged", Scheduled: prefix + "_scheduled", Rejected: prefix + "_rejected",
-		Consumers: prefix + "_consumers", Positions: prefix + "_positions", Leases: prefix + "_leases",
+		Consumers: prefix + "_consumers", Positions: prefix + "_positions", Members: prefix + "_members",
+		Acks: prefix + "_acks", Deliveries: prefix + "_deliveries",
 	}
 }

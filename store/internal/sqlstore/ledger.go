@@ -5,228 +5,244 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-func (s *Store) now() string {
-	if now := s.engine.Now(); now != "" {
-		return now
-	}
-	return strconv.FormatInt(time.Now().UnixMicro(), 10)
+// positionColumns has seq last, because MySQL lets later assignments see earlier ones.
+const positionColumns = "excused, latest, compacted, seq"
+
+func positionValues(p contract.Position) []int64 {
+	return []int64{p.Excused, p.Latest, p.Compacted, p.Seq}
 }
 
-func (b *builder) named(name string) *builder { return b.sql(" WHERE name = ").value(name) }
+// groupRow is a row of any of a group's three tables.
+type groupRow struct {
+	name           string
+	part           int // or one of the two below
+	id, text, term string
+	numbers        [6]int64
+}
 
-func (b *builder) inParts(parts []int) *builder { return b.sql("part IN (", list(parts), ")") }
+const (
+	consumerRow = -2
+	memberRow   = -1
+)
+
+func (r groupRow) position() contract.Position {
+	return contract.Position{Excused: r.numbers[0], Latest: r.numbers[1], Compacted: r.numbers[2], Seq: r.numbers[3]}
+}
 
 // Groups implements [contract.Ledger], in one statement so that the parts agree.
 func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Group, err error) {
-	const definitionRow, leaseRow = -2, -1
 	b := s.build()
 	for i, part := range []string{
-		"SELECT name, -2 AS part, seek_to AS seq, seek_head AS excused, redriven AS latest, 0 AS compacted, definition AS owner FROM " + s.cfg.Consumers + " WHERE 1 = 1",
-		"SELECT name, -1, 0, 0, 0, 0, owner FROM " + s.cfg.Leases + " WHERE expires_us > " + s.now(),
-		"SELECT name, part, seq, excused, latest, compacted, owner FROM " + s.cfg.Positions + " WHERE 1 = 1",
+		"SELECT name, -2, name, definition, name, redriven, seek_to, seek_head, revision, edits, " + s.now() + " FROM " + s.cfg.Consumers,
+		"SELECT name, -1, member_id, role, term, " + positionColumns + ", expires_us, 0 FROM " + s.cfg.Members,
+		"SELECT name, part, owner, owner, owner, " + positionColumns + ", 0, 0 FROM " + s.cfg.Positions,
 	} {
 		if i > 0 {
 			b.sql(" UNION ALL ")
 		}
-		if b.sql(part); name != "" {
-			b.sql(" AND name = ").value(name)
+		b.sql(part)
+		if name != "" {
+			b.named(name)
 		}
 	}
-	type row struct {
-		name string
-		part int
-		contract.Partition
-	}
-	rows, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (r row, err error) {
-		err = rows.Scan(&r.name, &r.part, &r.Position.Seq, &r.Position.Excused, &r.Position.Latest, &r.Position.Compacted, &r.Owner)
+	rows, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (r groupRow, err error) {
+		n := &r.numbers
+		err = rows.Scan(&r.name, &r.part, &r.id, &r.text, &r.term, &n[0], &n[1], &n[2], &n[3], &n[4], &n[5])
 		return r, err
 	})
-	slices.SortFunc(rows, func(a, b row) int {
-		return cmp.Or(strings.Compare(a.name, b.name), a.part-b.part, strings.Compare(a.Owner, b.Owner))
+	slices.SortFunc(rows, func(a, b groupRow) int {
+		return cmp.Or(strings.Compare(a.name, b.name), a.part-b.part, strings.Compare(a.id, b.id))
 	})
 	for _, r := range rows {
-		last := len(groups) - 1
+		last, n := len(groups)-1, r.numbers
 		switch {
-		case r.part == definitionRow:
-			groups = append(groups, contract.Group{Name: r.name, Definition: r.Owner, Redriven: r.Position.Latest, SeekTo: r.Position.Seq, SeekHead: r.Position.Excused})
-		case last < 0 || groups[last].Name != r.name: // a lease that outlives its consumer
-		case r.part == leaseRow:
-			groups[last].Members = append(groups[last].Members, r.Owner)
+		case r.part == consumerRow:
+			groups = append(groups, contract.Group{
+				Name: r.name, Definition: r.text, Redriven: n[0], SeekTo: n[1], SeekHead: n[2], Revision: n[3], Edits: n[4], Now: fromMicros(n[5]),
+			})
+		case last < 0 || groups[last].Name != r.name: // a row that has outlived its consumer
+		case r.part == memberRow:
+			member := contract.Member{ID: r.id, Role: r.text, Term: r.term, Expires: fromMicros(n[4]), Position: r.position()}
+			groups[last].Members = append(groups[last].Members, member)
 		default:
-			groups[last].Partitions = append(groups[last].Partitions, r.Partition)
+			groups[last].Partitions = append(groups[last].Partitions, contract.Partition{Position: r.position(), Owner: r.id})
 		}
 	}
 	return groups, err
 }
 
-// Rewrite implements [contract.Ledger].
-func (s *Store) Rewrite(ctx context.Context, name string, change func(*contract.Group) error) error {
-	return repeat(ctx, func() error {
-		return s.transact(ctx, func(ctx context.Context, tx Querier) error {
-			err := execAll(ctx, tx,
-				s.build("UPDATE ", s.cfg.Consumers, " SET redriven = redriven").named(name),
-				s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1").named(name))
-			if err != nil {
-				return err
-			}
-			groups, err := s.within(tx).Groups(ctx, name)
-			if err != nil {
-				return err
-			}
-			g := append(groups, contract.Group{Name: name})[0]
-			before := len(g.Partitions)
-			if err := change(&g); err != nil {
-				return notOfDatabase{err}
-			}
-			return execAll(ctx, tx, s.storeGroup(g, len(groups) > 0, before)...)
-		})
-	})
+func (s *Store) openBook(ctx context.Context, name string) (*book, error) {
+	groups, err := s.Groups(ctx, name)
+	if err != nil || len(groups) > 0 {
+		return &book{Store: s, ctx: ctx, group: append(groups, contract.Group{})[0]}, err
+	}
+	var now int64
+	err = s.queryRow(ctx, s.build("SELECT ", s.now()).done(), &now)
+	return &book{Store: s, ctx: ctx, group: contract.Group{Name: name, Now: fromMicros(now)}}, err
 }
 
-// storeGroup updates rows where it can: one that is deleted and inserted again
-// would be missed by a PostgreSQL statement that waits for it.
-func (s *Store) storeGroup(g contract.Group, existed bool, partitionsBefore int) (writes []*builder) {
-	switch {
-	case g.Definition == "":
-		for _, table := range []string{s.cfg.Consumers, s.cfg.Positions, s.cfg.Leases} {
-			writes = append(writes, s.build("DELETE FROM ", table).named(g.Name))
-		}
-		return writes
-	case existed:
-		writes = append(writes,
-			s.build("UPDATE ", s.cfg.Consumers, " SET definition = ").value(g.Definition).sql(", redriven = ").number(g.Redriven).
-				sql(", seek_to = ").number(g.SeekTo).sql(", seek_head = ").number(g.SeekHead).named(g.Name),
-			s.build("DELETE FROM ", s.cfg.Positions).named(g.Name).sql(" AND part >= ").number(int64(len(g.Partitions))))
-	default:
-		writes = append(writes, s.build("INSERT INTO ", s.cfg.Consumers, " (name, definition, redriven, seek_to, seek_head) VALUES (").
-			value(g.Name).sql(",").value(g.Definition).sql(",").sql(list([]int64{g.Redriven, g.SeekTo, g.SeekHead}), ")"))
+// View implements [contract.Ledger].
+func (s *Store) View(ctx context.Context, name string, look func(contract.Book) error) error {
+	b, err := s.openBook(ctx, name)
+	if err != nil {
+		return err
 	}
-	for i, p := range g.Partitions {
-		if i < partitionsBefore {
-			writes = append(writes, s.build("UPDATE ", s.cfg.Positions, " SET seq = ").number(p.Position.Seq).sql(", excused = ").number(p.Position.Excused).
-				sql(", latest = ").number(p.Position.Latest).sql(", compacted = ").number(p.Position.Compacted).
-				sql(", owner = ").value(p.Owner).named(g.Name).sql(" AND part = ").number(int64(i)))
-			continue
+	return look(b)
+}
+
+// Update implements [contract.Ledger]. It rides out the deadlocks that are normal between processes.
+func (s *Store) Update(ctx context.Context, name string, change func(contract.Book) error) (err error) {
+	for try := range retry.Database.Tries(ctx) {
+		err = s.transact(ctx, func(ctx context.Context, tx Querier) error { return s.within(tx).update(ctx, name, change) })
+		if try == maxTries || !errors.Is(err, contract.ErrUnavailable) && !errors.Is(err, contract.ErrDuplicateID) {
+			break
 		}
-		writes = append(writes, s.build("INSERT INTO ", s.cfg.Positions, " (name, part, seq, excused, latest, compacted, owner) VALUES (").value(g.Name).
-			sql(",", list([]int64{int64(i), p.Position.Seq, p.Position.Excused, p.Position.Latest, p.Position.Compacted}), ",").value(p.Owner).sql(")"))
+	}
+	return err
+}
+
+// update runs in a transaction.
+func (s *Store) update(ctx context.Context, name string, change func(contract.Book) error) error {
+	if err := execAll(ctx, s.via, s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Consumers), " SET redriven = redriven").named(name)); err != nil {
+		return err
+	}
+	b, err := s.openBook(ctx, name)
+	if err != nil {
+		return err
+	}
+	old := b.group
+	old.Partitions, old.Members = slices.Clone(old.Partitions), slices.Clone(old.Members)
+	if err := change(b); err != nil {
+		return cmp.Or(b.failure, error(notOfDatabase{err}))
+	}
+	if b.group.Definition == "" {
+		return execAll(ctx, s.via, s.deletingGroup(name)...)
+	}
+	return execAll(ctx, s.via, slices.Concat(s.storingConsumer(old, b.group), s.storingMembers(old, b.group), s.storingPartitions(old, b.group))...)
+}
+
+func (s *Store) deletingGroup(name string) (writes []*builder) {
+	for _, table := range []string{s.cfg.Consumers, s.cfg.Members, s.cfg.Positions, s.cfg.Acks, s.cfg.Deliveries} {
+		writes = append(writes, s.build(s.engine.DeleteFrom(table)).named(name))
 	}
 	return writes
 }
 
-func execAll(ctx context.Context, q Querier, statements ...*builder) error {
-	for _, b := range statements {
-		if _, err := b.done().exec(ctx, q); err != nil {
-			return err
-		}
+// assign writes each of the columns, which commas part, with its value.
+func (b *builder) assign(columns string, values []int64) *builder {
+	for i, column := range strings.Split(columns, ", ") {
+		b.sql(", ", column, " = ").bound(values[i])
+	}
+	return b
+}
+
+func (s *Store) storingConsumer(old, g contract.Group) []*builder {
+	const columns = "redriven, seek_to, seek_head, revision, edits"
+	numbersOf := func(g contract.Group) []int64 { return []int64{g.Redriven, g.SeekTo, g.SeekHead, g.Revision, g.Edits} }
+	switch {
+	case old.Definition == "":
+		b := s.build("INSERT INTO ", s.cfg.Consumers, " (name, definition, ", columns, ") VALUES (")
+		return []*builder{b.value(g.Name).sql(",").value(g.Definition).sql(",", list(numbersOf(g)), ")")}
+	case old.Definition != g.Definition || !slices.Equal(numbersOf(old), numbersOf(g)):
+		b := s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Consumers), " SET definition = ").value(g.Definition)
+		return []*builder{b.assign(columns, numbersOf(g)).named(g.Name)}
 	}
 	return nil
 }
 
-// Renew implements [contract.Ledger].
-func (s *Store) Renew(ctx context.Context, name, owner string, lease time.Duration) error {
-	expiry := func() string { return s.now() + " + " + strconv.FormatInt(lease.Microseconds(), 10) }
-	if lease > 0 {
-		n, err := s.execRepeatable(ctx, s.build("UPDATE ", s.cfg.Leases, " SET expires_us = ", expiry()).named(name).sql(" AND owner = ").value(owner).done())
-		if err != nil || n > 0 {
-			return err
+func (s *Store) storingMembers(old, g contract.Group) (writes []*builder) {
+	const columns = "expires_us, " + positionColumns
+	before := map[string]contract.Member{}
+	for _, m := range old.Members {
+		before[m.ID] = m
+	}
+	for _, m := range g.Members {
+		numbers := append([]int64{m.Expires.UnixMicro()}, positionValues(m.Position)...)
+		if was, existed := before[m.ID]; !existed {
+			b := s.build("INSERT INTO ", s.cfg.Members, " (name, member_id, role, term, ", columns, ") VALUES (").value(g.Name)
+			writes = append(writes, b.sql(",").value(m.ID).sql(",").value(m.Role).sql(",").value(m.Term).sql(",", list(numbers), ")"))
+		} else if was != m {
+			b := s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Members), " SET role = ").value(m.Role).sql(", term = ").value(m.Term)
+			writes = append(writes, b.assign(columns, numbers).named(g.Name).sql(" AND member_id = ").value(m.ID))
+		}
+		delete(before, m.ID)
+	}
+	for id := range before {
+		writes = append(writes, s.build(s.engine.DeleteFrom(s.cfg.Members)).named(g.Name).sql(" AND member_id = ").value(id))
+	}
+	return writes
+}
+
+// storingPartitions writes those together that have become the same, as most do.
+func (s *Store) storingPartitions(old, g contract.Group) (writes []*builder) {
+	changed := map[contract.Partition][]int{}
+	adding := s.build("INSERT INTO ", s.cfg.Positions, " (name, owner, part, ", positionColumns, ") VALUES ")
+	for i, p := range g.Partitions {
+		switch {
+		case i > len(old.Partitions):
+			adding.sql(",")
+			fallthrough
+		case i == len(old.Partitions):
+			adding.sql("(").value(g.Name).sql(",").value(p.Owner).sql(",").number(int64(i)).sql(",", list(positionValues(p.Position)), ")")
+		case p != old.Partitions[i]:
+			changed[p] = append(changed[p], i)
 		}
 	}
-	// Coming and going also clear away the leases of processes that died.
-	tidy := s.build("DELETE FROM ", s.cfg.Leases).named(name).sql(" AND (expires_us <= ", s.now(), " OR owner = ").value(owner).sql(")").done()
-	return repeat(ctx, func() error {
-		if _, err := s.exec(ctx, tidy); err != nil || lease == 0 {
-			return err
+	for p, parts := range changed {
+		b := s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Positions), " SET owner = ").value(p.Owner)
+		writes = append(writes, b.assign(positionColumns, positionValues(p.Position)).named(g.Name).sql(" AND part IN (", list(parts), ")"))
+	}
+	switch {
+	case len(g.Partitions) > len(old.Partitions):
+		writes = append(writes, adding)
+	case len(g.Partitions) < len(old.Partitions):
+		writes = append(writes, s.build(s.engine.DeleteFrom(s.cfg.Positions)).named(g.Name).sql(" AND part >= ").number(int64(len(g.Partitions))))
+	}
+	return writes
+}
+
+// Pulses implements [contract.Ledger].
+func (s *Store) Pulses(ctx context.Context) (map[string]contract.Pulse, error) {
+	b := s.build("SELECT name, revision, ", s.now(), ", (SELECT MIN(expires_us) FROM ", s.cfg.Members, " m WHERE m.name = c.name), ",
+		"(SELECT due_us FROM ", s.cfg.Deliveries, " d", s.engine.UseIndex(s.dueIndex()), " WHERE d.name = c.name AND state = ")
+	b.number(int64(contract.Due)).sql(" ORDER BY due_us LIMIT 1) FROM ", s.cfg.Consumers, " c")
+	pulses := map[string]contract.Pulse{}
+	_, err := queryAll(ctx, s, b.done(), func(rows *sql.Rows) (name string, err error) {
+		var p contract.Pulse
+		var now int64
+		var expires, due sql.Null[int64]
+		err = rows.Scan(&name, &p.Revision, &now, &expires, &due)
+		p.HasExpired = expires.Valid && expires.V <= now
+		if due.Valid {
+			p.DueIn = new(fromMicros(due.V).Sub(fromMicros(now)))
 		}
-		_, err := s.exec(ctx, s.build("INSERT INTO ", s.cfg.Leases, " (name, owner, expires_us) VALUES (").value(name).sql(",").value(owner).sql(",", expiry(), ")").done())
-		return err
+		pulses[name] = p
+		return name, err
 	})
-}
-
-// Claim implements [contract.Ledger].
-func (s *Store) Claim(ctx context.Context, name, owner string, partitions []int) error {
-	update := func(to string) *builder {
-		return s.build("UPDATE ", s.cfg.Positions, " SET changes = changes + 1, owner = ").value(to).named(name)
-	}
-	release := update("").sql(" AND owner = ").value(owner)
-	if len(partitions) > 0 {
-		release.sql(" AND NOT ").inParts(partitions)
-	}
-	if _, err := s.execRepeatable(ctx, release.done()); err != nil || len(partitions) == 0 {
-		return err
-	}
-	take := update(owner).sql(" AND ").inParts(partitions).sql(" AND owner NOT IN (SELECT l.owner FROM ", s.cfg.Leases, " l WHERE l.name = ").value(name).
-		sql(" AND l.owner <> ").value(owner).sql(" AND l.expires_us > ", s.now(), ")")
-	_, err := s.execRepeatable(ctx, take.done())
-	return err
-}
-
-// saving counts changes so that MySQL reports every row that it matched. It sets
-// excused first, because MySQL lets later assignments see earlier ones.
-func (s *Store) saving(p contract.Progress) statement {
-	parts := slices.Sorted(maps.Keys(p.Positions))
-	b := s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Positions), " SET changes = changes + 1")
-	set := func(column string, value func(contract.Position) int64) {
-		b.sql(", ", column, " = CASE")
-		for _, part := range parts {
-			pos := p.Positions[part]
-			b.sql(" WHEN part = ").number(int64(part)).sql(" AND seq < ").number(pos.Seq).sql(" THEN ").number(value(pos))
-		}
-		b.sql(" ELSE ", column, " END")
-	}
-	set("excused", func(pos contract.Position) int64 { return pos.Excused })
-	set("seq", func(pos contract.Position) int64 { return pos.Seq })
-	return b.named(p.Name).sql(" AND ").inParts(parts).sql(" AND owner = ").value(p.Owner).done()
-}
-
-// Save implements [contract.Ledger].
-func (s *Store) Save(ctx context.Context, p contract.Progress) error {
-	n, err := s.execRepeatable(ctx, s.saving(p))
-	if err == nil && n != int64(len(p.Positions)) {
-		return contract.ErrFenced
-	}
-	return err
-}
-
-// errWorkFailed stands in for the error of SaveWith's work. An engine that saw the
-// real one could take it for its database's, by its text or by what it wraps.
-var errWorkFailed = errors.New("the work in the transaction failed")
-
-// SaveWith implements [contract.Transactor]. Saving last keeps the positions
-// unlocked while work runs, so a frozen worker cannot block a takeover.
-func (s *Store) SaveWith(ctx context.Context, p contract.Progress, idle time.Duration, work func(*sql.Tx) error) error {
-	var workErr error
-	err := s.writing(ctx, func() error {
-		return s.engine.Lend(ctx, idle, func(tx *sql.Tx) error {
-			workErr = work(tx)
-			if workErr != nil {
-				return notOfDatabase{errWorkFailed}
-			}
-			n, err := s.saving(p).exec(ctx, s.asGuest(tx))
-			if err == nil && n != int64(len(p.Positions)) {
-				return notOfDatabase{contract.ErrFenced}
-			}
-			return err
-		})
-	})
-	if workErr != nil {
-		return workErr
-	}
-	return err
+	return pulses, err
 }
 
 // LowestPosition implements [contract.Ledger].
 func (s *Store) LowestPosition(ctx context.Context) (int64, bool, error) {
+	b := s.build("SELECT MIN(CASE WHEN m.seq > p.seq THEN m.seq ELSE p.seq END) FROM ", s.cfg.Positions, " p LEFT JOIN ", s.cfg.Members,
+		" m ON m.name = p.name AND m.member_id = p.owner")
 	var lowest sql.Null[int64]
-	err := s.queryRow(ctx, s.build("SELECT MIN(seq) FROM ", s.cfg.Positions).done(), &lowest)
+	err := s.queryRow(ctx, b.done(), &lowest)
 	return lowest.V, lowest.Valid, err
+}
+
+// microsOf stores the zero time as 0.
+func microsOf(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
 }

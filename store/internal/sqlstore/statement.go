@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // statement is SQL text with ? placeholders. Users' text is only ever in args,
@@ -106,7 +107,7 @@ func (b *builder) unlimited() *builder { return b.sql(" LIMIT ").number(math.Max
 
 func (b *builder) inSeqs(seqs []int64) *builder { return b.sql("seq IN (", list(seqs), ")") }
 
-func list[T int | int64](numbers []T) string {
+func list[T ~int | ~int64](numbers []T) string {
 	var text []byte
 	for _, n := range numbers {
 		text = strconv.AppendInt(append(text, ','), int64(n), 10)
@@ -125,3 +126,21 @@ func (b *builder) ordered(backward bool, limit int) *builder {
 	}
 	return b.fragment(b.syntax.Limit(limit))
 }
+
+func execAll(ctx context.Context, q Querier, statements ...*builder) error {
+	for _, b := range statements {
+		if _, err := b.done().exec(ctx, q); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) now() string {
+	if now := s.engine.Now(); now != "" {
+		return now
+	}
+	return strconv.FormatInt(time.Now().UnixMicro(), 10)
+}
+
+func (b *builder) named(name string) *builder { return b.sql(" WHERE name = ").value(name) }

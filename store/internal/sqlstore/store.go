@@ -90,7 +90,7 @@ var errClosed = fmt.Errorf("the store is %w", contract.ErrClosed)
 // Abilities implements [contract.Store].
 func (s *Store) Abilities() contract.Abilities {
 	return contract.Abilities{
-		Outbox: s, Keys: s, Remover: s, Scheduler: s, Ledger: s, Transactor: s, Settler: s, Copier: s,
+		Outbox: s, Keys: s, Remover: s, Scheduler: s, Ledger: s, Transactor: transactor{s}, Settler: s, Copier: s,
 		Concurrent: s.engine.IsServer(),
 	}
 }

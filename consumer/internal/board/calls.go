@@ -1,0 +1,335 @@
+package board
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// Call is one call of a handler. A worker uses the same one again and again.
+type Call struct {
+	// These are the worker's to set. Size is the most messages to take, and Cancel ends the handler's context.
+	Worker, Size int
+	Cancel       func()
+
+	// Taken has a copy of each message, in the order of their Seqs.
+	Taken []Taken
+
+	items      []*Item // as Taken, but without those that have been given back; nil once it is disowned
+	started    time.Time
+	generation int
+	// current is the lane that a shared transaction is at. It is nil for any other call, and during the commit.
+	current     *lane
+	isAbandoned bool
+}
+
+// Taken is a message as a worker sees it.
+type Taken struct {
+	contract.Record
+	Screen Screen
+	Past
+	item *Item
+}
+
+// Take waits for the call's next messages, and returns false once the board is closed.
+func (b *Board) Take(call *Call) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := b.pools[call.Worker%len(b.pools)]
+	for !b.isClosed && !b.tryTake(p, call) {
+		p.idle++
+		p.hasWork.Wait()
+		p.idle--
+	}
+	if p.idle > 0 && len(p.ready) > 0 && !b.outage.isOn {
+		p.hasWork.Signal()
+	}
+	return !b.isClosed
+}
+
+func (b *Board) tryTake(p *pool, call *Call) bool {
+	if !b.isRunning || len(p.ready) == 0 {
+		return false
+	}
+	call.items, call.Taken = call.items[:0], call.Taken[:0]
+	if b.outage.isOn {
+		probe := p.probe()
+		if !b.outage.MayProbe(probe.items[0].Error == "") {
+			return false
+		}
+		b.takeFrom(probe, call, 1)
+	} else {
+		b.takeBatch(p, call)
+	}
+	if len(call.items) > 1 {
+		slices.SortFunc(call.items, func(x, y *Item) int { return cmp.Compare(x.Seq, y.Seq) })
+	}
+	for _, item := range call.items {
+		call.Taken = append(call.Taken, Taken{Record: item.Record, Screen: item.Screen, Past: item.Past, item: item})
+	}
+	call.started, call.generation, call.current, call.isAbandoned = b.now, b.generation, nil, false
+	b.calls[call] = true
+	return true
+}
+
+// takeBatch leaves the idle workers their share of the lanes.
+func (b *Board) takeBatch(p *pool, call *Call) {
+	if p.ready[0].items[0].goesAlone() {
+		b.takeFrom(p.ready[0], call, 1)
+		return
+	}
+	share := (len(p.ready) + p.idle) / (p.idle + 1)
+	for ; share > 0 && len(call.items) < call.Size && !p.ready[0].items[0].goesAlone(); share-- {
+		b.takeFrom(p.ready[0], call, call.Size-len(call.items))
+	}
+}
+
+// takeFrom takes at least one item of a lane that is ready.
+func (b *Board) takeFrom(l *lane, call *Call, most int) {
+	for _, item := range l.items[:min(most, len(l.items))] {
+		if l.taken > 0 && (item.goesAlone() || !b.mayStart(item)) {
+			break
+		}
+		b.count(item, -1)
+		call.items = append(call.items, item)
+		l.taken++
+	}
+	l.call = call
+	b.schedule(l)
+}
+
+// probe returns the lane to try in an outage: the newest that has not failed, since it is the
+// least likely to be at fault itself, or else the one that has been ready for longest.
+func (p *pool) probe() *lane {
+	return slices.MaxFunc(p.ready, func(x, y *lane) int {
+		a, b := x.items[0], y.items[0]
+		switch {
+		case a.Error == "" && b.Error == "":
+			return cmp.Compare(a.Seq, b.Seq)
+		case a.Error == "":
+			return 1
+		case b.Error == "":
+			return -1
+		}
+		return b.arrived.Compare(a.arrived)
+	})
+}
+
+// Ending says how a call's messages have been settled.
+type Ending uint8
+
+// The endings.
+const (
+	// Handled means that the handler has succeeded, and Committed that its transaction has acknowledged them too.
+	Handled Ending = iota
+	Committed
+	// Erased means that there was nothing left to handle.
+	Erased
+)
+
+// Finish takes the call's messages off the board.
+func (b *Board) Finish(call *Call, ending Ending) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if ending != Erased && b.outage.NoteSuccess() {
+		b.wakeAll()
+	}
+	for _, item := range call.items {
+		b.settle(item, ending != Committed)
+		b.release(item, true)
+		item.Record = contract.Record{} // its neighbours in memory may stay for long
+	}
+	b.end(call)
+}
+
+// settle notes that an item is done.
+func (b *Board) settle(item *Item, needsAck bool) {
+	if item.isHeld {
+		b.write(item, gone)
+	} else {
+		b.close(item, needsAck)
+	}
+}
+
+// close takes an item out of the open ones.
+func (b *Board) close(item *Item, needsAck bool) {
+	if needsAck && item.earlier != nil { // otherwise the position moves past it
+		b.pending.Passed = append(b.pending.Passed, item.Seq)
+	}
+	b.open.remove(item)
+}
+
+// release takes one of a call's items from the call, and also from its lane if it is leaving.
+// Those that leave are the lane's first, and those that stay are the last that it has given.
+func (b *Board) release(item *Item, isLeaving bool) {
+	l := b.lanes[item.Lane]
+	l.taken--
+	if isLeaving {
+		l.items[0] = nil
+		l.items = l.items[1:]
+	} else {
+		b.count(item, 1)
+	}
+	if l.taken == 0 {
+		l.call = nil
+		b.schedule(l)
+	}
+}
+
+func (b *Board) end(call *Call) {
+	delete(b.calls, call)
+	clear(call.items)
+	clear(call.Taken)
+	call.items = call.items[:0]
+	b.Changed.Raise()
+}
+
+// Return gives the call's messages back, untried. Suspects are then handled one at a time.
+func (b *Board) Return(call *Call, areSuspects bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i, item := range call.items {
+		item.isSuspect = item.isSuspect || areSuspects || call.isAbandoned
+		item.WasLost = item.WasLost || call.Taken[i].WasLost
+	}
+	b.keep(call, func(*Item) bool { return false })
+	b.end(call)
+}
+
+// Drop is for a call of which nobody knows whether it has succeeded. Its lanes stand still until [Board.Reset].
+func (b *Board) Drop(call *Call) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	doubtful := &Call{Cancel: func() {}, items: slices.Clone(call.items)}
+	for _, item := range doubtful.items {
+		b.lanes[item.Lane].call = doubtful
+	}
+	b.doubtful = append(b.doubtful, doubtful)
+	b.end(call)
+}
+
+// Shorten gives back all but the call's first n messages.
+func (b *Board) Shorten(call *Call, n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	last := call.Taken[n-1].Seq
+	call.Taken = call.Taken[:n]
+	b.keep(call, func(item *Item) bool { return item.Seq <= last })
+}
+
+// keep gives back the call's items that fail the test.
+func (b *Board) keep(call *Call, test func(*Item) bool) {
+	call.items = slices.DeleteFunc(call.items, func(item *Item) bool {
+		if test(item) {
+			return false
+		}
+		l := b.lanes[item.Lane]
+		b.release(item, false)
+		if call.generation != b.generation && l.taken == 0 { // the lane may be another member's by now
+			b.setAside(l, leasedOnes)
+		}
+		return true
+	})
+}
+
+// Reach says that a transaction which several messages share has come to the one with this
+// Seq, or with 0 to its commit. It reports false if the transaction has been abandoned.
+func (b *Board) Reach(call *Call, seq int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if call.isAbandoned {
+		return false
+	}
+	call.current = nil
+	if i, found := slices.BinarySearchFunc(call.items, seq, func(item *Item, seq int64) int { return cmp.Compare(item.Seq, seq) }); found {
+		call.current = b.lanes[call.items[i].Lane]
+	}
+	return true
+}
+
+// abandon frees the other keys of a shared transaction in which one message is slow.
+func (b *Board) abandon(call *Call) {
+	slow := call.current.id
+	if !slices.ContainsFunc(call.items, func(item *Item) bool { return item.Lane != slow }) {
+		return
+	}
+	call.isAbandoned, call.current = true, nil
+	call.Cancel()
+	b.keep(call, func(item *Item) bool { return item.Lane == slow })
+}
+
+// disown cancels a call, and lets its lanes go on without its messages.
+func (b *Board) disown(call *Call) {
+	call.isAbandoned, call.current = true, nil
+	call.Cancel()
+	for _, item := range call.items {
+		b.release(item, true)
+	}
+	call.items = nil
+}
+
+// Counts reports whether the failure of a call's one message is that message's, and not an outage.
+func (b *Board) Counts(call *Call) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(call.items) == 1 && b.outage.NoteFailure(call.items[0].Lane, call.items[0].Tries)
+}
+
+// Fate is what becomes of a message that has failed.
+type Fate struct {
+	Past
+	IsDead bool
+	Pause  time.Duration
+}
+
+// Fail sets aside the call's one message.
+func (b *Board) Fail(call *Call, v Fate) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, item := range call.items {
+		item.Past = v.Past
+		if v.IsDead {
+			b.write(item, contract.Dead)
+		} else {
+			b.write(item, contract.Due).DueAt = time.Now().Add(v.Pause)
+		}
+		l := b.lanes[item.Lane]
+		b.release(item, true)
+		b.setAside(l, leasedOnes)
+	}
+	b.end(call)
+}
+
+// Pull takes up to n messages of about that many bytes, oldest first. They stay open until
+// [Board.Acknowledge]. The generation changes whenever the board forgets what has been pulled.
+func (b *Board) Pull(n, maxBytes int) (items []*Item, generation int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for p := b.pools[0]; b.isRunning && len(p.ready) > 0 && len(items) < n && maxBytes > 0; {
+		l := p.ready[0]
+		item := l.items[0]
+		items = append(items, item)
+		maxBytes -= item.weight()
+		b.count(item, -1)
+		l.items[0] = nil
+		l.items = l.items[1:]
+		b.schedule(l)
+	}
+	return items, b.generation
+}
+
+// Acknowledge settles items that have been pulled, unless the board has forgotten them.
+func (b *Board) Acknowledge(generation int, items []*Item) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if generation != b.generation || !b.isRunning {
+		return false
+	}
+	for _, item := range items {
+		b.settle(item, true)
+	}
+	b.Changed.Raise()
+	return true
+}

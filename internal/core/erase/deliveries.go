@@ -1,0 +1,76 @@
+package erase
+
+import (
+	"context"
+
+	"github.com/kfka-go/eventlog/internal/core/backlog"
+	"github.com/kfka-go/eventlog/store/contract"
+)
+
+// deliveries erases the copies that consumers have set aside, dead letters among them.
+// It counts only those whose originals were not in the log any more.
+func (r *erasure) deliveries(ctx context.Context) error {
+	if r.Ledger == nil {
+		return nil
+	}
+	groups, err := r.Ledger.Groups(ctx, "")
+	if err != nil {
+		return err
+	}
+	counted := map[int64]bool{}
+	for _, g := range groups {
+		if err := r.deliveriesOf(ctx, g.Name, counted); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *erasure) deliveriesOf(ctx context.Context, name string, counted map[int64]bool) error {
+	for q := (contract.DeliveryQuery{Filter: r.filter, Limit: pageRecords}); ; {
+		var page []contract.Delivery
+		err := r.Ledger.View(ctx, name, func(b contract.Book) (err error) {
+			page, err = b.Deliveries(q)
+			return err
+		})
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		if err := r.countOrphans(ctx, page, counted); err != nil {
+			return err
+		}
+		if !r.dryRun {
+			if err := DropDeliveries(ctx, r.Ledger, name, contract.SeqsOf(page)); err != nil {
+				return err
+			}
+		}
+		q.After = page[len(page)-1].Seq
+	}
+}
+
+func (r *erasure) countOrphans(ctx context.Context, page []contract.Delivery, counted map[int64]bool) error {
+	ids := make([]string, len(page))
+	for i := range page {
+		ids[i] = page[i].ID
+	}
+	inLog := map[int64]bool{}
+	err := r.Store.Lookup(ctx, ids, func(rec contract.Record) { inLog[rec.Seq] = !rec.IsStub() || rec.Type == string(contract.Erased) })
+	for _, d := range page {
+		if err == nil && !inLog[d.Seq] && !counted[d.Seq] {
+			counted[d.Seq] = true
+			r.count++
+		}
+	}
+	return err
+}
+
+// DropDeliveries deletes those of a consumer that have these Seqs.
+func DropDeliveries(ctx context.Context, ledger contract.Ledger, name string, seqs []int64) error {
+	return ledger.Update(ctx, name, func(b contract.Book) error {
+		found, err := backlog.Find(b, seqs)
+		if err != nil {
+			return err
+		}
+		return backlog.Drop(b, found)
+	})
+}
