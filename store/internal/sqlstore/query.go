@@ -76,8 +76,8 @@ func (s *Store) readError(ctx context.Context, err error) error {
 	if quiet, timedOut := errors.AsType[silence](context.Cause(ctx)); timedOut {
 		return unavailable(quiet)
 	}
-	if ctx.Err() != nil {
-		return unavailable(ctx.Err())
+	if ended := endOf(ctx); ended != nil {
+		return unavailable(ended)
 	}
 	if s.engine.Classify(err).isOutage() {
 		return unavailable(err)

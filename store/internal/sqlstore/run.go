@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/kfka-go/eventlog/internal/base/retry"
 	"github.com/kfka-go/eventlog/store/contract"
@@ -39,13 +40,32 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 		s.engine.Reconnect(ctx)
 		fallthrough
 	case Passing, Blocked:
-		return unavailable(err)
+		return unavailable(withEndOf(ctx, err))
 	case Interrupted, Unexplained:
-		s.writeTimedOut.Store(errors.Is(ctx.Err(), context.DeadlineExceeded))
-		return fmt.Errorf("%w: %w", contract.ErrOutcomeUnknown, err)
+		s.writeTimedOut.Store(errors.Is(endOf(ctx), context.DeadlineExceeded))
+		return fmt.Errorf("%w: %w", contract.ErrOutcomeUnknown, withEndOf(ctx, err))
 	default:
 		return err
 	}
+}
+
+// endOf is ctx.Err for a call that has failed. A dial puts the deadline on its
+// socket, whose timer can fire a moment before the context's own.
+func endOf(ctx context.Context) error {
+	deadline, hasDeadline := ctx.Deadline()
+	if hasDeadline && !time.Now().Before(deadline) {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+// withEndOf adds the context's error to one that the driver has put in other words.
+func withEndOf(ctx context.Context, err error) error {
+	ended := endOf(ctx)
+	if ended == nil || errors.Is(err, ended) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ended, err)
 }
 
 // writingInTurn is writing for all but appends, which must always find a connection.
