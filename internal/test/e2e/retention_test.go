@@ -34,13 +34,14 @@ func TestReadWithManyAgesTakesFewQueriesAndWritesNothing(t *testing.T) {
 
 		version := "SELECT horizon_version FROM " + l.Table("head")
 		before := testdb.Number(t, l.DB(t), version)
-		db, queries := countingPool(t, l)
-		m := New(t, l.Borrow(t, db), kfka.WithRetention(policy), kfka.WithoutSequencing())
+		m := New(t, l.Borrow(t, countingPool(t, l)), kfka.WithRetention(policy), kfka.WithoutSequencing())
 		for read, most := range []int64{20, 10} {
-			queries.Store(0)
-			Equal(t, "messages shown", len(m.History(predicate.All())), 700)
-			if got := queries.Load(); got > most {
-				t.Errorf("read %d took %d queries, want at most %d", read+1, got, most)
+			var queries atomic.Int64
+			shown, err := Collect(m.Read(context.WithValue(m.Ctx, countKey{}, &queries), predicate.All()))
+			Check(t, err)
+			Equal(t, "messages shown", len(shown), 700)
+			if got := queries.Load(); got < 1 || got > most {
+				t.Errorf("read %d took %d queries, want 1 to %d", read+1, got, most)
 			}
 		}
 		Equal(t, "the horizon's version", testdb.Number(t, l.DB(t), version), before)
@@ -52,18 +53,20 @@ func TestReadWithManyAgesTakesFewQueriesAndWritesNothing(t *testing.T) {
 	})
 }
 
+// countKey gives a context its count of statements, which leaves out a Manager's work in the background.
+type countKey struct{}
+
 // countingPool counts the statements that name one of the log's tables.
-func countingPool(t *testing.T, l testdb.Log) (*sql.DB, *atomic.Int64) {
+func countingPool(t *testing.T, l testdb.Log) *sql.DB {
 	c := &counter{driver: l.DB(t).Driver(), log: l}
 	db := sql.OpenDB(c)
 	t.Cleanup(func() { Check(t, db.Close()) })
-	return db, &c.statements
+	return db
 }
 
 type counter struct {
-	driver     driver.Driver
-	log        testdb.Log
-	statements atomic.Int64
+	driver driver.Driver
+	log    testdb.Log
 }
 
 func (c *counter) Driver() driver.Driver { return c.driver }
@@ -89,8 +92,9 @@ type preparer interface {
 }
 
 func (c countingConn) PrepareContext(ctx context.Context, statement string) (driver.Stmt, error) {
-	if strings.Contains(statement, c.log.Table("")) {
-		c.statements.Add(1)
+	count, isCounted := ctx.Value(countKey{}).(*atomic.Int64)
+	if isCounted && strings.Contains(statement, c.log.Table("")) {
+		count.Add(1)
 	}
 	return c.preparer.PrepareContext(ctx, statement)
 }
