@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -124,10 +123,7 @@ func original(ctx context.Context, m *kfka.Manager, letter kfka.Message) (kfka.M
 		}
 		properties = string(msg.Payload)
 	}
-	return kfka.Message{
-		Topic: p[DeadTopic], Key: p[DeadKey], Tombstone: p[deadletter.Tombstone] != "", Type: p[DeadType], Time: letter.Time,
-		Properties: props.Decode(properties), Payload: letter.Payload,
-	}, nil
+	return kfka.Message{Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time, Properties: props.Decode(properties), Payload: letter.Payload}, nil
 }
 
 // eraseLateLetter follows the commit of a dead letter. An erasure that has passed the letters
@@ -141,21 +137,6 @@ func eraseLateLetter(ctx context.Context, m *kfka.Manager, name, topic string, m
 	return err
 }
 
-// isSuperseded reports whether a compacted topic has a later message for the key of a
-// letter's original. Publishing that again would delete the later one.
-func isSuperseded(ctx context.Context, m *kfka.Manager, letter kfka.Message) (bool, error) {
-	topic, key := letter.Properties[DeadTopic], letter.Properties[DeadKey]
-	if key == "" {
-		return false, nil
-	}
-	policy, err := m.Retention(ctx)
-	if err != nil || !slices.Contains(policy.Compact, topic) {
-		return false, err
-	}
-	last, err := m.ReadBefore(ctx, predicate.Topic(topic).Key(key), 0, 1)
-	return len(last) == 0 || originOf(last[0]).seq > originOf(letter).seq, err
-}
-
 // alreadyDead treats a dead letter that differs only in its error as published.
 func alreadyDead(err error) error {
 	if errors.Is(err, kfka.ErrIDConflict) {
@@ -166,8 +147,8 @@ func alreadyDead(err error) error {
 
 // Redrive publishes a consumer's dead letters again, each once, on their original
 // topics, and returns how many there were. Their IDs begin with "kfka.redriven:".
-// Other consumers pass over them; plain listeners see them. They have their keys, and no
-// versions. On a compacted topic, a letter whose key has a later message is passed over.
+// Other consumers pass over them; plain listeners see them. It stops with an error at the
+// letter of a message that has a key, because a copy would pass for that key's latest message.
 func Redrive(ctx context.Context, m *kfka.Manager, name string) (int, error) {
 	n, err := redrive(ctx, m, name)
 	return n, failed(name, "redrive", err)
@@ -187,12 +168,9 @@ func redrive(ctx context.Context, m *kfka.Manager, name string) (n int, err erro
 		if originOf(letter).kind != dead || replayed(g.Group, letter) {
 			continue
 		}
-		var superseded bool
-		if superseded, err = isSuperseded(ctx, m, letter); err != nil {
+		if _, hasKey := letter.Properties[DeadKey]; hasKey {
+			err = fmt.Errorf("dead letter %d stands for a message with a key, whose history a copy would change: handle it and erase the letter", letter.Seq)
 			break
-		}
-		if superseded {
-			continue
 		}
 		var again kfka.Message
 		if again, err = original(ctx, m, letter); err != nil {
