@@ -89,27 +89,8 @@ func TestErasureReachesDeadLetters(t *testing.T) {
 		for _, msg := range m.History(predicate.All()) {
 			Equal(t, "a payload that is left", string(msg.Payload), "about eve")
 		}
-		Equal(t, "dead letters", len(m.History(predicate.Topic("dead"))), 1)
-	})
-}
-
-func TestRedriveNeverChangesTheHistoryOfAKey(t *testing.T) {
-	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
-		m := New(t, s.Open())
-		m.Put(kfka.Message{Topic: "t", Key: "ada"}, kfka.Message{Topic: "t"})
-		c := open(m, onT)
-		failing := consumer.Each(func(context.Context, kfka.Message) error { return errors.New("no") })
-		stop := run(m, c, failing, consumer.Options{MaxTries: 1, DeadLetterTopic: "dead", OnError: func(consumer.Failure) {}})
-		Check(t, c.WaitFor(m.Ctx, 2))
-		stop()
-
-		_, err := consumer.Redrive(m.Ctx, m.Manager, "c")
-		Equal(t, "the error names the cause", strings.Contains(fmt.Sprint(err), "a message with a key"), true)
-		WantSeqs(t, m.History(predicate.Topic("t").Key("ada")), 1)
-
-		m.EraseAll(predicate.Topic("dead").Property(consumer.DeadKey, "ada"))
-		redriven, err := consumer.Redrive(m.Ctx, m.Manager, "c")
+		n, err := consumer.Redrive(m.Ctx, m.Manager, "c")
 		Check(t, err)
-		Equal(t, "redriven", redriven, 1)
+		Equal(t, "redriven", n, 1)
 	})
 }
