@@ -137,7 +137,7 @@ func TestPositionThatCannotBeStoredEndsTheRun(t *testing.T) {
 	m.PutOn("t")
 	c, err := consumer.Open(m.Ctx, m.Manager, "c", onT)
 	Check(t, err)
-	testdb.Exec(t, l.DB(t), "CREATE TRIGGER veto BEFORE UPDATE OF seq ON "+l.Table("positions")+" BEGIN SELECT RAISE(ABORT, 'vetoed'); END")
+	testdb.Exec(t, l.DB(t), "CREATE TRIGGER veto BEFORE UPDATE OF seq ON "+l.Table("members")+" BEGIN SELECT RAISE(ABORT, 'vetoed'); END")
 	err = c.Run(m.Ctx, consumer.Batches(new(seen).add), consumer.Options{})
 	Check(t, m.Ctx.Err())
 	if err == nil || !strings.Contains(err.Error(), "vetoed") {

@@ -1,7 +1,6 @@
 package consumer_test
 
 import (
-	"context"
 	"errors"
 	"testing"
 	"time"
@@ -48,25 +47,21 @@ func wantLoss(m Log, c *consumer.Consumer) {
 	WantSeqs(m.T, got.all())
 }
 
-func TestEvictionOfAFailingFirstMessageIsALoss(t *testing.T) {
+func TestFailingMessageOutlastsItsEviction(t *testing.T) {
 	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
 		m := New(t, s.Open())
-		m.Fill(100, kfka.Message{Topic: "t"})
-		c := open(m, onT, consumer.WithPartitioner(consumer.RoundRobin()), consumer.WithPartitions(4))
-		stop := run(m, c, consumer.Each(func(_ context.Context, msg kfka.Message) error {
-			if msg.Seq == 1 {
-				return errors.New("not yet")
-			}
-			return nil
-		}), consumer.Options{Workers: 4})
-		Eventually(t, "only the failing partition is left", func() bool {
-			backlog, err := c.Pending(m.Ctx)
-			Check(t, err)
-			return backlog.Count == 25
-		})
+		m.Put(keyed("ada bob ada cat")...)
+		c := open(m, onT, byKey)
+		stop := run(m, c, failFor("ada", errors.New("not yet"), new(seen)), quickly(consumer.Options{}))
+		awaitStatus(m, "only ada is left", func(s consumer.Status) bool { return s.Position == 4 && s.Lag == 2 })
 		stop()
-		evictBy(m, evict.Policy{MaxCount: 10})
-		wantLoss(m, c)
+		Check(t, m.Clear(m.Ctx))
+
+		var got seen
+		run(m, c, consumer.Batches(got.add), consumer.Options{})
+		Check(t, c.WaitCaughtUp(m.Ctx))
+		WantSeqs(t, got.all(), 1, 3)
+		Equal(t, "payload", string(got.all()[1].Payload), "about ada")
 	})
 }
 
@@ -121,8 +116,8 @@ func TestStoredPositionThatTakesWhatIsLeftReportsLoss(t *testing.T) {
 		m := New(t, s.Open())
 		m.Fill(10, kfka.Message{Topic: "t"})
 		c := open(m, onT)
-		Check(t, m.Store().Abilities().Ledger.Rewrite(m.Ctx, "c", func(g *contract.Group) error {
-			g.Partitions[0].Position = kfka.Position{Seq: 0, Excused: -10} // as the first release stored a new consumer
+		Check(t, m.Store().Abilities().Ledger.Update(m.Ctx, "c", func(b contract.Book) error {
+			b.Group().Partitions[0].Position = kfka.Position{Seq: 0, Excused: -10} // as the first release stored a new consumer
 			return nil
 		}))
 		backlog, err := c.Pending(m.Ctx)
@@ -131,18 +126,4 @@ func TestStoredPositionThatTakesWhatIsLeftReportsLoss(t *testing.T) {
 		evictBy(m, evict.Policy{MaxCount: 5})
 		wantLoss(m, c)
 	})
-}
-
-func TestRedriveWorksOnALogThatHasBeenEvicted(t *testing.T) {
-	m := New(t, memory.New())
-	m.PutOn("other", "t")
-	c := open(m, onT)
-	refuse := consumer.Each(func(context.Context, kfka.Message) error { return errors.New("indigestible") })
-	stop := run(m, c, refuse, consumer.Options{MaxTries: 1, DeadLetterTopic: "dead"})
-	Check(t, c.WaitFor(m.Ctx, 2))
-	stop()
-	evictBy(m, evict.Policy{MaxCount: 1})
-	redriven, err := consumer.Redrive(m.Ctx, m.Manager, "c")
-	Check(t, err)
-	Equal(t, "redriven", redriven, 1)
 }

@@ -108,7 +108,8 @@ func TestSeekListAndDelete(t *testing.T) {
 		}
 		infos, err := consumer.List(m.Ctx, m.Manager)
 		Check(t, err)
-		Equal(t, "list", fmt.Sprint(infos), fmt.Sprint([]consumer.Info{{Name: "c", Filter: `topic "t"`, Partitions: 1, Members: 1, Position: 3, Lag: 2}}))
+		infos[0].OldestSeconds = 0
+		Equal(t, "list", fmt.Sprint(infos), fmt.Sprint([]consumer.Info{{Name: "c", Filter: `topic "t"`, Partitions: 1, Members: 1, Position: 3, Lag: 1}}))
 
 		Check(t, consumer.Delete(m.Ctx, m.Manager, "c"))
 		WantError(t, c.Ack(m.Ctx, 4), consumer.ErrFenced)
@@ -181,18 +182,25 @@ func (s *cutOff) Abilities() contract.Abilities {
 	return abilities
 }
 
-func (s *cutOff) Renew(ctx context.Context, name, owner string, lease time.Duration) error {
-	if s.frozen.Load() {
-		return nil // believes that it has its lease
+func (s *cutOff) Save(ctx context.Context, all []contract.Progress) ([]string, error) {
+	if s.frozen.Load() && all[0].Position.Seq == 0 {
+		return nil, nil // believes that it has its lease
 	}
-	return s.Ledger.Renew(ctx, name, owner, lease)
+	return s.Ledger.Save(ctx, all)
 }
 
-func (s *cutOff) Groups(ctx context.Context, name string) ([]contract.Group, error) {
+func (s *cutOff) Pulses(ctx context.Context) (map[string]contract.Pulse, error) {
 	if s.frozen.Load() {
 		return nil, kfka.ErrUnavailable
 	}
-	return s.Ledger.Groups(ctx, name)
+	return s.Ledger.Pulses(ctx)
+}
+
+func (s *cutOff) Update(ctx context.Context, name string, change func(contract.Book) error) error {
+	if s.frozen.Load() {
+		return kfka.ErrUnavailable
+	}
+	return s.Ledger.Update(ctx, name, change)
 }
 
 func TestDatabaseRefusesAFormerHoldersAcknowledgement(t *testing.T) {
@@ -206,6 +214,7 @@ func TestDatabaseRefusesAFormerHoldersAcknowledgement(t *testing.T) {
 		store.frozen.Store(true)
 		WantSeqs(t, fetch(other, standby, exactly(2)), 1, 2)
 		WantError(t, former.Ack(m.Ctx, 2), consumer.ErrFenced)
+		store.frozen.Store(false)
 		backlog, err := standby.Pending(m.Ctx)
 		Check(t, err)
 		Equal(t, "pending", backlog.Count, 2)
@@ -251,7 +260,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 	c, handler := open(m, onT), consumer.Each(func(context.Context, kfka.Message) error { return nil })
-	for cause, opts := range map[string]consumer.Options{"2 workers": {Workers: 2}, "need both": {MaxTries: 1}, "BatchSize": {BatchSize: -1}} {
+	for cause, opts := range map[string]consumer.Options{"2 workers": {Workers: 2}, "Timeout": {Timeout: -1}, "BatchSize": {BatchSize: -1}} {
 		if err := c.Run(m.Ctx, handler, opts); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want %q", err, cause)
 		}

@@ -156,15 +156,12 @@ func TestDeadLetterIsDrivenAgainToItsOwnConsumer(t *testing.T) {
 			Check(t, err)
 			Equal(t, "redriven", n, want)
 		}
-		Check(t, errors.Join(c.WaitFor(m.Ctx, 5), other.WaitFor(m.Ctx, 5)))
+		Check(t, errors.Join(c.WaitCaughtUp(m.Ctx), other.WaitCaughtUp(m.Ctx)))
 		WantSeqs(t, others.all(), 1, 2, 3)
-		WantSeqs(t, got.all(), 1, 3, 5)
+		WantSeqs(t, got.all(), 1, 3, 2)
+		WantSeqs(t, m.History(onT), 1, 2, 3)
 		again := got.all()[2]
 		Equal(t, "message", strings.Join([]string{again.Topic, again.Type, again.Properties["user"], string(again.Payload)}, " "), `t poison "1" x`)
-
-		// A replay has the original, and so not the copy.
-		Check(t, errors.Join(c.Seek(m.Ctx, predicate.All().FromStart()), c.WaitCaughtUp(m.Ctx)))
-		WantSeqs(t, got.all(), 1, 3, 5, 1, 2, 3)
 	})
 }
 
@@ -177,7 +174,7 @@ func TestMessageWithTheMostPropertiesBecomesADeadLetterAndComesBack(t *testing.T
 	var got seen
 	c := open(m, predicate.All())
 	run(m, c, consumer.Batches(func(ctx context.Context, msgs []kfka.Message) error {
-		if msgs[0].Seq == 1 {
+		if buried.Load() == 0 {
 			return errors.New("indigestible")
 		}
 		return got.add(ctx, msgs)
@@ -186,7 +183,7 @@ func TestMessageWithTheMostPropertiesBecomesADeadLetterAndComesBack(t *testing.T
 	n, err := consumer.Redrive(m.Ctx, m.Manager, "c")
 	Check(t, errors.Join(err, c.WaitCaughtUp(m.Ctx)))
 	Equal(t, "buried and redriven", fmt.Sprint(buried.Load(), n), "1 1")
-	WantSeqs(t, got.all(), 4)
+	WantSeqs(t, got.all(), 1)
 	Equal(t, "it is whole", got.all()[0].Properties["q"] == quotes && len(got.all()[0].Payload) == kfka.DefaultMaxPayload, true)
 }
 

@@ -20,7 +20,7 @@ func refuseCommits(t *testing.T, l testdb.Log, table string) (cure string) {
 	db := l.DB(t)
 	function := l.Name + "_refuse"
 	testdb.Exec(t, db, "CREATE FUNCTION "+function+"() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'quota' USING errcode = '53400'; END $$")
-	testdb.Exec(t, db, "CREATE CONSTRAINT TRIGGER quota AFTER INSERT OR UPDATE OF seq ON "+table+
+	testdb.Exec(t, db, "CREATE CONSTRAINT TRIGGER quota AFTER INSERT ON "+table+
 		" INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION "+function+"()")
 	cure = "DROP FUNCTION IF EXISTS " + function + " CASCADE"
 	t.Cleanup(func() {
@@ -58,7 +58,7 @@ func TestTransactionThatIsLostAgainAndAgainEndsAsADeadLetter(t *testing.T) {
 		})
 	})
 	t.Run("it outlasts the lease", func(t *testing.T) {
-		testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
 			t.Parallel()
 			wantThirdIsDead(t, l, func(context.Context, *sql.Tx) error {
 				time.Sleep(1600 * time.Millisecond)
@@ -73,7 +73,7 @@ func TestOutageCountsAsNoTry(t *testing.T) {
 	m := l.Manager(t)
 	m.PutOn("t")
 	c := open(m, onT)
-	cure := refuseCommits(t, l, l.Table("positions"))
+	cure := refuseCommits(t, l, l.Table("acks"))
 	var failures, highestTry atomic.Int64
 	run(m, c, consumer.EachTx(func(context.Context, *sql.Tx, kfka.Message) error { return nil }), consumer.Options{
 		MaxTries: 1, DeadLetterTopic: "dead",

@@ -17,6 +17,7 @@ import (
 // stalling is a store that holds back one kind of call until it is released.
 type stalling struct {
 	*memory.Store
+	contract.Ledger
 	call     atomic.Value
 	released chan struct{}
 }
@@ -32,9 +33,9 @@ func (s *stalling) stall(ctx context.Context, call string) {
 
 func (s *stalling) Abilities() contract.Abilities { return contract.Abilities{Ledger: s} }
 
-func (s *stalling) Claim(ctx context.Context, name, owner string, partitions []int) error {
-	s.stall(ctx, "Claim")
-	return s.Store.Claim(ctx, name, owner, partitions)
+func (s *stalling) Update(ctx context.Context, name string, change func(contract.Book) error) error {
+	s.stall(ctx, "Update")
+	return s.Ledger.Update(ctx, name, change)
 }
 
 func (s *stalling) Read(ctx context.Context, q contract.Query) (contract.Page, error) {
@@ -50,10 +51,11 @@ func wantEmptyAfter(m Log, c *consumer.Consumer, wait, want time.Duration) {
 }
 
 func TestFirstFetchHonoursWait(t *testing.T) {
-	for _, call := range []string{"Claim", "Read"} {
+	for _, call := range []string{"Update", "Read"} {
 		t.Run(call, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store := &stalling{Store: memory.New(), released: make(chan struct{})}
+				store.Ledger = store.Store.Abilities().Ledger
 				New(t, store.Store).PutOn("t")
 				m := New(t, store)
 				c := open(m, onT)

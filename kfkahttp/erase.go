@@ -1,7 +1,6 @@
 package kfkahttp
 
 import (
-	"io"
 	"net/http"
 	"slices"
 
@@ -20,8 +19,8 @@ func (h *Handler) erase(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if body, _ := io.ReadAll(io.LimitReader(r.Body, 1)); len(body) > 0 { // it may hold the rest of the filter, or a dry run
-		return badRequest("this route takes no body; give the filter and dry_run in the URL")
+	if err := refuseBody(r); err != nil {
+		return err
 	}
 	if q.filter.MatchesAll() { // a parameter that got lost must not erase the whole grant
 		return badRequest("say what to erase, with topic, topic_prefix, key, type or property.NAME")

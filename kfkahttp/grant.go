@@ -28,8 +28,10 @@ type Grant struct {
 	Erase *predicate.Predicate
 	// Admin lets it see figures of the whole log, its retention and its consumers.
 	Admin bool
-	// Operate lets it change the log's retention.
+	// Operate lets it change the log's retention, and create, steer and delete consumers.
 	Operate bool
+	// Consumers are the names of those that it may work for. It then sees all of their messages, whatever Read says.
+	Consumers []string
 	// Expires, unless zero, is when the grant ends, and with it any stream.
 	Expires time.Time
 }
@@ -72,6 +74,17 @@ func matches(p predicate.Predicate, msg kfka.Message) bool {
 
 // seesKey reports whether the grant lets its holder read every message of the key, and so learn its version.
 func (g Grant) seesKey(topic, key string) bool { return g.Read != nil && g.Read.Covers(topic, key) }
+
+func (g Grant) readsAll() bool { return g.Read != nil && g.Read.MatchesAll() }
+
+func (g Grant) worksFor(consumer string) bool {
+	return slices.Contains(g.Consumers, consumer) || g.Operate && g.readsAll()
+}
+
+// inspects is asked where the answer shows a consumer's messages, or their keys and errors.
+func (g Grant) inspects(consumer string) bool { return g.worksFor(consumer) || g.Admin && g.readsAll() }
+
+func (g Grant) operates(string) bool { return g.Operate }
 
 func mayRead(g Grant) bool { return g.Read != nil }
 

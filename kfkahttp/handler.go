@@ -41,6 +41,7 @@ type Handler struct {
 	routes    map[string]map[string]endpoint // by path and method
 	frames    frames
 	streams   streams
+	queues    queues
 	budget    budget
 
 	origins       []string
@@ -116,6 +117,7 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 		"/v1/consumers":    {http.MethodGet: h.forAdmins(h.consumers)},
 		"/v1/openapi.yaml": {http.MethodGet: describe},
 	}
+	maps.Copy(h.routes, h.consumerRoutes())
 	for _, methods := range h.routes {
 		if get := methods[http.MethodGet]; get != nil {
 			methods[http.MethodHead] = get // net/http leaves the body out
@@ -168,5 +170,8 @@ func describe(w http.ResponseWriter, _ *http.Request) error {
 
 // Shutdown ends every stream so that its client reconnects elsewhere, refuses new
 // ones, and waits for them until ctx ends. An http.Server's own Shutdown ends its
-// streams too, but does not wait for WebSockets.
-func (h *Handler) Shutdown(ctx context.Context) error { return h.streams.shutdown(ctx) }
+// streams too, but does not wait for WebSockets. It also hands the consumers that
+// remote workers fetch from over to other replicas.
+func (h *Handler) Shutdown(ctx context.Context) error {
+	return errors.Join(h.streams.shutdown(ctx), h.queues.close(ctx))
+}

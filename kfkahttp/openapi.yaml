@@ -271,16 +271,227 @@ paths:
                     type: array
                     items:
                       type: object
-                      required: [name, filter, partitions, members, position, lag, lost]
+                      required: [name, filter, partitions, members, position, lag, estimated, oldest_seconds, failing, dead_letters, paused, lost]
                       additionalProperties: false
-                      properties:
+                      properties: &consumerFields
                         name: {type: string}
                         filter: {type: string}
                         partitions: {type: integer}
                         members: {type: integer}
                         position: {type: integer, format: int64}
-                        lag: {type: integer, format: int64}
+                        lag: {type: integer, format: int64, description: The matches that it has yet to finish}
+                        estimated: {type: boolean, description: Whether lag is an estimate}
+                        oldest_seconds: {type: number, description: The age of the oldest of them}
+                        failing: {type: integer}
+                        dead_letters: {type: integer, format: int64}
+                        paused: {type: boolean}
                         lost: {type: boolean}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/consumer:
+    get:
+      summary: One consumer in detail, for its workers and for administrators who may read everything
+      parameters:
+        - $ref: "#/components/parameters/name"
+      responses:
+        "200":
+          description: The consumer
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                properties:
+                  <<: *consumerFields
+                  partitioner: {type: string}
+                  processes:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      properties:
+                        id: {type: string}
+                        partitions: {type: integer}
+                        state: {type: string, enum: [ready, stalled, leaving, standby]}
+                  stuck:
+                    description: The messages that hold their keys up, oldest first and up to 1,000
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      properties:
+                        seq: {type: integer, format: int64}
+                        id: {type: string}
+                        topic: {type: string}
+                        key: {type: string, description: The partitioner's}
+                        tries: {type: integer}
+                        last_error: {type: string}
+                        next_try: {type: string, format: date-time, description: Absent while a worker has it}
+                        since: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      summary: Create a consumer, for operators. Only a new one takes the start position; without any it starts with the oldest message.
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/topic"
+        - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/type"
+        - $ref: "#/components/parameters/property"
+        - $ref: "#/components/parameters/rewind"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/last_seen_id"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/latest"
+        - {name: partition_by, in: query, description: "key, topic, round-robin or property.NAME", schema: {type: string}}
+        - {name: partitions, in: query, schema: {type: integer, minimum: 1, maximum: 256}}
+        - {name: redefine, in: query, description: Replace a definition that differs, schema: {type: boolean}}
+      responses: &done
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Delete a consumer with its dead letters, for operators
+      parameters: &onlyName
+        - $ref: "#/components/parameters/name"
+      responses: *done
+  /v1/consumer/pause:
+    post: {summary: "Hand out no more messages, for operators", parameters: *onlyName, responses: *done}
+  /v1/consumer/resume:
+    post: {summary: "End a pause, for operators", parameters: *onlyName, responses: *done}
+  /v1/consumer/seek:
+    post:
+      summary: Move a consumer to a start position, for operators
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/rewind"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/last_seen_id"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/latest"
+        - $ref: "#/components/parameters/dry_run"
+        - {name: from_start, in: query, schema: {type: boolean}}
+        - {name: end, in: query, description: Skip everything published so far, schema: {type: boolean}}
+      responses:
+        <<: *done
+        "200":
+          description: What it would do, in a dry run
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [repeated, skipped]
+                additionalProperties: false
+                properties:
+                  repeated: {type: integer, format: int64, description: Finished messages that would come again}
+                  skipped: {type: integer, format: int64, description: Unfinished messages that would not come}
+  /v1/consumer/skip:
+    post:
+      summary: Go on without one unfinished message, for operators
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - {name: seq, in: query, required: true, schema: {type: integer, format: int64}}
+      responses: *done
+  /v1/consumer/retry:
+    post:
+      summary: Try failing messages again now, for operators
+      parameters: &someMessages
+        - $ref: "#/components/parameters/name"
+        - {name: seq, in: query, explode: false, schema: {type: array, items: {type: integer, format: int64}}}
+        - {name: all, in: query, description: In place of seq, schema: {type: boolean}}
+      responses: &counted
+        "200":
+          description: The number of messages
+          content:
+            application/json:
+              schema: {type: object, required: [count], additionalProperties: false, properties: {count: {type: integer}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/consumer/redrive:
+    post: {summary: "Give a consumer dead letters again, for operators", parameters: *someMessages, responses: *counted}
+  /v1/consumer/discard:
+    post: {summary: "Delete dead letters, for operators", parameters: *someMessages, responses: *counted}
+  /v1/consumer/dead:
+    get:
+      summary: A page of a consumer's dead letters, for its workers and for administrators who may read everything
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - {name: after, in: query, description: The last seq of the page before, schema: {type: integer, format: int64}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [messages, more]
+                additionalProperties: false
+                properties:
+                  messages: {type: array, items: {$ref: "#/components/schemas/DeadLetter"}}
+                  more: {type: boolean}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/consumer/fetch:
+    post:
+      summary: Lease messages of different keys to a worker. One that is not settled in time comes again.
+      parameters:
+        - $ref: "#/components/parameters/name"
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: wait, in: query, description: "How long to wait if there are none, up to 1m", schema: {type: string, default: 0s}}
+        - {name: lease, in: query, description: "How long the worker has, up to 12h", schema: {type: string, default: 30s}}
+      responses:
+        "200":
+          description: The messages, perhaps none
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [messages]
+                additionalProperties: false
+                properties:
+                  messages: {type: array, items: {$ref: "#/components/schemas/LeasedMessage"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/consumer/settle:
+    post:
+      summary: Acknowledge, fail or extend up to 1,000 leased messages, through any replica
+      parameters: *onlyName
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                ack: {type: array, items: {type: string}, description: Receipts}
+                fail:
+                  type: array
+                  items:
+                    type: object
+                    required: [receipt]
+                    additionalProperties: false
+                    properties:
+                      receipt: {type: string}
+                      error: {type: string}
+                      permanent: {type: boolean, description: Make it a dead letter}
+                      retry_after: {type: string, description: "A duration such as 10s; this counts as no try"}
+                extend:
+                  type: array
+                  items:
+                    type: object
+                    required: [receipt, lease]
+                    additionalProperties: false
+                    properties:
+                      receipt: {type: string}
+                      lease: {type: string, description: "A duration from now, up to 12h"}
+      responses:
+        "200":
+          description: Stored, but for the stale receipts
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [stale]
+                additionalProperties: false
+                properties:
+                  stale: {type: array, items: {type: string}, description: "Their messages have been settled, leased again or removed"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/openapi.yaml:
     get:
@@ -293,6 +504,7 @@ components:
     bearer: {type: http, scheme: bearer, bearerFormat: JWT}
     cookie: {type: apiKey, in: cookie, name: kfka_token}
   parameters:
+    name: {name: name, in: query, required: true, description: The consumer's, schema: {type: string}}
     topic: {name: topic, in: query, description: Any of these topics or of the prefixes, schema: {type: array, items: {type: string}}}
     topic_prefix: {name: topic_prefix, in: query, schema: {type: array, items: {type: string}}}
     key: {name: key, in: query, description: Any of these keys, schema: {type: array, items: {type: string}}}
@@ -354,6 +566,23 @@ components:
       required: [due, id, topic, type, time, properties]
       additionalProperties: false
       properties: *messageFields
+    LeasedMessage:
+      type: object
+      required: [receipt, try, seq, id, topic, type, time, properties]
+      additionalProperties: false
+      properties:
+        <<: *messageFields
+        receipt: {type: string}
+        try: {type: integer, minimum: 1}
+    DeadLetter:
+      type: object
+      required: [tries, error, died, seq, id, topic, type, time, properties]
+      additionalProperties: false
+      properties:
+        <<: *messageFields
+        tries: {type: integer}
+        error: {type: string}
+        died: {type: string, format: date-time}
     Policy:
       description: What the log keeps. An absent limit is none. A duration is spelt as in 90m, 72h or 3d.
       type: object

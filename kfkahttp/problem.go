@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
@@ -24,6 +25,12 @@ func (h *Handler) explain(r *http.Request, err error) *answer.Problem {
 		return answer.Refuse(http.StatusBadRequest, "%v", err)
 	case errors.Is(err, kfka.ErrIDConflict):
 		return answer.Refuse(http.StatusConflict, "an id is taken, and nothing was published")
+	case errors.Is(err, consumer.ErrNotFound), errors.Is(err, consumer.ErrNoSuchMessage):
+		return answer.Refuse(http.StatusNotFound, "%v", err)
+	case errors.Is(err, consumer.ErrDefinitionChanged):
+		return answer.Refuse(http.StatusConflict, "the consumer is defined differently; redefine=true replaces that, unless a Go function partitions it")
+	case errors.Is(err, kfka.ErrHistoryLost):
+		return answer.Refuse(http.StatusGone, "messages after the position have expired; a consumer needs a seek")
 	case isUnknownPosition(err):
 		return answer.Refuse(http.StatusNotFound, "the start position is not in this log")
 	case errors.Is(err, kfka.ErrOutcomeUnknown):

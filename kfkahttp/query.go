@@ -3,6 +3,7 @@ package kfkahttp
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"math"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/internal/app/selection"
@@ -40,6 +42,12 @@ type query struct {
 	before   int64
 	limit    int
 	dryRun   bool
+
+	// These are about consumers.
+	partitioning selection.Partitioning
+	seqs         []int64
+	wait, lease  time.Duration
+	all, end     bool
 }
 
 // start is a start position, on predicate.All(), or else a cursor.
@@ -50,6 +58,14 @@ type start struct {
 
 func badRequest(format string, args ...any) error {
 	return answer.Refuse(http.StatusBadRequest, format, args...)
+}
+
+// refuseBody guards a route that destroys something. A body might hold what was meant to limit that.
+func refuseBody(r *http.Request) error {
+	if body, _ := io.ReadAll(io.LimitReader(r.Body, 1)); len(body) > 0 {
+		return badRequest("this route takes no body; give its parameters in the URL")
+	}
+	return nil
 }
 
 func parseQuery(raw string, known []string) (q query, err error) {
@@ -83,7 +99,7 @@ func parseQuery(raw string, known []string) (q query, err error) {
 			continue
 		case len(given) > 1:
 			return q, badRequest("%s is given more than once", name)
-		case name == "before" || slices.Contains(startParameters, name) && !isCursor:
+		case name == "before" || name == "from_start" || name == "end" || slices.Contains(startParameters, name) && !isCursor:
 			starts = append(starts, name)
 		}
 		if err := q.set(name, given[0]); err != nil {
@@ -116,7 +132,36 @@ func (q *query) set(name, value string) error {
 		}
 		return value == "true"
 	}
+	duration := func(most time.Duration) time.Duration {
+		d, parseErr := selection.ParseDuration(value)
+		if parseErr != nil || d > most {
+			err = badRequest("%s is %q, and must be a duration such as 10s, up to %v", name, value, most)
+		}
+		return d
+	}
 	switch all := predicate.All(); name {
+	case "partition_by":
+		q.partitioning.By = value
+	case "partitions":
+		q.partitioning.Partitions = int(number(1, math.MaxInt32))
+	case "redefine":
+		q.partitioning.Redefine = isTrue()
+	case "all":
+		q.all = isTrue()
+	case "end":
+		q.end = isTrue()
+	case "from_start":
+		if isTrue() {
+			q.start.Predicate = all.FromStart()
+		}
+	case "seq":
+		for _, value = range strings.Split(value, ",") {
+			q.seqs = append(q.seqs, number(1, math.MaxInt64))
+		}
+	case "wait":
+		q.wait = duration(longestWait)
+	case "lease":
+		q.lease = duration(longestLease)
 	case "dry_run":
 		q.dryRun = isTrue()
 	case "latest":

@@ -31,7 +31,21 @@ type instruments struct {
 	sending, buffering, processing               operation
 	batchSize                                    metric.Int64Histogram
 	evicted, evictFailures, dropped, deadLetters metric.Int64Counter
-	listeners, listenerLag, consumerLag          metric.Int64ObservableGauge
+	listeners, listenerLag                       metric.Int64ObservableGauge
+	ofConsumers                                  []consumerGauge
+}
+
+// consumerGauge has a value for each consumer.
+type consumerGauge struct {
+	metric.Int64ObservableGauge
+	of func(consumer.Info) int64
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 func (in *instruments) create(meter metric.Meter) (failed error) {
@@ -78,8 +92,17 @@ func (in *instruments) create(meter metric.Meter) (failed error) {
 		deadLetters:   counter("kfka.dead_letters", "{message}", "Messages that a consumer gave up."),
 		listeners:     gauge("kfka.listeners", "{listener}", "Listeners and subscriptions in this process."),
 		listenerLag:   gauge("kfka.listener.lag", "{message}", "How far the slowest of them is behind."),
-		consumerLag:   gauge("kfka.consumer.lag", "{message}", "How far a consumer is behind the log's end."),
 	}
+	perConsumer := func(name, unit, description string, of func(consumer.Info) int64) {
+		in.ofConsumers = append(in.ofConsumers, consumerGauge{gauge("kfka.consumer."+name, unit, description), of})
+	}
+	perConsumer("lag", "{message}", "Matches that a consumer has yet to finish.", func(c consumer.Info) int64 { return c.Lag })
+	perConsumer("oldest_age", "s", "The age of the oldest of them.", func(c consumer.Info) int64 { return int64(c.OldestSeconds) })
+	perConsumer("failing", "{message}", "Messages that will be tried again.", func(c consumer.Info) int64 { return int64(c.Failing) })
+	perConsumer("dead_letters", "{message}", "Dead letters that wait for an operator.", func(c consumer.Info) int64 { return c.DeadLetters })
+	perConsumer("members", "{process}", "Processes that run it.", func(c consumer.Info) int64 { return int64(c.Members) })
+	perConsumer("paused", "{consumer}", "1 while it is paused.", func(c consumer.Info) int64 { return oneIf(c.Paused) })
+	perConsumer("lost", "{consumer}", "1 while it needs a seek.", func(c consumer.Info) int64 { return oneIf(c.Lost) })
 	return errors.Join(failed, err)
 }
 
@@ -106,6 +129,10 @@ func (o *observer) zeroOperation(ctx context.Context, op operation, attrs ...att
 
 // watch measures the gauges whenever metrics are collected.
 func (o *observer) watch(m *kfka.Manager) (stop func()) {
+	gauges := []metric.Observable{o.listeners, o.listenerLag}
+	for _, gauge := range o.ofConsumers {
+		gauges = append(gauges, gauge.Int64ObservableGauge)
+	}
 	registration, err := o.meter.RegisterCallback(func(ctx context.Context, out metric.Observer) error {
 		count, lag := m.Backlog()
 		out.ObserveInt64(o.listeners, int64(count), o.with())
@@ -118,12 +145,14 @@ func (o *observer) watch(m *kfka.Manager) (stop func()) {
 		}
 		for _, info := range infos {
 			group := groupName.String(info.Name)
-			out.ObserveInt64(o.consumerLag, info.Lag, o.with(group))
+			for _, gauge := range o.ofConsumers {
+				out.ObserveInt64(gauge.Int64ObservableGauge, gauge.of(info), o.with(group))
+			}
 			o.zeroOperation(ctx, o.processing, group) // only here are the consumers' names known
 			o.deadLetters.Add(ctx, 0, o.with(group))
 		}
 		return nil
-	}, o.listeners, o.listenerLag, o.consumerLag)
+	}, gauges...)
 	if err != nil {
 		otel.Handle(err)
 		return func() {}

@@ -16,16 +16,17 @@ import (
 type claims struct {
 	jwt.RegisteredClaims
 	// Audience hides the registered claim, which cannot tell an empty list from none.
-	Audience *jwt.ClaimStrings `json:"aud,omitempty"`
-	Read     *scope            `json:"read,omitempty"`
-	Publish  *scope            `json:"publish,omitempty"`
-	Erase    *scope            `json:"erase,omitempty"`
-	Operate  bool              `json:"operate,omitempty"`
-	Admin    bool              `json:"admin,omitempty"`
+	Audience  *jwt.ClaimStrings `json:"aud,omitempty"`
+	Read      *scope            `json:"read,omitempty"`
+	Publish   *scope            `json:"publish,omitempty"`
+	Erase     *scope            `json:"erase,omitempty"`
+	Operate   bool              `json:"operate,omitempty"`
+	Admin     bool              `json:"admin,omitempty"`
+	Consumers []string          `json:"consumers,omitempty"`
 }
 
 // claimNames are the claims that decide what a token may do. Any other is ignored.
-var claimNames = []string{"read", "publish", "erase", "admin", "operate", "sub", "aud", "exp", "nbf"}
+var claimNames = []string{"read", "publish", "erase", "admin", "operate", "consumers", "sub", "aud", "exp", "nbf"}
 
 // UnmarshalJSON refuses a claim that is repeated or in another letter case. encoding/json
 // would let "Admin", which may be meant for another service, make an administrator.
@@ -60,6 +61,6 @@ func (c *claims) grant(audience string) (kfkahttp.Grant, error) {
 	}
 	return kfkahttp.Grant{
 		Read: c.Read.granted(), Publish: c.Publish.granted(), Erase: c.Erase.granted(),
-		Subject: c.Subject, Admin: c.Admin, Operate: c.Operate, Expires: c.ExpiresAt.Time,
+		Subject: c.Subject, Admin: c.Admin, Operate: c.Operate, Consumers: c.Consumers, Expires: c.ExpiresAt.Time,
 	}, nil
 }

@@ -37,12 +37,16 @@ func (doctorCmd) Run(a *app) error {
 		if err != nil {
 			return err
 		}
+		ofConsumers, err := checkConsumers(a.ctx, m)
+		if err != nil {
+			return err
+		}
 		rejected, err := m.Rejected(a.ctx, 0)
 		f := finding{Check: "rejected messages", Value: "none", OK: len(rejected) == 0}
 		if !f.OK {
 			f.Value, f.Advice = fmt.Sprint(len(rejected), " or more"), "settle them, and delete them from the rejected table; the first: "+rejected[0].Reason
 		}
-		findings = append(findings, staged, f)
+		findings = slices.Concat(findings, []finding{staged, f}, ofConsumers)
 		return err
 	})
 	switch {

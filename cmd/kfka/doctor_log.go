@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
 )
@@ -24,6 +26,39 @@ func checkStaged(ctx context.Context, m *kfka.Manager) (finding, error) {
 	_, err = m.Store().State(ctx) // this fails too if the cause was an outage
 	return finding{Check: name, Value: "stranded",
 		Advice: "committed messages have yet to enter the log, and reads fail: start a process that may write, such as kfka serve"}, err
+}
+
+// stuckAfter is how long a message may wait for a consumer before that needs attention.
+const stuckAfter = 5 * time.Minute
+
+// checkConsumers has a finding for each consumer that is stuck, or one that none is.
+func checkConsumers(ctx context.Context, m *kfka.Manager) (findings []finding, err error) {
+	infos, err := consumer.List(ctx, m)
+	for _, c := range infos {
+		if advice := adviceFor(c); advice != "" {
+			findings = append(findings, finding{Check: "consumer " + c.Name, Value: fmt.Sprintf("%d wait, the oldest for %v", c.Lag, ageOfOldest(c)), Advice: advice})
+		}
+	}
+	if findings == nil {
+		findings = []finding{{Check: "stuck consumers", Value: "none", OK: true}}
+	}
+	return findings, err
+}
+
+func adviceFor(c consumer.Info) string {
+	switch {
+	case c.Lost:
+		return "eviction has overtaken it: move it with kfka consumers seek"
+	case ageOfOldest(c) < stuckAfter:
+		return ""
+	case c.Paused:
+		return "it is paused: run kfka consumers resume"
+	case c.Members == 0:
+		return "no process runs it: start one, or run kfka consumers delete"
+	case c.Failing > 0:
+		return "messages keep failing: see kfka consumers describe"
+	}
+	return "it is slow or hangs: see kfka consumers describe"
 }
 
 // fragileTables has a query for those of a list of tables that a crash or a rollback would damage.

@@ -123,9 +123,10 @@ func exitCode(ctx context.Context, err error) int {
 		return 6
 	case ctx.Err() != nil:
 		return 130
-	case mistake, is(kfka.ErrInvalidMessage, predicate.ErrInvalid, kfka.ErrRetentionDiffers):
+	case mistake, is(kfka.ErrInvalidMessage, predicate.ErrInvalid, kfka.ErrRetentionDiffers, consumer.ErrDefinitionChanged):
 		return 2
-	case is(kfka.ErrHistoryLost, kfka.ErrUnknownID, kfka.ErrBeyondHead, consumer.ErrNotFound, migrations.ErrSchemaMissing, errNotScheduled):
+	case is(kfka.ErrHistoryLost, kfka.ErrUnknownID, kfka.ErrBeyondHead, migrations.ErrSchemaMissing, errNotScheduled),
+		is(consumer.ErrNotFound, consumer.ErrNoSuchMessage):
 		return 3
 	case is(kfka.ErrUnavailable):
 		return 4

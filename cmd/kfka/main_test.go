@@ -1,17 +1,13 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"os"
 	"strings"
 	"testing"
 
-	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
-	"github.com/kfka-go/eventlog/predicate"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -97,26 +93,4 @@ func TestTerminalEscapesAreSpelledOut(t *testing.T) {
 	const hostile = "\x1b[2J\u009b\u202e\r\n"
 	sh.log.Manager(t).Put(kfka.Message{Topic: "\u202e", Properties: map[string]string{"k": hostile}, Payload: []byte(hostile + "\x9b")})
 	sh.run("read", 0, `\u202e k=\x1b[2J\u009b\u202e\r\n \x1b[2J\u009b\u202e\r\n\x9b`)
-}
-
-func TestConsumersCanBeAdministered(t *testing.T) {
-	sh := shell{t: t, log: testdb.SQLite(t)}
-	m := sh.log.Manager(t)
-	m.PutOn("t")
-	c, err := consumer.Open(m.Ctx, m.Manager, "mailer", predicate.Topic("t"))
-	Check(t, err)
-	ctx, stop := context.WithCancel(m.Ctx)
-	go func() {
-		defer stop()
-		_ = c.WaitFor(ctx, 2) // Run reports what goes wrong
-	}()
-	Check(t, c.Run(ctx, consumer.Each(func(context.Context, kfka.Message) error { return errors.New("no") }), consumer.Options{MaxTries: 1, DeadLetterTopic: "dead"}))
-
-	sh.run("consumers redrive mailer", 0, "redrove 1")
-	sh.run("consumers", 0, `mailer 0 2 1 topic "t"`)
-	sh.run("consumers seek mailer", 2, "say where to")
-	sh.run("consumers seek mailer --from-start", 0, "")
-	sh.run("consumers list --json", 0, `"position":0,"lag":3`)
-	sh.run("consumers delete mailer", 0, "")
-	sh.run("consumers delete mailer", 3, "no such consumer")
 }

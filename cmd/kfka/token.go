@@ -43,15 +43,16 @@ func (f keyFlags) key() (key []byte, err error) {
 }
 
 type tokenCmd struct {
-	Key     keyFlags    `embed:""`
-	Read    bool        `help:"May read what the filter matches."`
-	Publish bool        `help:"May publish, schedule and cancel what the filter matches."`
-	Erase   bool        `help:"May erase what the filter matches."`
-	Admin   bool        `help:"May see figures, retention and consumers."`
-	Operate bool        `help:"May change the retention."`
-	Filter  filterFlags `embed:""`
-	Subject string      `placeholder:"NAME" help:"Whose token it is, which keeps their IDs apart from other publishers'."`
-	TTL     duration    `name:"ttl" default:"1h" help:"How long the token lasts, as in 15m or 30d."`
+	Key      keyFlags    `embed:""`
+	Read     bool        `help:"May read what the filter matches."`
+	Publish  bool        `help:"May publish, schedule and cancel what the filter matches."`
+	Erase    bool        `help:"May erase what the filter matches."`
+	Admin    bool        `help:"May see figures, retention and consumers."`
+	Operate  bool        `help:"May change the retention, and create, steer and delete consumers."`
+	Consumer []string    `sep:"none" placeholder:"NAME" help:"May work for this consumer, and so see its messages. Can be repeated."`
+	Filter   filterFlags `embed:""`
+	Subject  string      `placeholder:"NAME" help:"Whose token it is, which keeps their IDs apart from other publishers'."`
+	TTL      duration    `name:"ttl" default:"1h" help:"How long the token lasts, as in 15m or 30d."`
 }
 
 func (c *tokenCmd) Run(a *app) error {
@@ -61,14 +62,14 @@ func (c *tokenCmd) Run(a *app) error {
 		return err
 	case key == nil:
 		return usage{errors.New("a token needs a key: pass --jwt-key-file, or set " + keyVariable)}
-	case !c.Read && !c.Publish && !c.Erase && !c.Admin && !c.Operate || c.TTL == 0:
-		return usage{errors.New("the token would allow nothing: pass --read, --publish, --erase, --admin or --operate, and a --ttl above 0")}
+	case !c.Read && !c.Publish && !c.Erase && !c.Admin && !c.Operate && len(c.Consumer) == 0 || c.TTL == 0:
+		return usage{errors.New("the token would allow nothing: pass --read, --publish, --erase, --admin, --operate or --consumer, and a --ttl above 0")}
 	}
 	filter := c.Filter.predicate()
 	if err := filter.Err(); err != nil {
 		return err
 	}
-	grant := claims{Admin: c.Admin, Operate: c.Operate}
+	grant := claims{Admin: c.Admin, Operate: c.Operate, Consumers: c.Consumer}
 	grant.Subject = c.Subject
 	grant.ExpiresAt = jwt.NewNumericDate(time.Now().Add(time.Duration(c.TTL)))
 	if c.Read {

@@ -19,8 +19,8 @@ import (
 // SubscriberConfig configures a [Subscriber].
 type SubscriberConfig struct {
 	// ConsumerGroup names a position in each topic, which starts at the oldest
-	// message. Of a group's subscribers one gets the messages, and the others stand
-	// by. The empty name is a group like any other.
+	// message. A group's subscriptions on one Manager take turns, and those of
+	// other Managers stand by. The empty name is a group like any other.
 	ConsumerGroup string
 	// ResendInterval is the pause after a Nack; a second if zero.
 	ResendInterval time.Duration
@@ -62,7 +62,11 @@ func (s *Subscriber) SubscribeInitialize(topic string) error {
 }
 
 func (s *Subscriber) consumer(ctx context.Context, topic string) (*consumer.Consumer, error) {
-	return consumer.Open(ctx, s.m, "watermill/"+url.PathEscape(s.config.ConsumerGroup)+"/"+topic, predicate.Topic(topic))
+	return consumer.Open(ctx, s.m, s.consumerName(topic), predicate.Topic(topic))
+}
+
+func (s *Subscriber) consumerName(topic string) string {
+	return "watermill/" + url.PathEscape(s.config.ConsumerGroup) + "/" + topic
 }
 
 // Subscribe returns a channel that is closed when ctx ends, the Subscriber is
@@ -80,7 +84,7 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	out := make(chan *message.Message)
 	s.running.Go(func() {
 		defer close(out)
-		if err := s.run(ctx, c, out); err != nil {
+		if err := s.run(ctx, c, topic, out); err != nil {
 			s.m.Logger().Error("kfka: a Watermill subscription has stopped", "topic", topic, "error", err)
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -90,11 +94,18 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	return out, nil
 }
 
-func (s *Subscriber) run(ctx context.Context, c *consumer.Consumer, out chan<- *message.Message) error {
+func (s *Subscriber) run(ctx context.Context, c *consumer.Consumer, topic string, out chan<- *message.Message) error {
+	team, leave := joinTeam(s.m, s.consumerName(topic))
+	defer leave()
+	var taking sync.WaitGroup
+	defer taking.Wait()
 	ctx, cancel := either(ctx, s.open)
 	defer cancel()
+	taking.Go(func() {
+		team.takeTurns(ctx, func(held context.Context, msg kfka.Message) error { return s.offer(held, ctx, out, msg) })
+	})
 	err := c.Run(ctx, consumer.Each(func(held context.Context, msg kfka.Message) error {
-		return s.offer(held, ctx, out, msg)
+		return team.pass(held, ctx, msg)
 	}), consumer.Options{
 		MinBackoff: s.config.ResendInterval, MaxBackoff: s.config.ResendInterval,
 		OnError: func(consumer.Failure) {}, // whoever sent the Nack knows why

@@ -141,3 +141,29 @@ func TestPackedMetadataCannotReplaceAProperty(t *testing.T) {
 	got.Ack()
 	Check(t, sub.Close())
 }
+
+func TestSubscriptionsOfOneGroupShareTheMessages(t *testing.T) {
+	m := New(t, memory.New())
+	var channels [2]<-chan *message.Message
+	for i := range channels {
+		sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{})
+		t.Cleanup(func() { Check(t, sub.Close()) })
+		var err error
+		channels[i], err = sub.Subscribe(m.Ctx, "t")
+		Check(t, err)
+	}
+	var counts [2]int
+	for seq := int64(1); counts[0] == 0 || counts[1] == 0; seq++ {
+		m.PutOn("t")
+		var msg *message.Message
+		select {
+		case msg = <-channels[0]:
+			counts[0]++
+		case msg = <-channels[1]:
+			counts[1]++
+		}
+		original, _ := watermill.Original(msg)
+		Equal(t, "Seq", original.Seq, seq)
+		msg.Ack()
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
@@ -12,9 +13,11 @@ import (
 )
 
 var ledgerTests = []test{
-	{"GroupsAreRewrittenWholeOrNotAtAll", groupsAreRewritten},
-	{"OnlyAPartitionsOwnerSaves", onlyOwnerSaves},
-	{"PositionIsSavedWithItsWork", savedWithWork},
+	{"GroupsAreUpdatedWholeOrNotAtAll", groupsAreUpdated},
+	{"OnlyAMemberSavesAndOnlyInItsTerm", onlyMemberSaves},
+	{"AckIsSavedWithItsWork", savedWithWork},
+	{"DeliveriesAreFoundAsAsked", deliveriesAreFound},
+	{"DeliveriesKeepTheirMessages", deliveriesKeepMessages},
 }
 
 func (f fixture) ledger(store kfka.MessageStore) contract.Ledger {
@@ -26,13 +29,20 @@ func (f fixture) ledger(store kfka.MessageStore) contract.Ledger {
 	return ledger
 }
 
-func createGroup(f fixture, ledger contract.Ledger, name string, partitions int) {
+func update(f fixture, ledger contract.Ledger, name string, change func(contract.Book)) {
 	f.Helper()
-	Check(f, ledger.Rewrite(f.Context(), name, func(g *contract.Group) error {
-		g.Definition = "definition"
-		g.Partitions = make([]contract.Partition, partitions)
+	Check(f, ledger.Update(f.Context(), name, func(b contract.Book) error {
+		change(b)
 		return nil
 	}))
+}
+
+func createGroup(f fixture, ledger contract.Ledger, name string, partitions int) {
+	f.Helper()
+	update(f, ledger, name, func(b contract.Book) {
+		b.Group().Definition = "definition"
+		b.Group().Partitions = make([]contract.Partition, partitions)
+	})
 }
 
 // wantGroup compares the group's members, and each partition as owner:seq:excused.
@@ -42,9 +52,13 @@ func wantGroup(f fixture, ledger contract.Ledger, name, want string) {
 	Check(f, err)
 	var got string
 	for _, g := range groups {
-		got += fmt.Sprint(g.Name, g.Members)
-		for _, p := range g.Partitions {
-			got += fmt.Sprintf(" %s:%d:%d", p.Owner, p.Position.Seq, p.Position.Excused)
+		var members []string
+		for _, m := range g.Members {
+			members = append(members, m.ID)
+		}
+		got += fmt.Sprint(g.Name, members)
+		for part, p := range g.Partitions {
+			got += fmt.Sprintf(" %s:%d:%d", p.Owner, g.PositionOf(part).Seq, g.PositionOf(part).Excused)
 		}
 		got += ";"
 	}
@@ -61,7 +75,7 @@ func wantLowest(f fixture, ledger contract.Ledger, want int64) {
 	Equal(f, "the lowest position, or -1 for none", lowest, want)
 }
 
-func groupsAreRewritten(f fixture) {
+func groupsAreUpdated(f fixture) {
 	ledger, other := f.ledger(f.open()), f.ledger(f.open())
 	wantLowest(f, ledger, -1)
 	createGroup(f, ledger, "b", 3)
@@ -70,7 +84,8 @@ func groupsAreRewritten(f fixture) {
 
 	refusal := errors.New("no")
 	for _, outcome := range []error{refusal, nil} {
-		err := ledger.Rewrite(f.Context(), "b", func(g *contract.Group) error {
+		err := ledger.Update(f.Context(), "b", func(b contract.Book) error {
+			g := b.Group()
 			Equal(f, "partitions before the change", len(g.Partitions), 3)
 			g.Partitions = []contract.Partition{{Position: contract.Position{Seq: 7, Excused: 2}}}
 			g.Redriven, g.SeekTo, g.SeekHead = 1, 2, 3
@@ -83,41 +98,67 @@ func groupsAreRewritten(f fixture) {
 	Check(f, err)
 	Equal(f, "the other fields", fmt.Sprint(groups[0].Definition, groups[0].Redriven, groups[0].SeekTo, groups[0].SeekHead), "definition1 2 3")
 
-	Check(f, ledger.Rewrite(f.Context(), "B", func(g *contract.Group) error {
-		g.Definition = ""
-		return nil
-	}))
+	update(f, ledger, "B", func(b contract.Book) { b.Group().Definition = "" })
 	wantGroup(f, other, "", "b[] :7:2;")
 	wantLowest(f, other, 7)
 }
 
-// progress moves the first partition.
-func progress(owner string, seq int64) contract.Progress {
-	return contract.Progress{Name: "g", Owner: owner, Positions: map[int]contract.Position{0: {Seq: seq, Excused: seq}}}
+// groupWithMember creates "g", of whose two partitions member x owns the first.
+func groupWithMember(f fixture, ledger contract.Ledger) {
+	f.Helper()
+	createGroup(f, ledger, "g", 2)
+	update(f, ledger, "g", func(b contract.Book) {
+		g := b.Group()
+		g.Members = []contract.Member{{ID: "x", Term: "first", Expires: g.Now.Add(time.Hour)}}
+		g.Partitions[0].Owner = "x"
+		g.Revision = 7
+	})
 }
 
-func onlyOwnerSaves(f fixture) {
-	ctx, ledger := f.Context(), f.ledger(f.open())
-	createGroup(f, ledger, "g", 2)
-	for _, owner := range []string{"x", "y"} {
-		Check(f, ledger.Renew(ctx, "g", owner, time.Hour))
+func progress(member, term string, seq int64) contract.Progress {
+	return contract.Progress{Name: "g", Member: member, Term: term, Lease: time.Hour, Position: contract.Position{Seq: seq, Excused: seq}}
+}
+
+func acking(member string, seq int64) contract.Progress {
+	return contract.Progress{Name: "g", Member: member, Lease: time.Hour, Ack: contract.Ack{ID: seq, Last: seq, Seqs: fmt.Sprint(seq), Final: true}}
+}
+
+func wantAcks(f fixture, ledger contract.Ledger, want string) {
+	f.Helper()
+	Check(f, ledger.View(f.Context(), "g", func(b contract.Book) error {
+		acks, err := b.Acks(math.MaxInt64)
+		Equal(f, "acks", fmt.Sprint(acks), want)
+		return err
+	}))
+}
+
+func onlyMemberSaves(f fixture) {
+	ledger := f.ledger(f.open())
+	groupWithMember(f, ledger)
+	save := func(all ...contract.Progress) string {
+		fenced, err := ledger.Save(f.Context(), all)
+		Check(f, err)
+		return fmt.Sprint(fenced)
 	}
-	Check(f, ledger.Claim(ctx, "g", "x", []int{0}))
-	Check(f, ledger.Claim(ctx, "g", "y", []int{0, 1}))
-	Check(f, ledger.Save(ctx, progress("x", 5)))
-	Check(f, ledger.Save(ctx, progress("x", 4)))
-	WantError(f, ledger.Save(ctx, progress("y", 9)), contract.ErrFenced)
-	wantGroup(f, ledger, "g", "g[x y] x:5:5 y:0:0;")
+	Equal(f, "fenced", save(progress("x", "first", 5), acking("y", 9)), "[y]")
+	save(progress("x", "first", 4))
+	save(progress("x", "another", 8))
+	save(acking("x", 7))
+	save(acking("x", 7))
+	wantGroup(f, ledger, "g", "g[x] x:5:5 :0:0;")
+	wantAcks(f, ledger, "[{7 7 7 true}]")
 	wantLowest(f, ledger, 0)
 
-	Check(f, ledger.Renew(ctx, "g", "x", time.Microsecond))
-	Eventually(f, "a lease has run out", func() bool {
-		Check(f, ledger.Claim(ctx, "g", "y", []int{0}))
-		return errors.Is(ledger.Save(ctx, progress("x", 5)), contract.ErrFenced)
-	})
-	wantGroup(f, ledger, "g", "g[y] y:5:5 :0:0;")
-	Check(f, ledger.Renew(ctx, "g", "y", 0))
-	wantGroup(f, ledger, "g", "g[] y:5:5 :0:0;")
+	pulse := func() contract.Pulse {
+		pulses, err := ledger.Pulses(f.Context())
+		Check(f, err)
+		return pulses["g"]
+	}
+	Equal(f, "the pulse", pulse(), contract.Pulse{Revision: 7})
+	save(contract.Progress{Name: "g", Member: "x", Lease: time.Microsecond})
+	Eventually(f, "a lease has run out", func() bool { return pulse().HasExpired })
+	update(f, ledger, "g", func(b contract.Book) { b.Group().Members = nil })
+	Equal(f, "fenced", save(progress("x", "first", 6)), "[x]")
 }
 
 func savedWithWork(f fixture) {
@@ -126,8 +167,7 @@ func savedWithWork(f fixture) {
 	if transactor == nil {
 		f.Skip("the store has no Transactor")
 	}
-	createGroup(f, ledger, "g", 1)
-	Check(f, ledger.Claim(ctx, "g", "x", []int{0}))
+	groupWithMember(f, ledger)
 	outbox := store.Abilities().Outbox
 	work := func(outcome error) func(*sql.Tx) error {
 		return func(tx *sql.Tx) error {
@@ -138,12 +178,12 @@ func savedWithWork(f fixture) {
 		}
 	}
 	failure := errors.New("the work fails")
-	WantError(f, transactor.SaveWith(ctx, progress("x", 1), time.Minute, work(failure)), failure)
-	WantError(f, transactor.SaveWith(ctx, progress("y", 2), time.Minute, work(nil)), contract.ErrFenced)
-	wantGroup(f, ledger, "g", "g[] x:0:0;")
+	WantError(f, transactor.Transact(ctx, acking("x", 1), work(failure)), failure)
+	WantError(f, transactor.Transact(ctx, acking("y", 2), work(nil)), contract.ErrFenced)
+	wantAcks(f, ledger, "[]")
 	Equal(f, "work is committed after failures", f.state(store).Staged(), false)
 
-	Check(f, transactor.SaveWith(ctx, progress("x", 3), time.Minute, work(nil)))
-	wantGroup(f, ledger, "g", "g[] x:3:3;")
+	Check(f, transactor.Transact(ctx, acking("x", 3), work(nil)))
+	wantAcks(f, ledger, "[{3 3 3 true}]")
 	Equal(f, "work is committed", f.state(store).Staged(), outbox != nil)
 }

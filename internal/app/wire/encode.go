@@ -23,6 +23,22 @@ func AppendScheduled(b []byte, msg kfka.ScheduledMessage) []byte {
 	return appendFields(append(b, '"'), msg.Message)
 }
 
+// AppendLeased is [Append] with what a remote worker needs besides.
+func AppendLeased(b []byte, msg kfka.Message, receipt string, try int) []byte {
+	b = AppendString(append(b, `{"receipt":`...), receipt)
+	b = strconv.AppendInt(append(b, `,"try":`...), int64(try), 10)
+	return appendFields(strconv.AppendInt(append(b, `,"seq":`...), msg.Seq, 10), msg)
+}
+
+// AppendDead is [Append] with how the message became a dead letter.
+func AppendDead(b []byte, msg kfka.Message, tries int, cause string, died time.Time) []byte {
+	b = strconv.AppendInt(append(b, `{"seq":`...), msg.Seq, 10)
+	b = strconv.AppendInt(append(b, `,"tries":`...), int64(tries), 10)
+	b = AppendString(append(b, `,"error":`...), cause)
+	b = died.AppendFormat(append(b, `,"died":"`...), time.RFC3339Nano)
+	return appendFields(append(b, '"'), msg)
+}
+
 func appendFields(b []byte, msg kfka.Message) []byte {
 	b = AppendString(append(b, `,"id":`...), msg.ID)
 	b = AppendString(append(b, `,"topic":`...), msg.Topic)

@@ -19,6 +19,7 @@ import (
 // held is a log with one consumer, which the test moves.
 type held struct {
 	*memory.Store
+	contract.Ledger
 	position int64
 }
 

@@ -36,7 +36,6 @@ func TestFaults(t *testing.T) {
 		s := testserver.Start(t, kind)
 		network := newNetwork(t, s)
 		c := newCrew(t, s.Log("faults"), s.AsUser(network.Listen))
-		c.keepConsumersAtReadCommitted()
 		crash := func(func()) {
 			s.Kill()
 			s.Restart()
@@ -99,18 +98,6 @@ func toggleFlags(s *testserver.Server) {
 		s.Flags = []string{"--synchronous_commit=off", "--wal_writer_delay=10s", "--default_transaction_isolation=repeatable read"}
 	default:
 		s.Flags = []string{"--autocommit=0", "--completion-type=CHAIN", "--transaction-isolation=READ-UNCOMMITTED", "--max-prepared-stmt-count=0"}
-	}
-}
-
-// keepConsumersAtReadCommitted spares them a known fault. Under PostgreSQL's repeatable read, a
-// consumer's saves in the background fail its handlers' transactions, and it takes minutes to catch up.
-func (c *crew) keepConsumersAtReadCommitted() {
-	for _, m := range c.members {
-		if m.kind == "projector" && c.direct.Dialect == migrations.Postgres {
-			m.process.Kill()
-			m.args.Log = m.args.Log.With("default_transaction_isolation=read%20committed")
-			c.start(m)
-		}
 	}
 }
 

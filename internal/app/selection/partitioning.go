@@ -1,0 +1,53 @@
+package selection
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/internal/base/names"
+)
+
+const maxPartitions = 256
+
+// Partitioning is a consumer's, as people type it.
+type Partitioning struct {
+	// By is empty, "key", "topic", "round-robin" or "property.NAME".
+	By         string
+	Partitions int // 0 is the default
+	Redefine   bool
+}
+
+// Options returns those for [consumer.Open].
+func (p Partitioning) Options() ([]consumer.Option, error) {
+	if p.Partitions < 0 || p.Partitions > maxPartitions {
+		return nil, fmt.Errorf("%d partitions are outside 1 to %d", p.Partitions, maxPartitions)
+	}
+	if p.Partitions > 1 && p.By == "" {
+		return nil, errors.New("several partitions need something to partition by")
+	}
+	partitioner, err := parsePartitioner(p.By)
+	opts := []consumer.Option{consumer.WithPartitioner(partitioner), consumer.WithPartitions(p.Partitions)}
+	if p.Redefine {
+		opts = append(opts, consumer.WithRedefine())
+	}
+	return opts, err
+}
+
+func parsePartitioner(text string) (consumer.Partitioner, error) {
+	if property, isProperty := strings.CutPrefix(text, "property."); isProperty {
+		return consumer.ByProperty(property), names.Require("property name", property)
+	}
+	switch text {
+	case "":
+		return consumer.Partitioner{}, nil
+	case "key":
+		return consumer.ByMessageKey(), nil
+	case "topic":
+		return consumer.ByTopic(), nil
+	case "round-robin":
+		return consumer.RoundRobin(), nil
+	}
+	return consumer.Partitioner{}, fmt.Errorf("cannot partition by %q; say key, topic, round-robin or property.NAME", text)
+}
