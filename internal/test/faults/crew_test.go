@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -154,6 +155,9 @@ func (c *crew) mixPayloads(meanwhile func()) {
 // finish lets the readers catch up, checks everything, and returns the number of acknowledged messages.
 func (c *crew) finish() int {
 	t := c.t
+	Eventually(t, "a shopkeeper has an outcome", func() bool {
+		return slices.ContainsFunc(c.members, func(m *member) bool { return m.kind == "shopkeeper" && len(c.journal(m)) > 0 })
+	})
 	var promises []byte
 	for _, m := range c.members {
 		if m.kind != "listener" && m.kind != "projector" {
