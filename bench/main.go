@@ -105,5 +105,5 @@ func workloads(e *env, db database) []workload {
 	// Those that count idle queries come before any log that lasts, whose Manager polls too.
 	return slices.Concat(publishWorkloads(e, db), replicaWorkloads(e, db), listenerWorkloads(e, db), sseWorkloads(db), readWorkloads(e, db), shapeWorkloads(e, db),
 		keyWorkloads(e, db), scheduleWorkloads(e, db),
-		consumerWorkloads(e, db), apiWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
+		consumerWorkloads(e, db), jobWorkloads(e, db), apiWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
 }

@@ -25,12 +25,16 @@ func TestConsumersCanBeAdministered(t *testing.T) {
 	Check(t, err)
 	ctx, stop := context.WithCancel(m.Ctx)
 	defer stop()
+	calls := 0
 	Check(t, c.Run(ctx, consumer.Each(func(_ context.Context, msg kfka.Message) error {
+		calls++
+		if calls == 4 {
+			stop()
+		}
 		switch msg.Key {
 		case "hopeless":
 			return consumer.Permanent(errors.New("no such address"))
 		case "flaky":
-			stop()
 			return errors.New("try later")
 		}
 		return nil

@@ -28,6 +28,8 @@ func (e *engine) Classify(err error) sqlstore.Fault {
 		return sqlstore.Duplicate
 	case says(err, "constraint failed", "too big"):
 		return sqlstore.BadRow
+	case says(err, "after drop column"): // a view or a trigger needs the column
+		return sqlstore.Refused
 	case says(err, "duplicate column name", "no such column"):
 		return sqlstore.Exists
 	case says(err, "no such table"):

@@ -192,6 +192,9 @@ func (c *crew) finish() int {
 	Equal(t, "different rows in the projection", testdb.Number(t, db, "SELECT COUNT(DISTINCT seq) FROM "+projection), int64(len(h.log)))
 	Equal(t, "rows in the projection that are no kept message", testdb.Number(t, db,
 		"SELECT COUNT(*) FROM "+projection+" s LEFT JOIN "+c.direct.Table("messages")+" m ON m.seq = s.seq AND m.topic = 'kept' WHERE m.seq IS NULL"), 0)
+	Equal(t, "rows in the projection that came after a later one of their key", testdb.Number(t, db, fmt.Sprintf(
+		"SELECT COUNT(*) FROM (SELECT seq, LAG(seq) OVER (PARTITION BY seq %% %d ORDER BY n) AS earlier FROM %s) pairs WHERE earlier > seq",
+		projectedKeys, projection)), 0)
 	_, messages := h.acknowledged()
 	return messages
 }

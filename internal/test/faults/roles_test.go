@@ -23,6 +23,7 @@ import (
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/internal/test/testproc"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -156,10 +157,35 @@ var replayer = newRole("replayer", func(ctx context.Context, m *kfka.Manager, jo
 	return nil
 })
 
-// projector writes each Seq into a table where a repeat would show.
-var projector = newRole("projector", func(ctx context.Context, m *kfka.Manager, _ io.Writer, _ roleArgs) error {
+// projectedKeys is how many keys the projector deals the messages to, by their Seqs.
+const projectedKeys = 8
+
+// misbehave fails, dawdles or hangs for a few messages, once in each process. On SQLite a
+// transaction that lies idle would stop the publishers, so there it only fails.
+func misbehave(met map[int64]bool, seq int64, mayWait bool) error {
+	if met[seq] {
+		return nil
+	}
+	switch {
+	case seq%1009 == 100:
+		met[seq] = true
+		return errors.New("a failure on purpose")
+	case seq%2003 == 200 && mayWait:
+		met[seq] = true
+		time.Sleep(1200 * time.Millisecond)
+	case seq%20_011 == 300 && mayWait:
+		met[seq] = true
+		time.Sleep(3 * time.Second) // past the lease, and deaf to its context
+	}
+	return nil
+}
+
+// projector writes each Seq into a table where a repeat, or a key out of order, would show.
+var projector = newRole("projector", func(ctx context.Context, m *kfka.Manager, _ io.Writer, a roleArgs) error {
+	bySeq := consumer.ByKey("seq", func(msg kfka.Message) string { return fmt.Sprint(msg.Seq % projectedKeys) })
+	met := map[int64]bool{}
 	open := func() (*consumer.Consumer, error) {
-		return consumer.Open(ctx, m, projection, kept, consumer.WithPartitioner(consumer.RoundRobin()), consumer.WithPartitions(3), consumer.WithLease(2*time.Second))
+		return consumer.Open(ctx, m, projection, kept, consumer.WithPartitioner(bySeq), consumer.WithPartitions(3), consumer.WithLease(2*time.Second))
 	}
 	c, err := open()
 	for failures := 0; err != nil && retry.Database.Wait(ctx, failures) == nil; failures++ {
@@ -171,6 +197,9 @@ var projector = newRole("projector", func(ctx context.Context, m *kfka.Manager, 
 	return c.Run(ctx, consumer.BatchesTx(func(ctx context.Context, tx *sql.Tx, msgs []kfka.Message) error {
 		rows := make([]string, len(msgs))
 		for i, msg := range msgs {
+			if err := misbehave(met, msg.Seq, a.Log.Dialect != migrations.SQLite); err != nil {
+				return err
+			}
 			rows[i] = fmt.Sprintf("(%d)", msg.Seq)
 		}
 		_, err := tx.ExecContext(ctx, "INSERT INTO "+projection+" (seq) VALUES "+strings.Join(rows, ","))

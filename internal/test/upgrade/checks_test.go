@@ -80,7 +80,15 @@ func wantSnapshot(t *testing.T, m Log, want snapshot) {
 	wantSame(t, "rejected messages", rejected, want.Rejected)
 	consumers, err := consumer.List(m.Ctx, m.Manager)
 	Check(t, err)
-	wantSame(t, "consumers", consumers, want.Consumers)
+	wantSame(t, "consumers", storedOf(consumers), storedOf(want.Consumers))
+}
+
+// storedOf leaves out the figures that each release derives in its own way.
+func storedOf(infos []consumer.Info) (stored []consumer.Info) {
+	for _, c := range infos {
+		stored = append(stored, consumer.Info{Name: c.Name, Filter: c.Filter, Partitions: c.Partitions, Position: c.Position, Lost: c.Lost})
+	}
+	return stored
 }
 
 // wantMigrated checks that the log is as it was, needs no more DDL, and numbers on from its last Seq.

@@ -32,8 +32,7 @@ func TestConsumerResumesEachPartitionAndRedrives(t *testing.T) {
 
 		var payloadOfPoison []byte
 		for _, msg := range consumeAll(t, m, "mailer", 2, consumer.WithPartitions(2), consumer.WithPartitioner(consumer.ByProperty("user"))) {
-			if !slices.Contains(want, msg.ID) { // a redriven message has an ID of its own
-				msg.ID = "poison"
+			if msg.ID == "poison" {
 				payloadOfPoison = msg.Payload
 			}
 			handled = append(handled, msg.ID)
