@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -35,8 +37,9 @@ type backlogJob struct {
 
 func doNothing(int64, int) error { return nil }
 
+// failOneIn20Once picks its messages by a hash, so that they have no key in common.
 func failOneIn20Once(number int64, try int) error {
-	if number%20 == 0 && try == 1 {
+	if try == 1 && crc32.ChecksumIEEE(strconv.AppendInt(nil, number, 10))%20 == 0 {
 		return errJobFailed
 	}
 	return nil
@@ -91,14 +94,15 @@ func (j backlogJob) fill(ctx context.Context, s system) error {
 
 // run times serve, which must stop and store its acknowledgements when its context ends.
 // That happens once all that can succeed has.
-func (j backlogJob) run(ctx context.Context, serve func(ctx context.Context, handle func(number int64, try int) error) error) (float64, error) {
+func (j backlogJob) run(ctx context.Context, serve func(ctx context.Context, handle func(number int64) error) error) (float64, error) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	var succeeded atomic.Int64
+	tries := make([]atomic.Int32, j.count+1)
 	want := j.count - j.hopeless
 	return rate(want, func() (int64, error) {
-		err := serve(running, func(number int64, try int) error {
-			err := j.handle(number, try)
+		err := serve(running, func(number int64) error {
+			err := j.handle(number, int(tries[number].Add(1)))
 			if err == nil && succeeded.Add(1) == want {
 				stop()
 			}
@@ -114,9 +118,9 @@ func (j backlogJob) on(name string, db database) contender {
 		if err := errors.Join(err, j.fill(ctx, k)); err != nil {
 			return 0, err
 		}
-		return j.run(ctx, func(ctx context.Context, handle func(int64, int) error) error {
-			return c.Run(ctx, consumer.Each(func(ctx context.Context, msg kfka.Message) error {
-				return handle(msg.Seq, consumer.Try(ctx))
+		return j.run(ctx, func(ctx context.Context, handle func(int64) error) error {
+			return c.Run(ctx, consumer.Each(func(_ context.Context, msg kfka.Message) error {
+				return handle(msg.Seq)
 			}), consumer.Options{Workers: j.workers, OnError: func(consumer.Failure) {}})
 		})
 	})
@@ -139,11 +143,11 @@ func (j backlogJob) withJetStream(db database, use func(context.Context, *jetStr
 // onJetStream keeps no order within a key, which spares it work.
 func (j backlogJob) onJetStream(db database) contender {
 	return j.withJetStream(db, func(ctx context.Context, log *jetStreamLog, c jetstream.Consumer) (float64, error) {
-		return j.run(ctx, func(ctx context.Context, handle func(int64, int) error) error {
+		return j.run(ctx, func(ctx context.Context, handle func(int64) error) error {
 			running, err := c.Consume(func(msg jetstream.Msg) {
 				// A message that misses its answer comes again, and spoils the count.
 				meta, _ := msg.Metadata()
-				if handle(int64(meta.Sequence.Stream), int(meta.NumDelivered)) != nil {
+				if handle(int64(meta.Sequence.Stream)) != nil {
 					_ = msg.NakWithDelay(retryPause)
 				} else {
 					_ = msg.Ack()

@@ -29,8 +29,8 @@ func remoteWorkloads(db database) []workload {
 }
 
 // inRounds lets each worker take rounds until the job is done. A round that has begun is finished.
-func (j backlogJob) inRounds(ctx context.Context, round func(handle func(int64, int) error) error) (float64, error) {
-	return j.run(ctx, func(running context.Context, handle func(int64, int) error) error {
+func (j backlogJob) inRounds(ctx context.Context, round func(handle func(int64) error) error) (float64, error) {
+	return j.run(ctx, func(running context.Context, handle func(int64) error) error {
 		workers, running := errgroup.WithContext(running)
 		for range j.workers {
 			workers.Go(func() (err error) {
@@ -53,14 +53,14 @@ func (j backlogJob) overHTTP(ctx context.Context, _ place, k *kfkaLog) (float64,
 	server := httptest.NewServer(api)
 	defer server.Close()
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: j.workers}}
-	value, err := j.inRounds(ctx, func(handle func(int64, int) error) error {
+	value, err := j.inRounds(ctx, func(handle func(int64) error) error {
 		batch, err := postAsWorker(ctx, client, fmt.Sprint(server.URL, "/v1/consumer/fetch?name=jobs&wait=20ms&limit=", remoteBatch), nil)
 		if err != nil || len(batch) == 0 {
 			return err
 		}
 		var receipts []string
 		for _, msg := range batch {
-			if handle(msg.Seq, 1) == nil {
+			if handle(msg.Seq) == nil {
 				receipts = append(receipts, msg.Receipt)
 			}
 		}
@@ -103,7 +103,7 @@ func postAsWorker(ctx context.Context, client *http.Client, url string, body []b
 
 // byPulling waits only for the last acknowledgement of each batch, which the server takes after the others.
 func (j backlogJob) byPulling(ctx context.Context, _ *jetStreamLog, c jetstream.Consumer) (float64, error) {
-	return j.inRounds(ctx, func(handle func(int64, int) error) error {
+	return j.inRounds(ctx, func(handle func(int64) error) error {
 		batch, err := c.Fetch(remoteBatch, jetstream.FetchMaxWait(20*time.Millisecond))
 		if err != nil {
 			return err
@@ -113,7 +113,7 @@ func (j backlogJob) byPulling(ctx context.Context, _ *jetStreamLog, c jetstream.
 			if last != nil {
 				err = errors.Join(err, last.Ack())
 			}
-			last, err = msg, errors.Join(err, handle(0, 1))
+			last, err = msg, errors.Join(err, handle(0))
 		}
 		if last != nil {
 			err = errors.Join(err, last.DoubleAck(ctx))

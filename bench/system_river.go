@@ -22,11 +22,11 @@ func (riverArgs) Kind() string { return "job" }
 
 type riverWorker struct {
 	riverqueue.WorkerDefaults[riverArgs]
-	handle func(number int64, try int) error
+	handle func(number int64) error
 }
 
 func (w *riverWorker) Work(_ context.Context, j *riverqueue.Job[riverArgs]) error {
-	return w.handle(j.Args.Number, j.Attempt)
+	return w.handle(j.Args.Number)
 }
 
 func (*riverWorker) NextRetry(*riverqueue.Job[riverArgs]) time.Time {
@@ -61,7 +61,7 @@ func (j backlogJob) onRiver(db database) contender {
 		if err != nil {
 			return 0, err
 		}
-		return j.run(ctx, func(running context.Context, handle func(int64, int) error) error {
+		return j.run(ctx, func(running context.Context, handle func(int64) error) error {
 			worker.handle = handle
 			if err := client.Start(ctx); err != nil {
 				return err

@@ -11,7 +11,8 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Delete removes a consumer, with its dead letters. Processes that run it stop with [ErrNotFound].
+// Delete removes a consumer, with its dead letters. Processes that run it stop with
+// [ErrNotFound], unless it has been created again by the time they look.
 func Delete(ctx context.Context, m *kfka.Manager, name string) error {
 	l, err := ledgerOf(m, name)
 	if err == nil {
@@ -83,7 +84,8 @@ func RetryNow(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) 
 }
 
 // Skip makes a consumer go on without one message that it has yet to finish, and touches no other.
-// A call that has the message is cancelled. It fails with [ErrNoSuchMessage] for any other Seq.
+// Within a second a call that has the message is cancelled, and until then it may still succeed.
+// It fails with [ErrNoSuchMessage] for any other Seq.
 func Skip(ctx context.Context, m *kfka.Manager, name string, seq int64) error {
 	inLog, err := recordAt(ctx, m, seq)
 	if err != nil {

@@ -207,6 +207,7 @@ func (m *member) tidy(ctx context.Context) error {
 	var own map[int64]bool
 	var next *session
 	err := m.update(ctx, func(b contract.Book, g *group) (err error) {
+		next = nil // a try before this one has been rolled back
 		g.dropPassedFormers()
 		own, err = m.free(b, g, inHand)
 		if parts := g.owned(m.id); err == nil && m.session == nil && parts != nil && g.Edits == m.edits {
@@ -249,7 +250,7 @@ func (m *member) free(b contract.Book, g *group, inHand map[int64]bool) (own map
 	if err != nil {
 		return nil, err
 	}
-	done, err := backlog.Union(slices.DeleteFunc(slices.Clone(acks), func(a contract.Ack) bool { return !a.Final }))
+	done, err := backlog.Union(finalOnes(acks))
 	if err != nil {
 		return nil, err
 	}
@@ -279,4 +280,8 @@ func (m *member) free(b contract.Book, g *group, inHand map[int64]bool) (own map
 	}
 	_, err = backlog.Advance(b, backlog.LanesOf(finished))
 	return own, err
+}
+
+func finalOnes(acks []contract.Ack) []contract.Ack {
+	return slices.DeleteFunc(slices.Clone(acks), func(a contract.Ack) bool { return !a.Final })
 }

@@ -34,7 +34,9 @@ func (b *batcher) follow(m *member, generation int) {
 	b.c.mu.Lock()
 	defer b.c.mu.Unlock()
 	if p := &b.c.puller; p.from != m || p.generation != generation {
-		p.from, p.generation, p.next, p.unacknowledged, p.highestOfSession = m, generation, nil, nil, 0
+		p.from, p.generation = m, generation
+		p.next, p.unacknowledged = nil, nil
+		p.highestOfSession, p.highestAcknowledged = 0, 0
 		b.restart()
 	}
 }

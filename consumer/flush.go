@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -41,11 +42,12 @@ func (m *member) flush(ctx context.Context, isUrgent bool) error {
 	f := flushing{member: m, changes: changes, progress: progress, room: room, withFollowers: withFollowers}
 	var err error
 	switch {
-	case len(changes.Writes) > 0 || isDue:
+	case len(changes.Writes) > 0 || len(changes.Blocked) > 0 || isDue:
 		err = m.update(ctx, f.write)
 	case progress.Position.Seq > 0 || progress.Ack.Last > 0:
 		err = m.hub.store(ctx, m, progress, isUrgent)
 	}
+	m.unchecked = append(m.unchecked, f.added...) // even after an error, they may have been stored
 	if err != nil {
 		return err
 	}
@@ -81,6 +83,7 @@ type flushing struct {
 }
 
 func (f *flushing) write(b contract.Book, g *group) error {
+	f.leased, f.dueIn = nil, nil // a try before this one has been rolled back
 	f.round.Store(g.def.Round)
 	if self := g.member(f.id); f.progress.Position.Seq > self.Position.Seq {
 		self.Position = f.progress.Position
@@ -94,7 +97,7 @@ func (f *flushing) write(b contract.Book, g *group) error {
 	if err != nil {
 		return err
 	}
-	f.emptyLanes, err = backlog.Advance(b, lanes)
+	f.emptyLanes, err = backlog.Advance(b, append(lanes, f.changes.Blocked...))
 	f.hasLooked = f.room > 0 && f.session != nil
 	if err != nil || !f.hasLooked || g.Edits != f.edits {
 		return err
@@ -129,6 +132,17 @@ func (f *flushing) writeDeliveries(b contract.Book, now time.Time) (lanes []int6
 		default:
 			changed = append(changed, f.apply(w, d, now))
 		}
+	}
+	if len(added) > 0 && b.Group().Edits != f.edits { // an operator may have skipped one of them
+		acks, err := b.Acks(math.MaxInt64)
+		if err != nil {
+			return nil, err
+		}
+		done, err := backlog.Union(finalOnes(acks))
+		if err != nil {
+			return nil, err
+		}
+		added = slices.DeleteFunc(added, func(d contract.Delivery) bool { return done.Has(d.Seq) })
 	}
 	f.added = contract.SeqsOf(added)
 	if err := b.Add(added); err != nil {
@@ -181,7 +195,6 @@ func (f *flushing) lease(b contract.Book, now time.Time) error {
 	}
 	due.DueBy, due.Limit = time.Time{}, 1
 	next, err := b.Deliveries(due)
-	f.dueIn = nil
 	if len(next) > 0 {
 		f.dueIn = new(next[0].Due.Sub(now))
 	}
@@ -206,7 +219,7 @@ func (f *flushing) finish(ctx context.Context) error {
 	if f.dueIn != nil {
 		f.noteDue(*f.dueIn)
 	}
-	if len(items) > 0 {
+	if len(items) > 0 || len(f.emptyLanes) > 0 && f.manner == pulled {
 		f.noteArrival()
 	}
 	return f.eraseLateCopies(ctx)
@@ -215,7 +228,6 @@ func (f *flushing) finish(ctx context.Context) error {
 // eraseLateCopies follows the storing of copies. An erasure that has passed the deliveries
 // before that had removed the originals by then, so one of the two sees the other.
 func (f *flushing) eraseLateCopies(ctx context.Context) error {
-	f.unchecked = append(f.unchecked, f.added...)
 	erased, err := hidden.In(f.c.m).Reader().Erased(ctx, f.unchecked)
 	if err == nil && len(erased) > 0 {
 		err = erase.DropDeliveries(ctx, f.c.ledger, f.c.name, erased)

@@ -158,8 +158,10 @@ func (m *member) noteRenewal(id string, asked time.Time) {
 
 // noteFenced says that nothing more may be stored under an ID.
 func (m *member) noteFenced(id string) {
-	m.isFenced.Store(&id)
-	m.wake.Raise()
+	if l := m.lease.Load(); l != nil && l.member == id { // late news of a former ID must not replace this
+		m.isFenced.Store(&id)
+		m.wake.Raise()
+	}
 }
 
 func (m *member) run() {

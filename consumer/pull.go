@@ -61,9 +61,10 @@ type puller struct {
 	unacknowledged []*board.Item
 	highest        int64 // Seq that has been fetched
 	// from is the member that they are of, generation that of its board, and highestOfSession is since either has changed.
-	from             *member
-	generation       int
-	highestOfSession int64
+	from                *member
+	generation          int
+	highestOfSession    int64
+	highestAcknowledged int64 // also of this session
 }
 
 // Fetch returns the next messages. Those that are not acknowledged come again
@@ -130,7 +131,7 @@ func (c *Consumer) acknowledge(seq int64) (m *member, id string, err error) {
 	}
 	// A redriven message can come after higher ones.
 	n := 1 + slices.IndexFunc(p.unacknowledged, func(item *board.Item) bool { return item.Seq == seq })
-	if n == 0 {
+	if n == 0 && seq > p.highestAcknowledged { // and so it is no repeat
 		for n < len(p.unacknowledged) && p.unacknowledged[n].Seq < seq {
 			n++
 		}
@@ -139,6 +140,7 @@ func (c *Consumer) acknowledge(seq int64) (m *member, id string, err error) {
 	if l == nil || !m.board.Acknowledge(p.generation, p.unacknowledged[:n]) {
 		return nil, "", ErrFenced
 	}
+	p.highestAcknowledged = max(p.highestAcknowledged, seq)
 	clear(p.unacknowledged[:n])
 	p.unacknowledged = p.unacknowledged[n:]
 	return m, l.member, nil

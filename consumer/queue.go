@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"github.com/kfka-go/eventlog/consumer/internal/board"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/internal/core/backlog"
+	"github.com/kfka-go/eventlog/internal/core/erase"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/store/contract"
 )
@@ -24,10 +26,11 @@ import (
 // them, and from there any process can lease them out and settle them.
 
 const (
-	maxLease     = 1000 // messages
-	defaultLoan  = 30 * time.Second
-	longestLoan  = 12 * time.Hour
-	queueIdleFor = time.Minute
+	maxLease    = 1000 // messages
+	defaultLoan = 30 * time.Second
+	longestLoan = 12 * time.Hour
+	// queueIdleFor is how long a process keeps its partitions after its last caller, who may have been its last worker.
+	queueIdleFor = 3 * time.Second
 )
 
 // Queue serves a consumer's messages to workers in other programs, as package kfkahttp does.
@@ -69,7 +72,7 @@ func (q *Queue) Close(ctx context.Context) error {
 	return m.c.Close(ctx)
 }
 
-// join returns a member that has the consumer's present definition, and keeps it for a while.
+// join returns a member that has the consumer's present definition, and keeps it until beginIdling.
 func (q *Queue) join(ctx context.Context) (*member, error) {
 	q.mu.Lock()
 	m, isClosed := q.member, q.isClosed
@@ -78,7 +81,7 @@ func (q *Queue) join(ctx context.Context) (*member, error) {
 		return nil, kfka.ErrClosed
 	}
 	if m != nil && m.stopping.Err() == nil {
-		q.idle.Reset(queueIdleFor)
+		q.idle.Stop()
 		return m, nil
 	}
 	g, err := q.ledger.load(ctx)
@@ -103,7 +106,17 @@ func (q *Queue) join(ctx context.Context) (*member, error) {
 		return nil, err
 	}
 	q.idle = time.AfterFunc(queueIdleFor, q.member.stop)
+	q.idle.Stop()
 	return q.member, nil
+}
+
+// beginIdling follows the last use of what join has returned.
+func (q *Queue) beginIdling() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.idle != nil && !q.isClosed {
+		q.idle.Reset(queueIdleFor)
+	}
 }
 
 // offer sets more messages aside if remote workers have run out of them. What could only
@@ -163,6 +176,7 @@ func (q *Queue) lease(ctx context.Context, loan Loan) ([]Leased, error) {
 		return nil, ctx.Err()
 	}
 	defer q.turn.Release(1)
+	defer q.beginIdling()
 	for deadline := time.Now().Add(loan.Wait); ; {
 		m, err := q.join(ctx)
 		if err != nil {
@@ -209,6 +223,7 @@ func (q *Queue) take(ctx context.Context, loan Loan) (leased []Leased, err error
 	holder := rand.Text()
 	var taken []contract.Delivery
 	err = q.ledger.update(ctx, func(b contract.Book, g *group) (err error) {
+		leased = nil // a try before this one has been rolled back
 		if g.def.Paused || g.def.isSettling() {
 			return nil
 		}
@@ -216,7 +231,6 @@ func (q *Queue) take(ctx context.Context, loan Loan) (leased []Leased, err error
 		if err != nil {
 			return err
 		}
-		leased = nil
 		for i, bytes := 0, 0; i < len(taken) && bytes < pageBytes; i++ {
 			d := &taken[i]
 			if d.Holder != "" {
@@ -236,7 +250,15 @@ func (q *Queue) take(ctx context.Context, loan Loan) (leased []Leased, err error
 	if err != nil {
 		return nil, err
 	}
-	return leased, nil
+	// A member may have copied a message from its memory after that had been erased.
+	erased, err := hidden.In(q.m).Reader().Erased(ctx, contract.SeqsOf(taken[:len(leased)]))
+	if err == nil && len(erased) > 0 {
+		err = erase.DropDeliveries(ctx, q.ledger, q.ledger.name, erased)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(leased, func(l Leased) bool { return slices.Contains(erased, l.Seq) }), nil
 }
 
 // Outcome is what a remote worker says of a message. Without Err or Extend it acknowledges.

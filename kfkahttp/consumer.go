@@ -130,6 +130,9 @@ func (c consumerRequest) describe(w http.ResponseWriter, r *http.Request) error 
 }
 
 func (c consumerRequest) define(w http.ResponseWriter, r *http.Request) error {
+	if c.grant.worksFor(c.name) && !c.grant.readsAll() { // it could give itself any filter
+		return answer.Refuse(http.StatusForbidden, "you may not define a consumer that you work for, unless you may read everything")
+	}
 	opts, err := c.partitioning.Options()
 	if err != nil {
 		return badRequest("%v", err)
@@ -147,6 +150,9 @@ func (c consumerRequest) seek(w http.ResponseWriter, r *http.Request) error {
 	}
 	if !c.dryRun {
 		return done(w, consumer.Seek(r.Context(), c.m, c.name, c.start.Predicate))
+	}
+	if !c.grant.readsAll() && !c.grant.worksFor(c.name) {
+		return answer.Refuse(http.StatusForbidden, "you may not count this consumer's messages")
 	}
 	effect, err := consumer.PreviewSeek(r.Context(), c.m, c.name, c.start.Predicate)
 	if err == nil {

@@ -115,6 +115,9 @@ func (c *createCmd) Run(a *app) error {
 	}
 	return a.withManager(changing, func(m *kfka.Manager) error {
 		created, err := consumer.Open(a.ctx, m, c.Name, c.Start.apply(c.Filter.predicate()), opts...)
+		if errors.Is(err, consumer.ErrDefinitionChanged) && !c.Redefine {
+			return fmt.Errorf("%w, or here --redefine", err)
+		}
 		if err != nil {
 			return err
 		}
@@ -142,7 +145,7 @@ type seekCmd struct {
 	Name  string     `arg:""`
 	Start startFlags `embed:""`
 	End   bool       `xor:"start" help:"Skip everything published so far."`
-	Yes   bool       `short:"y" help:"Do not ask before finished messages are repeated."`
+	Yes   bool       `short:"y" help:"Do not ask before messages are repeated or skipped."`
 }
 
 func (c *seekCmd) Run(a *app) error {
@@ -157,7 +160,7 @@ func (c *seekCmd) Run(a *app) error {
 				return err
 			}
 			question := fmt.Sprintf("Handle %d finished messages again, and skip %d unfinished ones?", effect.Repeated, effect.Skipped)
-			if effect.Repeated > 0 && !a.confirm(question) {
+			if effect != (consumer.SeekEffect{}) && !a.confirm(question) {
 				return errors.New("the consumer was not moved; answer yes or pass --yes, or pass one message with kfka consumers skip")
 			}
 		}

@@ -148,7 +148,7 @@ func (b *Board) laneOf(item *Item) *lane {
 
 // mayStart reports whether nothing in the database must come before the item.
 func (b *Board) mayStart(item *Item) bool {
-	return item.isHeld || len(b.waiting) == 0 || !b.waiting[item.Lane] || b.cfg.Pulled
+	return item.isHeld || len(b.waiting) == 0 || !b.waiting[item.Lane]
 }
 
 // schedule follows every change to a lane. It keeps the lane among the ready ones exactly if it is.

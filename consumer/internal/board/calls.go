@@ -55,7 +55,7 @@ func (b *Board) tryTake(p *pool, call *Call) bool {
 	}
 	call.items, call.Taken = call.items[:0], call.Taken[:0]
 	if b.outage.isOn {
-		probe := p.probe()
+		probe := p.probe(b.outage.WantsFreshProbe())
 		if !b.outage.MayProbe(probe.items[0].Error == "") {
 			return false
 		}
@@ -89,7 +89,8 @@ func (b *Board) takeBatch(p *pool, call *Call) {
 // takeFrom takes at least one item of a lane that is ready.
 func (b *Board) takeFrom(l *lane, call *Call, most int) {
 	for _, item := range l.items[:min(most, len(l.items))] {
-		if l.taken > 0 && (item.goesAlone() || !b.mayStart(item)) {
+		// A call is in the order of Seqs, which a redrive can break in a lane.
+		if l.taken > 0 && (item.goesAlone() || !b.mayStart(item) || item.Seq < l.items[l.taken-1].Seq) {
 			break
 		}
 		b.count(item, -1)
@@ -100,18 +101,20 @@ func (b *Board) takeFrom(l *lane, call *Call, most int) {
 	b.schedule(l)
 }
 
-// probe returns the lane to try in an outage: the newest that has not failed, since it is the
-// least likely to be at fault itself, or else the one that has been ready for longest.
-func (p *pool) probe() *lane {
+// probe returns the lane to try in an outage. A fresh one is the newest that has not failed, which is
+// the least likely to be at fault itself. The other kind has failed, and has been ready for longest.
+// If there is none of the wanted kind, it is of the other.
+func (p *pool) probe(wantsFresh bool) *lane {
 	return slices.MaxFunc(p.ready, func(x, y *lane) int {
 		a, b := x.items[0], y.items[0]
+		isFresh := a.Error == ""
 		switch {
-		case a.Error == "" && b.Error == "":
-			return cmp.Compare(a.Seq, b.Seq)
-		case a.Error == "":
+		case isFresh != (b.Error == "") && isFresh == wantsFresh:
 			return 1
-		case b.Error == "":
+		case isFresh != (b.Error == ""):
 			return -1
+		case isFresh:
+			return cmp.Compare(a.Seq, b.Seq)
 		}
 		return b.arrived.Compare(a.arrived)
 	})

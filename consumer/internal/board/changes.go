@@ -24,6 +24,8 @@ type Changes struct {
 	// Passed are the Seqs above the position that are no longer open.
 	Passed []int64
 	Writes map[int64]*Write // by Seq
+	// Blocked are lanes that wait for deliveries, which somebody else may have removed.
+	Blocked []int64
 
 	lanes map[int64]bool // of the writes
 	bytes int
@@ -112,7 +114,7 @@ func (b *Board) Review() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.now = time.Now()
-	if b.cfg.Workers == 0 || b.now.Sub(b.reviewed) < ReviewInterval/2 {
+	if b.cfg.Workers == 0 && !b.cfg.Pulled || b.now.Sub(b.reviewed) < ReviewInterval/2 {
 		return
 	}
 	b.reviewed = b.now
@@ -146,7 +148,14 @@ func (b *Board) reviewLane(l *lane, isCrowded bool) {
 		b.setAside(l, leasedOnes)
 	}
 	firstOpen := slices.IndexFunc(l.items[l.taken:], func(item *Item) bool { return !item.isHeld })
-	if b.cfg.OneLane || firstOpen < 0 {
+	if firstOpen < 0 {
+		return
+	}
+	if b.cfg.OneLane {
+		if firstOpen == 0 && l.call == nil && b.waiting[l.id] && b.now.Sub(l.asked) >= patience/2 {
+			l.asked = b.now
+			b.pending.Blocked = append(b.pending.Blocked, l.id)
+		}
 		return
 	}
 	isOld := b.now.Sub(l.items[l.taken+firstOpen].arrived) >= patience

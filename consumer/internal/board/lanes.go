@@ -82,6 +82,7 @@ type lane struct {
 	// call has the first taken of the items, if there is one.
 	call  *Call
 	taken int
+	asked time.Time // when it was last among the blocked ones of the changes
 
 	pool  *pool
 	place int   // among the pool's ready lanes

@@ -19,20 +19,22 @@ const (
 type Outage struct {
 	Backoff retry.Backoff
 
-	failing   map[int64]bool // the lanes whose first tries have failed since the last success
-	isOn      bool
-	probes    int
-	lastProbe time.Time
-	pause     time.Duration
+	failing      map[int64]bool // the lanes whose first tries have failed since the last success
+	isOn         bool
+	hasSucceeded bool // ever, in this process
+	probes       int
+	lastProbe    time.Time
+	pause        time.Duration
 }
 
 // IsOn reports whether there is an outage.
 func (o *Outage) IsOn() bool { return o.isOn }
 
 // NoteFailure reports whether a failure counts as a try. One of a message that has had
-// tries counted says nothing new, or a few dead keys would pass for an outage.
+// tries counted says nothing new, or a few dead keys would pass for an outage. But a
+// process in which nothing has succeeded yet may have started in the midst of one.
 func (o *Outage) NoteFailure(lane int64, tries int) (counts bool) {
-	if o.isOn || tries > 0 {
+	if o.isOn || tries > 0 && o.hasSucceeded {
 		return !o.isOn
 	}
 	if o.failing == nil {
@@ -50,8 +52,12 @@ func (o *Outage) NoteFailure(lane int64, tries int) (counts bool) {
 func (o *Outage) NoteSuccess() bool {
 	wasOn := o.isOn
 	o.failing, o.isOn, o.probes = nil, false, 0
+	o.hasSucceeded = true
 	return wasOn
 }
+
+// WantsFreshProbe lets messages that have not failed take turns with those that have.
+func (o *Outage) WantsFreshProbe() bool { return o.probes%2 == 1 }
 
 // MayProbe reports whether one message may be tried now, and if so counts that.
 func (o *Outage) MayProbe(isFresh bool) bool {
