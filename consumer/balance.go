@@ -30,7 +30,8 @@ type standing struct {
 	// isStandby says that the consumer has a newer shape, which this member may replace once nobody runs it.
 	isStandby      bool
 	looked, tidied time.Time
-	lastOffer      time.Time
+	// lastCount is when it last counted what remote workers have left, and lastOffer when it added to that.
+	lastCount, lastOffer time.Time
 
 	session   *session       // nil without partitions
 	unstored  *board.Changes // those that the last flush has failed to store

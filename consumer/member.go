@@ -50,15 +50,16 @@ type member struct {
 	unsaved  error // why the last acknowledgements are not stored; set before done
 
 	// These are how others speak to the member's goroutine.
-	wake     wake.Signal
-	lease    atomic.Pointer[lease] // nil unless it has joined
-	revision atomic.Int64          // of the group, as last seen
-	mustLook atomic.Bool           // at the group
-	isFenced atomic.Pointer[string]
-	dueAt    atomic.Pointer[time.Time] // of the first delivery that is due, by this process's clock
-	hasAcks  atomic.Bool               // that will have to be deleted
-	round    atomic.Int64              // of the definition
-	arrivals wake.Signal               // raised when there may be more to fetch
+	wake       wake.Signal
+	lease      atomic.Pointer[lease] // nil unless it has joined
+	revision   atomic.Int64          // of the group, as last seen
+	mustLook   atomic.Bool           // at the group
+	isFenced   atomic.Pointer[string]
+	dueAt      atomic.Pointer[time.Time] // of the first delivery that is due, by this process's clock
+	hasAcks    atomic.Bool               // that will have to be deleted
+	wantsOffer atomic.Bool               // a lease has come short
+	round      atomic.Int64              // of the definition
+	arrivals   wake.Signal               // raised when there may be more to fetch
 	// firstLook ends when the member has read the log once or has found that it
 	// cannot, and at the latest after firstLookTime.
 	firstLook    context.Context

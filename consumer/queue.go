@@ -125,6 +125,10 @@ func (m *member) offer(ctx context.Context) error {
 	if !m.board.Load(0).HasOpen || m.unstored != nil {
 		return nil
 	}
+	if !m.wantsOffer.Swap(false) && time.Since(m.lastCount) < pulseInterval/5 { // a lease in another process cannot ask
+		return nil
+	}
+	m.lastCount = time.Now()
 	var ready, behind []contract.Delivery
 	err := m.c.ledger.view(ctx, func(b contract.Book, g *group) (err error) {
 		behind, err = b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Behind), Limit: maxLease})
@@ -184,7 +188,10 @@ func (q *Queue) lease(ctx context.Context, loan Loan) ([]Leased, error) {
 		}
 		isOffering := m.firstLook.Err() == nil || m.board.Load(0).HasOpen
 		leased, err := q.take(ctx, loan)
-		m.wake.Raise()
+		if len(leased) < loan.MaxCount {
+			m.wantsOffer.Store(true)
+			m.wake.Raise()
+		}
 		if err != nil || len(leased) > 0 || waiting.Err() != nil || !isOffering && time.Until(deadline) <= 0 {
 			return leased, err
 		}

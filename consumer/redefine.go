@@ -52,7 +52,7 @@ func (c *Consumer) assertShape(g *group) error {
 		g.def.RekeyAfter = new(int64(0))
 	}
 	earlier := slices.DeleteFunc(g.def.Superseded, func(digest string) bool { return digest == c.digest })
-	g.def.Superseded = append(earlier[max(0, len(earlier)-keptShapes):], old.digest())
+	g.def.Superseded = slices.Concat(earlier[max(0, len(earlier)-keptShapes):], []string{old.digest()})
 	g.def.shape, g.def.Active = c.shape, g.Now
 	backlog.Edit(g.Group)
 	if !g.hasOwners() {

@@ -27,9 +27,9 @@ type leased struct {
 }
 
 // act posts to a route of the consumer "mailer".
-func (r replica) act(route, parameters, body string, headers ...string) answer {
+func (r replica) act(route, parameters, body string) answer {
 	r.T.Helper()
-	return r.call(http.MethodPost, "consumer/"+route+"?name=mailer&"+parameters, body, headers...)
+	return r.call(http.MethodPost, "consumer/"+route+"?name=mailer&"+parameters, body)
 }
 
 func (r replica) fetch(parameters string) []leased {

@@ -84,7 +84,8 @@ CREATE TABLE IF NOT EXISTS {prefix}_deliveries (
   PRIMARY KEY (name, seq)
 );
 
-CREATE INDEX IF NOT EXISTS {prefix}_deliveries_due ON {prefix}_deliveries (name, state, due_us, seq);
+-- With the name first, a planner without statistics would use this to look for Seqs, and read all of a consumer's rows.
+CREATE INDEX IF NOT EXISTS {prefix}_deliveries_due ON {prefix}_deliveries (state, name, due_us, seq);
 
 CREATE INDEX IF NOT EXISTS {prefix}_deliveries_lane ON {prefix}_deliveries (lane, state, seq);
 

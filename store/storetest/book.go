@@ -76,7 +76,7 @@ func deliveriesKeepMessages(f fixture) {
 		copies, err := b.Records([]int64{1, 3})
 		Check(f, err)
 		Equal(f, "copies", len(copies), 1)
-		Equal(f, "its message", fmt.Sprint(copies[0].Key, copies[0].Payload), "c[0 255 2]")
+		Equal(f, "its message", fmt.Sprintf("%s %x", copies[0].Key, copies[0].Payload), "c 00ff02")
 	})
 
 	update(f, ledger, "g", func(b contract.Book) { b.Group().Definition = "" })

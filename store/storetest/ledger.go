@@ -115,8 +115,8 @@ func groupWithMember(f fixture, ledger contract.Ledger) {
 	})
 }
 
-func progress(member, term string, seq int64) contract.Progress {
-	return contract.Progress{Name: "g", Member: member, Term: term, Lease: time.Hour, Position: contract.Position{Seq: seq, Excused: seq}}
+func progress(term string, seq int64) contract.Progress {
+	return contract.Progress{Name: "g", Member: "x", Term: term, Lease: time.Hour, Position: contract.Position{Seq: seq, Excused: seq}}
 }
 
 func acking(member string, seq int64) contract.Progress {
@@ -140,9 +140,9 @@ func onlyMemberSaves(f fixture) {
 		Check(f, err)
 		return fmt.Sprint(fenced)
 	}
-	Equal(f, "fenced", save(progress("x", "first", 5), acking("y", 9)), "[y]")
-	save(progress("x", "first", 4))
-	save(progress("x", "another", 8))
+	Equal(f, "fenced", save(progress("first", 5), acking("y", 9)), "[y]")
+	save(progress("first", 4))
+	save(progress("another", 8))
 	save(acking("x", 7))
 	save(acking("x", 7))
 	wantGroup(f, ledger, "g", "g[x] x:5:5 :0:0;")
@@ -158,7 +158,7 @@ func onlyMemberSaves(f fixture) {
 	save(contract.Progress{Name: "g", Member: "x", Lease: time.Microsecond})
 	Eventually(f, "a lease has run out", func() bool { return pulse().HasExpired })
 	update(f, ledger, "g", func(b contract.Book) { b.Group().Members = nil })
-	Equal(f, "fenced", save(progress("x", "first", 6)), "[x]")
+	Equal(f, "fenced", save(progress("first", 6)), "[x]")
 }
 
 func savedWithWork(f fixture) {

@@ -104,7 +104,7 @@ func (b *book) narrow(query *builder, q contract.DeliveryQuery) {
 		query.sql(" AND state IN (", list(q.States), ")")
 	}
 	if q.Seqs != nil {
-		query.sql(" AND ").inSeqs(q.Seqs)
+		query.among("seq", q.Seqs)
 	}
 	if q.Lanes != nil {
 		query.sql(" AND lane IN (", list(q.Lanes), ")")
@@ -124,10 +124,17 @@ func (b *book) narrow(query *builder, q contract.DeliveryQuery) {
 	query.include(b.newSearch(contract.Query{Filter: q.Filter}).filter)
 }
 
+// among also gives the numbers' range. Without statistics, PostgreSQL would otherwise
+// read all of a consumer's rows, and test each against the list.
+func (b *builder) among(column string, numbers []int64) *builder {
+	b.sql(" AND ", column, " IN (", list(numbers), ")")
+	return b.sql(" AND ", column, " BETWEEN ").number(slices.Min(numbers)).sql(" AND ").number(slices.Max(numbers))
+}
+
 func (b *book) Records(seqs []int64) (recs []contract.Record, err error) {
 	for chunk := range slices.Chunk(seqs, listChunk) {
 		query := b.build("SELECT ", recordColumns(b.engine), ", payload FROM ", b.cfg.Deliveries, b.engine.UseIndex("")).named(b.group.Name)
-		found, err := queryAll(b.ctx, b.Store, query.sql(" AND ").inSeqs(chunk).done(), newRecordScanner().scan)
+		found, err := queryAll(b.ctx, b.Store, query.among("seq", chunk).done(), newRecordScanner().scan)
 		if err != nil {
 			return nil, b.noted(err)
 		}
@@ -138,7 +145,8 @@ func (b *book) Records(seqs []int64) (recs []contract.Record, err error) {
 
 func (b *book) Counts() (map[contract.DeliveryState]int64, error) {
 	counts := map[contract.DeliveryState]int64{}
-	query := b.build("SELECT state, COUNT(*) FROM ", b.cfg.Deliveries, b.engine.UseIndex(b.dueIndex())).named(b.group.Name).sql(" GROUP BY state")
+	query := b.build("SELECT state, COUNT(*) FROM ", b.cfg.Deliveries, b.engine.UseIndex(b.dueIndex())).named(b.group.Name)
+	query.sql(" AND state IN (", list([]contract.DeliveryState{contract.Behind, contract.Due, contract.Held, contract.Dead}), ") GROUP BY state")
 	_, err := queryAll(b.ctx, b.Store, query.done(), func(rows *sql.Rows) (state contract.DeliveryState, err error) {
 		var n int64
 		err = rows.Scan(&state, &n)
@@ -184,7 +192,7 @@ func (b *book) Change(deliveries []contract.Delivery) error {
 			}
 			c.writeEach(update.sql(c.name, " = "), chunk)
 		}
-		if err := execAll(b.ctx, b.via, update.named(b.group.Name).sql(" AND ").inSeqs(contract.SeqsOf(chunk))); err != nil {
+		if err := execAll(b.ctx, b.via, update.named(b.group.Name).among("seq", contract.SeqsOf(chunk))); err != nil {
 			return b.noted(err)
 		}
 	}
@@ -217,7 +225,7 @@ func (b *book) RemoveAcks(ids []int64) error { return b.deleteWhere(b.cfg.Acks, 
 
 func (b *book) deleteWhere(table, column string, numbers []int64) error {
 	for chunk := range slices.Chunk(numbers, listChunk) {
-		deleting := b.build(b.engine.DeleteFrom(table)).named(b.group.Name).sql(" AND ", column, " IN (", list(chunk), ")")
+		deleting := b.build(b.engine.DeleteFrom(table)).named(b.group.Name).among(column, chunk)
 		if err := execAll(b.ctx, b.via, deleting); err != nil {
 			return b.noted(err)
 		}
