@@ -16,6 +16,7 @@ import (
 	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/internal/app/selection"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
+	"github.com/kfka-go/eventlog/internal/partitioning"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -44,7 +45,7 @@ type query struct {
 	dryRun   bool
 
 	// These are about consumers.
-	partitioning selection.Partitioning
+	partitioning partitioning.Choice
 	seqs         []int64
 	wait, lease  time.Duration
 	all, end     bool

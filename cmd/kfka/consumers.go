@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/consumer"
-	"github.com/kfka-go/eventlog/internal/app/selection"
+	"github.com/kfka-go/eventlog/internal/partitioning"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
@@ -109,7 +109,7 @@ type createCmd struct {
 }
 
 func (c *createCmd) Run(a *app) error {
-	opts, err := selection.Partitioning{By: c.PartitionBy, Partitions: c.Partitions, Redefine: c.Redefine}.Options()
+	opts, err := partitioning.Choice{By: c.PartitionBy, Partitions: c.Partitions, Redefine: c.Redefine}.Options()
 	if err != nil {
 		return usage{err}
 	}

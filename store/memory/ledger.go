@@ -73,6 +73,7 @@ func (l *ledger) Update(_ context.Context, name string, change func(contract.Boo
 		return err
 	}
 	g.Group = b.group
+	g.Partitions, g.Members = slices.Clone(g.Partitions), slices.Clone(g.Members) // the caller may keep its own
 	slices.SortFunc(g.Members, func(a, b contract.Member) int { return strings.Compare(a.ID, b.ID) })
 	l.groups[name] = g
 	if g.Definition == "" {

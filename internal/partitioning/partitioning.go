@@ -1,4 +1,5 @@
-package selection
+// Package partitioning turns a consumer's partitioning as people type it, in a URL or as flags, into options.
+package partitioning
 
 import (
 	"errors"
@@ -11,8 +12,8 @@ import (
 
 const maxPartitions = 256
 
-// Partitioning is a consumer's, as people type it.
-type Partitioning struct {
+// Choice is what has been typed.
+type Choice struct {
 	// By is empty, "key", "topic", "round-robin" or "property.NAME".
 	By         string
 	Partitions int // 0 is the default
@@ -20,7 +21,7 @@ type Partitioning struct {
 }
 
 // Options returns those for [consumer.Open].
-func (p Partitioning) Options() ([]consumer.Option, error) {
+func (p Choice) Options() ([]consumer.Option, error) {
 	if p.Partitions < 0 || p.Partitions > maxPartitions {
 		return nil, fmt.Errorf("%d partitions are outside 1 to %d", p.Partitions, maxPartitions)
 	}
