@@ -38,7 +38,8 @@ var shopkeeper = newRole("shopkeeper", func(ctx context.Context, m *kfka.Manager
 		return err
 	}
 	s := shop{m: m, db: db, journal: journal}
-	jobs := []func(context.Context, string) error{s.command, s.command, s.command, s.remind, s.forget}
+	// The commands come last, because PgBouncer refuses the pool of their transactions, and they then wait for ever.
+	jobs := []func(context.Context, string) error{s.forget, s.remind, s.command, s.command, s.command}
 	for n := 0; retry.Sleep(ctx, rand.N(a.Pause)) == nil; n++ {
 		if err := jobs[n%len(jobs)](ctx, fmt.Sprint(a.Name, ".", n)); err != nil {
 			return err
