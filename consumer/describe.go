@@ -180,12 +180,13 @@ func (s *Status) addDeliveries(b contract.Book) (oldest contract.Delivery, err e
 	if err != nil || s.Lag == 0 {
 		return oldest, err
 	}
-	pausing, pausingErr := b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Due), HasFailed: true, Limit: maxFailing})
+	// One query has both states, or it could miss a message that goes from one to the other.
+	failing, failingErr := b.Deliveries(contract.DeliveryQuery{States: backlog.Heads, HasFailed: true, ByDue: true, Limit: maxFailing})
 	held, heldErr := b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Held)})
-	if err := cmp.Or(pausingErr, heldErr); err != nil {
+	if err := cmp.Or(failingErr, heldErr); err != nil {
 		return oldest, err
 	}
-	heads := slices.SortedFunc(slices.Values(append(pausing, held...)), func(a, b contract.Delivery) int { return cmp.Compare(a.Seq, b.Seq) })
+	heads := slices.SortedFunc(slices.Values(append(failing, held...)), func(a, b contract.Delivery) int { return cmp.Compare(a.Seq, b.Seq) })
 	listed := map[int64]bool{}
 	for _, d := range heads {
 		if listed[d.Lane] || len(s.Stuck) == maxFailing {
