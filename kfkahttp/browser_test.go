@@ -121,7 +121,7 @@ func TestConsole(t *testing.T) {
 	page.Await(rows, "50")
 	page.Eval(`older.click()`)
 	page.Await(rows, "60")
-	page.Await(`consumers.innerText.split(/\s+/).join(' ').trim()`, "mailer 0 0 60")
+	page.Await(`consumers.innerText.split(/\s+/).join(' ').trim()`, "mailer 0 0 20")
 	for n := range 150 {
 		order(n)
 		time.Sleep(time.Duration(n%30) * time.Millisecond)

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seekParameters   = slices.Concat(startParameters, []string{"from_start", "end", "dry_run"})
+	seekParameters   = slices.Concat(startParameters, []string{"dry_run", "from_start", "end"})
 	defineParameters = slices.Concat(streamParameters, []string{"partition_by", "partitions", "redefine"})
 )
 
