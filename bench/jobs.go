@@ -81,7 +81,7 @@ func jobWorkloads(e *env, db database) []workload {
 		all[0].contenders, all[0].targets = append(all[0].contenders, idle.of(50_000).onRiver(db)), []target{{10, river}}
 		all[1].contenders, all[1].targets = append(all[1].contenders, flaky.of(50_000).onRiver(db)), append(all[1].targets, target{3, river})
 	}
-	return slices.Concat(all, remoteWorkloads(db), crowdWorkloads(e, db))
+	return slices.Concat(all, remoteWorkloads(db), crowdWorkloads(e, db), isolationWorkloads(db))
 }
 
 func (j backlogJob) fill(ctx context.Context, s system) error {

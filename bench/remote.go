@@ -22,7 +22,7 @@ const remoteBatch = 100
 
 // remoteWorkloads has workers that each fetch a batch, acknowledge it, and wait for the answer.
 func remoteWorkloads(db database) []workload {
-	j := backlogJob{count: 30_000, keys: 10_000, workers: 4, handle: doNothing}
+	j := backlogJob{count: 300_000, keys: 10_000, workers: 4, handle: doNothing}
 	return []workload{{name: "jobs/http-workers", unit: "msg/s", targets: []target{{2, jetStream}}, contenders: []contender{
 		onKfka(ours, db, j.overHTTP), j.withJetStream(db, j.byPulling),
 	}}}

@@ -87,8 +87,8 @@ func (c *Consumer) announcement(id, topic string, msg kfka.Message, cause string
 	return []kfka.Message{letter, annex} // in this order, eviction takes the letter first
 }
 
-func (c *Consumer) noteDeadLetter() {
-	if hook := c.m.Hooks().DeadLetter; hook != nil {
-		hook(c.name)
+func noteDeadLetter(m *kfka.Manager, name string) {
+	if hook := m.Hooks().DeadLetter; hook != nil {
+		hook(name)
 	}
 }

@@ -33,10 +33,9 @@ type standing struct {
 	// lastCount is when it last counted what remote workers have left, and lastOffer when it added to that.
 	lastCount, lastOffer time.Time
 
-	session   *session       // nil without partitions
-	unstored  *board.Changes // those that the last flush has failed to store
-	unchecked []int64        // the Seqs of stored copies whose originals may have been erased meanwhile
-	stored    int64          // the Seq of the position that has been stored in this term
+	session  *session       // nil without partitions
+	unstored *board.Changes // those that the last flush has failed to store
+	stored   int64          // the Seq of the position that has been stored in this term
 }
 
 // forget drops all that the member has read and done, so that it joins afresh under a new ID.
@@ -148,7 +147,8 @@ func (m *member) look(b contract.Book, g *group) (o outlook, err error) {
 	}
 	self.Role, self.Expires = o.role, g.Now.Add(m.c.lease)
 	if m.session != nil {
-		o.mustEnd = g.Edits != m.edits || !slices.Equal(g.attainable(o.id), m.session.partitions)
+		mayHaveLentRedrivenKey := m.manner == offered && g.def.Round != m.session.round
+		o.mustEnd = g.Edits != m.edits || mayHaveLentRedrivenKey || !slices.Equal(g.attainable(o.id), m.session.partitions)
 		return o, nil
 	}
 	if g.def.isSettling() {

@@ -37,8 +37,10 @@ var (
 	ErrFenced = contract.ErrFenced
 )
 
+// MaxPartitions is the most that a consumer may have.
+const MaxPartitions = 256
+
 const (
-	maxPartitions = 256
 	// A prime, so that no regular pattern of Seqs leaves partitions without work.
 	defaultPartitions = 31
 	defaultLease      = 10 * time.Second
@@ -132,8 +134,8 @@ func newConsumer(ctx context.Context, m *kfka.Manager, name string, p predicate.
 
 func (c *Consumer) check() error {
 	switch n := c.shape.Partitions; {
-	case n < 1 || n > maxPartitions:
-		return fmt.Errorf("%d partitions are outside 1 to %d", n, maxPartitions)
+	case n < 1 || n > MaxPartitions:
+		return fmt.Errorf("%d partitions are outside 1 to %d", n, MaxPartitions)
 	case n > 1 && c.shape.Partitioner == "":
 		return errors.New("several partitions need WithPartitioner")
 	case c.lease < minLease:

@@ -42,7 +42,8 @@ type definition struct {
 	shape
 	Paused bool `json:"paused,omitempty"`
 	// Round counts the seeks and redrives, after which a message can die once more.
-	Round int64 `json:"round,omitempty"`
+	Round       int64     `json:"round,omitempty"`
+	LastRedrive time.Time `json:"last_redrive,omitzero"`
 
 	// Superseded has the digests of its earlier shapes. Active is when it got this one, or last lost a member that had it.
 	Superseded []string  `json:"superseded,omitempty"`

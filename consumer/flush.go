@@ -11,7 +11,6 @@ import (
 	"github.com/kfka-go/eventlog/consumer/internal/board"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/internal/core/backlog"
-	"github.com/kfka-go/eventlog/internal/core/erase"
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
@@ -45,9 +44,8 @@ func (m *member) flush(ctx context.Context, isUrgent bool) error {
 	case len(changes.Writes) > 0 || len(changes.Blocked) > 0 || isDue:
 		err = m.update(ctx, f.write)
 	case progress.Position.Seq > 0 || progress.Ack.Last > 0:
-		err = m.hub.store(ctx, m, progress, isUrgent)
+		err = m.hub.store(ctx, m, progress, isUrgent || m.hurried.Load() > 0)
 	}
-	m.unchecked = append(m.unchecked, f.added...) // even after an error, they may have been stored
 	if err != nil {
 		return err
 	}
@@ -55,7 +53,8 @@ func (m *member) flush(ctx context.Context, isUrgent bool) error {
 	if progress.Ack.Last > 0 {
 		m.hasAcks.Store(true)
 	}
-	return f.finish(ctx)
+	f.finish()
+	return nil
 }
 
 // flushAll also stores what has changed since a flush that failed.
@@ -76,10 +75,10 @@ type flushing struct {
 	room          int
 	withFollowers bool
 
-	added, emptyLanes []int64
-	leased            []contract.Delivery
-	hasLooked         bool           // for what is due
-	dueIn             *time.Duration // of the first that is left
+	emptyLanes []int64
+	leased     []contract.Delivery
+	hasLooked  bool           // for what is due
+	dueIn      *time.Duration // of the first that is left
 }
 
 func (f *flushing) write(b contract.Book, g *group) error {
@@ -144,7 +143,6 @@ func (f *flushing) writeDeliveries(b contract.Book, now time.Time) (lanes []int6
 		}
 		added = slices.DeleteFunc(added, func(d contract.Delivery) bool { return done.Has(d.Seq) })
 	}
-	f.added = contract.SeqsOf(added)
 	if err := b.Add(added); err != nil {
 		return nil, err
 	}
@@ -157,7 +155,7 @@ func (f *flushing) apply(w *board.Write, d contract.Delivery, now time.Time) con
 	d.Tries, d.Error = w.Tries, w.Error
 	switch w.State {
 	case contract.Due:
-		d.Due = now.Add(time.Until(w.DueAt))
+		d.Holder, d.Due = w.Holder, now.Add(time.Until(w.DueAt))
 	case contract.Held:
 		d.Holder = f.id
 	case contract.Dead:
@@ -202,7 +200,7 @@ func (f *flushing) lease(b contract.Book, now time.Time) error {
 }
 
 // finish tells the board what has been stored.
-func (f *flushing) finish(ctx context.Context) error {
+func (f *flushing) finish() {
 	reader := hidden.In(f.c.m).Reader()
 	screen := &screen{read: reader.ScreenOfCopies(), seqs: slices.Sorted(slices.Values(contract.SeqsOf(f.leased)))}
 	items := make([]board.Item, len(f.leased))
@@ -219,21 +217,7 @@ func (f *flushing) finish(ctx context.Context) error {
 	if f.dueIn != nil {
 		f.noteDue(*f.dueIn)
 	}
-	if len(items) > 0 || len(f.emptyLanes) > 0 && f.manner == pulled {
+	if len(items) > 0 || len(f.emptyLanes) > 0 && f.manner.isFetched() {
 		f.noteArrival()
 	}
-	return f.eraseLateCopies(ctx)
-}
-
-// eraseLateCopies follows the storing of copies. An erasure that has passed the deliveries
-// before that had removed the originals by then, so one of the two sees the other.
-func (f *flushing) eraseLateCopies(ctx context.Context) error {
-	erased, err := hidden.In(f.c.m).Reader().Erased(ctx, f.unchecked)
-	if err == nil && len(erased) > 0 {
-		err = erase.DropDeliveries(ctx, f.c.ledger, f.c.name, erased)
-	}
-	if err == nil {
-		f.unchecked = nil
-	}
-	return err
 }

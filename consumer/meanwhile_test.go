@@ -3,7 +3,6 @@ package consumer_test
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,7 +11,6 @@ import (
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
-	"github.com/kfka-go/eventlog/store/contract"
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
@@ -132,85 +130,21 @@ func TestRestartsInAnOutageCountNoTriesForMostKeys(t *testing.T) {
 	})
 }
 
-func TestIdleQueueLeavesItsPartitionsToGoHandlers(t *testing.T) {
+func TestRepeatedAckSparesARedrivenMessage(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, m Log) {
-		c := open(m, onT, byKey)
-		_, err := openQueue(m).Lease(m.Ctx, consumer.Loan{})
+		m.Put(keyed("ada bob")...)
+		c := open(m, onT)
+		stop := run(m, c, failFor("ada", consumer.Permanent(errFlaky), new(seen)), quietly(consumer.Options{}))
+		Check(t, c.WaitCaughtUp(m.Ctx))
+		stop()
+		m.Put(keyed("bob")...)
+		WantSeqs(t, fetch(m, c, consumer.Limits{}), 3)
+		Check(t, c.Ack(m.Ctx, 3))
+		Check(t, second(consumer.Redrive(m.Ctx, m.Manager, "c")))
+		WantSeqs(t, fetch(m, c, consumer.Limits{}), 1)
+		Check(t, c.Ack(m.Ctx, 3))
+		status, err := consumer.Describe(m.Ctx, m.Manager, "c")
 		Check(t, err)
-		var got seen
-		run(m, c, consumer.Batches(got.add), consumer.Options{})
-		m.Put(inTurns(100, 100)...)
-		time.Sleep(5 * time.Second)
-		wantOnceAndInOrder(t, got.all(), 100)
-	})
-}
-
-func openQueue(m Log) *consumer.Queue {
-	q, err := consumer.NewQueue(m.Manager, "c")
-	Check(m.T, err)
-	m.T.Cleanup(func() { Check(m.T, q.Close(context.WithoutCancel(m.Ctx))) })
-	return q
-}
-
-// forgetful is a store that can lose the answer to the next update that adds deliveries.
-type forgetful struct {
-	kfka.MessageStore
-	contract.Ledger
-	isArmed atomic.Bool
-}
-
-func (s *forgetful) Abilities() contract.Abilities {
-	abilities := s.MessageStore.Abilities()
-	abilities.Ledger = s
-	return abilities
-}
-
-func (s *forgetful) Update(ctx context.Context, name string, change func(contract.Book) error) error {
-	var book watchedBook
-	err := s.Ledger.Update(ctx, name, func(b contract.Book) error {
-		book.Book = b
-		return change(&book)
-	})
-	if err == nil && book.hasGrown && s.isArmed.Swap(false) {
-		return kfka.ErrOutcomeUnknown
-	}
-	return err
-}
-
-type watchedBook struct {
-	contract.Book
-	hasGrown bool
-}
-
-func (b *watchedBook) Add(deliveries []contract.Delivery) error {
-	b.hasGrown = b.hasGrown || len(deliveries) > 0
-	return b.Book.Add(deliveries)
-}
-
-func TestRemoteWorkersGetNothingThatWasErasedInAMembersMemory(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		inner := memory.New()
-		store := &forgetful{MessageStore: inner, Ledger: inner.Abilities().Ledger}
-		m := New(t, store)
-		msgs := inTurns(3000, 3000)
-		for i := 2000; i < len(msgs); i++ {
-			msgs[i].Type = "secret"
-		}
-		m.Put(msgs...)
-		open(m, onT, byKey)
-		q, count := openQueue(m), 0
-		for round := range 10 {
-			leased, err := q.Lease(m.Ctx, consumer.Loan{MaxCount: 1 + 499*min(round, 1), Wait: time.Second})
-			Check(t, err)
-			for _, msg := range leased {
-				Equal(t, "type", msg.Type, "")
-			}
-			count += len(leased)
-			if round == 0 {
-				m.EraseAll(predicate.All().Type("secret"))
-				store.isArmed.Store(true)
-			}
-		}
-		Equal(t, "leased", count, 2000)
+		Equal(t, "lag", status.Lag, 1)
 	})
 }

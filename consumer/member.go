@@ -37,6 +37,9 @@ const (
 	offered // to remote workers
 )
 
+// isFetched reports whether callers come for the messages, and so wait for arrivals.
+func (m manner) isFetched() bool { return m == pulled || m == offered }
+
 // member is this process's part in a group. Its one goroutine keeps the board and the database in step.
 type member struct {
 	c      *Consumer
@@ -58,6 +61,7 @@ type member struct {
 	dueAt      atomic.Pointer[time.Time] // of the first delivery that is due, by this process's clock
 	hasAcks    atomic.Bool               // that will have to be deleted
 	wantsOffer atomic.Bool               // a lease has come short
+	hurried    atomic.Int32              // counts the callers that wait for acknowledgements to be stored
 	round      atomic.Int64              // of the definition
 	arrivals   wake.Signal               // raised when there may be more to fetch
 	// firstLook ends when the member has read the log once or has found that it
@@ -84,7 +88,7 @@ func (l *lease) needsRenewal(length time.Duration) bool {
 
 // join starts a member. The caller holds c.mu.
 func (c *Consumer) join(manner manner, cfg board.Config) *member {
-	cfg.OneLane, cfg.Pulled = c.partitioner.name == "", manner == pulled
+	cfg.OneLane, cfg.Pulled, cfg.Remote = c.partitioner.name == "", manner == pulled, manner == offered
 	m := &member{
 		c: c, manner: manner, board: board.New(cfg), wake: wake.New(), arrivals: wake.New(),
 		done: make(chan struct{}), turn: semaphore.NewWeighted(1),
@@ -226,7 +230,7 @@ func (m *member) step(ctx context.Context) error {
 func (m *member) await(ctx context.Context) {
 	_ = retry.Sleep(ctx, stepPause) // the select sees the end
 	wait := m.c.lease / 2
-	if load := m.board.Load(m.c.lease); load.HasMessages && m.manner <= pushedInTransactions {
+	if load := m.board.Load(m.c.lease); load.HasMessages && m.manner != pulled {
 		wait = board.ReviewInterval
 	} else if load.HasMessages {
 		wait = pulseInterval

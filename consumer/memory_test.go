@@ -72,3 +72,14 @@ func TestMixedSizesArriveOnceAcrossRestarts(t *testing.T) {
 		}
 	}
 }
+
+func TestDeadKeysBacklogStaysOutOfMemory(t *testing.T) {
+	m := testdb.SQLite(t).Manager(t)
+	m.Fill(600, kfka.Message{Topic: "t", Key: "dead", Payload: make([]byte, 100<<10)})
+	before := Heap()
+	run(m, open(m, onT, byKey), failFor("dead", errFlaky, new(seen)), quietly(consumer.Options{Workers: 8}))
+	awaitStatus(m, "all has been set aside", func(s consumer.Status) bool { return s.Position == 600 })
+	if grown := Heap() - before; grown > 20<<20 {
+		t.Errorf("with 60 MiB behind a dead key, the heap grew by %d MiB", grown>>20)
+	}
+}

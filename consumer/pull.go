@@ -93,6 +93,8 @@ func (c *Consumer) Ack(ctx context.Context, seq int64) error {
 
 // storeNow returns once all that has been acknowledged under a member's ID is stored.
 func (m *member) storeNow(ctx context.Context, id string) error {
+	m.hurried.Add(1)
+	defer m.hurried.Add(-1)
 	m.hub.hurry.Raise()
 	isStale := false
 	err := m.inTurn(ctx, func(context.Context) error {

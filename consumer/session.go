@@ -27,6 +27,7 @@ type session struct {
 	partitions []int
 	owns       []bool // by partition
 	sieve      *sieve
+	round      int64   // of the definition
 	waiting    []int64 // the lanes that had deliveries at its start
 
 	cancel  context.CancelFunc
@@ -34,7 +35,7 @@ type session struct {
 }
 
 func (c *Consumer) newSession(b contract.Book, g *group, partitions []int) (s *session, err error) {
-	s = &session{partitions: partitions, owns: make([]bool, len(g.Partitions))}
+	s = &session{partitions: partitions, round: g.def.Round, owns: make([]bool, len(g.Partitions))}
 	for _, part := range partitions {
 		s.owns[part] = true
 	}
@@ -123,7 +124,7 @@ func (m *member) add(ctx context.Context, s *session, sub *read.Subscription, ba
 	var items []board.Item
 	put := func(through contract.Position) error {
 		err := m.board.Add(ctx, items, through)
-		if len(items) > 0 && m.manner == pulled {
+		if len(items) > 0 && m.manner.isFetched() {
 			m.noteArrival()
 		}
 		items = nil

@@ -118,22 +118,29 @@ func (w *worker) unpack(ctx context.Context) ([]kfka.Message, error) {
 			w.m.board.Shorten(&w.call, i)
 			break
 		}
-		taken := &w.call.Taken[i]
-		isErased, err := taken.Screen.Hides(ctx, taken.Seq)
+		msg, isErased, err := openTaken(ctx, w.m.c.m, &w.call.Taken[i])
 		if err != nil {
-			return nil, fmt.Errorf("look for erased messages: %w", err)
+			return nil, err
 		}
 		if isErased {
 			continue
-		}
-		msg, err := hidden.In(w.m.c.m).Config().Decode(&taken.Record)
-		if err != nil {
-			return nil, err
 		}
 		msgs = append(msgs, msg)
 		bytes += len(msg.Payload)
 	}
 	return msgs, nil
+}
+
+// openTaken decodes a message, unless it has been erased since it was read.
+func openTaken(ctx context.Context, m *kfka.Manager, taken *board.Taken) (msg kfka.Message, isErased bool, err error) {
+	isErased, err = taken.Screen.Hides(ctx, taken.Seq)
+	if err != nil {
+		return msg, false, fmt.Errorf("look for erased messages: %w", err)
+	}
+	if !isErased {
+		msg, err = hidden.In(m).Config().Decode(&taken.Record)
+	}
+	return msg, isErased, err
 }
 
 // invoke calls the user's function once.
@@ -191,7 +198,7 @@ func (w *worker) giveUp(ctx context.Context, msgs []kfka.Message, fate *board.Fa
 			return
 		}
 	}
-	c.noteDeadLetter()
+	noteDeadLetter(c.m, c.name)
 }
 
 func (w *worker) report(msgs []kfka.Message, try int, err error) {

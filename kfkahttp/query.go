@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/internal/app/selection"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
@@ -162,7 +163,7 @@ func (q *query) set(name, value string) error {
 	case "wait":
 		q.wait = duration(longestWait)
 	case "lease":
-		q.lease = duration(longestLease)
+		q.lease = duration(consumer.MaxLoanTime)
 	case "dry_run":
 		q.dryRun = isTrue()
 	case "latest":

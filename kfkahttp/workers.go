@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	longestWait  = time.Minute
-	longestLease = 12 * time.Hour
+	longestWait = time.Minute
 	// maxSettlement has room for the outcomes of a whole fetch, each with a long error.
 	maxSettlement = 2 << 20
 )
@@ -164,8 +163,8 @@ func (s settlement) outcomes() (outcomes []consumer.Outcome, err error) {
 	}
 	for _, e := range s.Extend {
 		lease, err := selection.ParseDuration(e.Lease)
-		if err != nil || lease == 0 || lease > longestLease {
-			return nil, badRequest("lease is %.200q, and must be a duration such as 30s, above 0 and up to %v", e.Lease, longestLease)
+		if err != nil || lease == 0 || lease > consumer.MaxLoanTime {
+			return nil, badRequest("lease is %.200q, and must be a duration such as 30s, above 0 and up to %v", e.Lease, consumer.MaxLoanTime)
 		}
 		outcomes = append(outcomes, consumer.Outcome{Receipt: e.Receipt, Extend: lease})
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -71,6 +72,20 @@ func TestWithoutAKeyOnlyLoopbackNamesAreServed(t *testing.T) {
 	s.want("GET", "metrics", "", nil, 200, `kfka_commit_size_sum{kfka_log="`)
 	s.want("GET", "v1/messages", "", func(r *http.Request) { r.Host = "rebound.example.com" }, 403, "Host header")
 	s.want("GET", "v1/stats", "", func(r *http.Request) { r.Header.Set("X-Forwarded-For", "192.0.2.1") }, 403, "proxy")
+}
+
+func TestExampleAlertsNameMetricsThatExist(t *testing.T) {
+	s := shell{t: t, log: testdb.SQLite(t)}.serve("")
+	s.want("PUT", "v1/consumer?name=mailer", "", nil, 204, "")
+	metrics := s.want("GET", "metrics", "", nil, 200, `{kfka_log="`)
+	alerts, err := os.ReadFile("../../examples/alerts.yaml")
+	Check(t, err)
+	names := regexp.MustCompile(`\b(kfka|messaging)_\w+`).FindAllString(string(alerts), -1)
+	for _, name := range names {
+		if !strings.Contains(metrics, name+"{") && !strings.Contains(metrics, name+"=") {
+			t.Errorf("there is no metric or label %s", name)
+		}
+	}
 }
 
 const testKey = "0123456789abcdef0123456789abcdef"

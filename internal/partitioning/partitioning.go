@@ -10,8 +10,6 @@ import (
 	"github.com/kfka-go/eventlog/internal/base/names"
 )
 
-const maxPartitions = 256
-
 // Choice is what has been typed.
 type Choice struct {
 	// By is empty, "key", "topic", "round-robin" or "property.NAME".
@@ -22,8 +20,8 @@ type Choice struct {
 
 // Options returns those for [consumer.Open].
 func (p Choice) Options() ([]consumer.Option, error) {
-	if p.Partitions < 0 || p.Partitions > maxPartitions {
-		return nil, fmt.Errorf("%d partitions are outside 1 to %d", p.Partitions, maxPartitions)
+	if p.Partitions < 0 || p.Partitions > consumer.MaxPartitions {
+		return nil, fmt.Errorf("%d partitions are outside 1 to %d", p.Partitions, consumer.MaxPartitions)
 	}
 	if p.Partitions > 1 && p.By == "" {
 		return nil, errors.New("several partitions need something to partition by")

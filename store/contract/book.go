@@ -17,7 +17,8 @@ type Book interface {
 	Records(seqs []int64) ([]Record, error)
 	// Counts returns how many deliveries are in each state.
 	Counts() (map[DeliveryState]int64, error)
-	// Add stores deliveries, in the place of any with their Seqs.
+	// Add stores deliveries, in the place of any with their Seqs. It leaves out those whose
+	// messages were erased before the book was locked.
 	Add(deliveries []Delivery) error
 	// Change stores all of deliveries that exist but their messages.
 	Change(deliveries []Delivery) error

@@ -3,6 +3,7 @@ package memory
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
@@ -14,6 +15,7 @@ type deliveries map[int64]*contract.Delivery
 
 // book implements [contract.Book].
 type book struct {
+	log    *Store
 	stored *group
 	group  contract.Group
 	undo   []func()
@@ -132,11 +134,14 @@ func (b *book) Counts() (map[contract.DeliveryState]int64, error) {
 }
 
 func (b *book) Add(added []contract.Delivery) error {
+	causes, err := b.log.Causes(context.Background(), contract.SeqsOf(added))
 	for _, d := range added {
-		d.Payload = bytes.Clone(d.Payload)
-		b.put(d.Seq, &d)
+		if causes[d.Seq] != contract.Erased {
+			d.Payload = bytes.Clone(d.Payload)
+			b.put(d.Seq, &d)
+		}
 	}
-	return nil
+	return err
 }
 
 func (b *book) Change(changed []contract.Delivery) error {

@@ -14,6 +14,7 @@ import (
 
 // ledger has a lock of its own, since a book's user may take long.
 type ledger struct {
+	log    *Store
 	mu     sync.RWMutex
 	groups map[string]*group
 }
@@ -58,14 +59,14 @@ func (l *ledger) View(_ context.Context, name string, look func(contract.Book) e
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	g := l.group(name)
-	return look(&book{stored: g, group: g.snapshot()})
+	return look(&book{log: l.log, stored: g, group: g.snapshot()})
 }
 
 func (l *ledger) Update(_ context.Context, name string, change func(contract.Book) error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	g := l.group(name)
-	b := &book{stored: g, group: g.snapshot()}
+	b := &book{log: l.log, stored: g, group: g.snapshot()}
 	if err := change(b); err != nil {
 		for _, undo := range slices.Backward(b.undo) {
 			undo()

@@ -55,12 +55,14 @@ var _ contract.Store = (*Store)(nil)
 
 // New returns an empty log.
 func New() *Store {
-	return &Store{
+	s := &Store{
 		state: contract.State{LogID: rand.Text()}, created: time.Now(),
-		byID: map[string]*row{}, stagedIDs: map[string][]*contract.Record{}, ledger: ledger{groups: map[string]*group{}},
+		byID: map[string]*row{}, stagedIDs: map[string][]*contract.Record{},
 		byKey: map[string][]*row{}, stubs: map[int64]*row{}, versions: map[contract.Key]int64{}, holders: map[contract.Key]*Tx{},
 		keyTopics: map[string][]string{}, stagedVersions: map[contract.Key]int{}, schedule: newSchedule(),
 	}
+	s.ledger = ledger{log: s, groups: map[string]*group{}}
+	return s
 }
 
 // Close does nothing. It lets a Store stand in for one that must be closed.

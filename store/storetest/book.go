@@ -87,3 +87,16 @@ func deliveriesKeepMessages(f fixture) {
 		Equal(f, "deliveries of a new group with the same name", len(found), 0)
 	})
 }
+
+func erasedAreNotSetAside(f fixture) {
+	m := f.erasing()
+	ledger := f.ledger(m.Store())
+	m.Put(about("bob", "a"), about("ada", "b"))
+	m.EraseAll(ofAda)
+	addDeliveries(f, ledger)
+	update(f, ledger, "g", func(b contract.Book) {
+		found, err := b.Deliveries(contract.DeliveryQuery{})
+		Check(f, err)
+		Equal(f, "deliveries", fmt.Sprint(contract.SeqsOf(found)), "[1 3 4 5 6]")
+	})
+}

@@ -18,6 +18,7 @@ var ledgerTests = []test{
 	{"AckIsSavedWithItsWork", savedWithWork},
 	{"DeliveriesAreFoundAsAsked", deliveriesAreFound},
 	{"DeliveriesKeepTheirMessages", deliveriesKeepMessages},
+	{"ErasedMessagesAreNotSetAside", erasedAreNotSetAside},
 }
 
 func (f fixture) ledger(store kfka.MessageStore) contract.Ledger {

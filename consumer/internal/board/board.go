@@ -31,7 +31,9 @@ type Config struct {
 	// OneLane says that all messages have the same key, so that setting more aside would help none.
 	OneLane bool
 	// Pulled says that the messages are taken with [Board.Pull], and never fail.
-	Pulled  bool
+	Pulled bool
+	// Remote says that they go to workers in other programs.
+	Remote  bool
 	Backoff retry.Backoff
 }
 
@@ -62,13 +64,20 @@ type Board struct {
 	pending    *Changes
 	unwritten  int // the bytes of the messages in changes that have yet to be stored
 	reviewed   time.Time
+
+	// These are for remote workers.
+	lent              map[int64]*Item // by Seq
+	isLending         bool
+	drained           time.Time // when it began to lend, or deliveries last kept the workers busy
+	waitingAfterSweep int       // how many lanes still had deliveries when the database was last asked about all
 }
 
 // New returns an empty board, on which no call starts before [Board.Start].
 func New(cfg Config) *Board {
 	b := &Board{
 		cfg: cfg, Changed: wake.New(), hasRoom: wake.New(), outage: Outage{Backoff: cfg.Backoff},
-		lanes: map[int64]*lane{}, waiting: map[int64]bool{}, calls: map[*Call]bool{}, pending: newChanges(),
+		lanes: map[int64]*lane{}, waiting: map[int64]bool{}, calls: map[*Call]bool{}, lent: map[int64]*Item{},
+		pending: newChanges(),
 	}
 	for len(b.pools) == 0 || cfg.Pinned && len(b.pools) < cfg.Workers {
 		b.pools = append(b.pools, &pool{hasWork: sync.NewCond(&b.mu)})
@@ -125,6 +134,9 @@ func (b *Board) tryAdd(items []Item, through contract.Position) bool {
 
 func (b *Board) isFull() bool { return b.openBytes+b.unwritten >= WindowBytes }
 
+// isNearlyFull waits for what has been set aside, since that makes room.
+func (b *Board) isNearlyFull() bool { return b.openBytes >= WindowBytes*3/4 && b.unwritten == 0 }
+
 // count adds an item to the bytes that wait in memory if sign is 1, and takes it out if that is -1.
 func (b *Board) count(item *Item, sign int) {
 	if item.wasLeased {
@@ -153,7 +165,7 @@ func (b *Board) mayStart(item *Item) bool {
 
 // schedule follows every change to a lane. It keeps the lane among the ready ones exactly if it is.
 func (b *Board) schedule(l *lane) {
-	isReady := l.call == nil && len(l.items) > 0 && b.mayStart(l.items[0])
+	isReady := l.call == nil && len(l.items) > 0 && l.items[0].loan == nil && b.mayStart(l.items[0])
 	switch {
 	case isReady && l.place == notReady:
 		l.first = l.items[0].Seq
@@ -234,6 +246,9 @@ func (b *Board) HoldRunning() {
 	for _, call := range slices.AppendSeq(slices.Clone(b.doubtful), maps.Keys(b.calls)) {
 		b.hold(call)
 	}
+	for _, item := range b.lent {
+		b.setFirstAside(b.lanes[item.Lane])
+	}
 }
 
 // Forget drops all that has been read and is not being handled. It follows
@@ -246,6 +261,7 @@ func (b *Board) Forget() {
 
 func (b *Board) forget() {
 	clear(b.waiting)
+	clear(b.lent)
 	for _, l := range b.lanes {
 		l.items = l.items[:l.taken]
 		b.schedule(l)

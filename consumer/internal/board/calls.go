@@ -170,8 +170,7 @@ func (b *Board) release(item *Item, isLeaving bool) {
 	l := b.lanes[item.Lane]
 	l.taken--
 	if isLeaving {
-		l.items[0] = nil
-		l.items = l.items[1:]
+		l.pop()
 	} else {
 		b.count(item, 1)
 	}
@@ -312,12 +311,10 @@ func (b *Board) Pull(n, maxBytes int) (items []*Item, generation int) {
 	defer b.mu.Unlock()
 	for p := b.pools[0]; b.isRunning && len(p.ready) > 0 && len(items) < n && maxBytes > 0; {
 		l := p.ready[0]
-		item := l.items[0]
+		item := l.pop()
 		items = append(items, item)
 		maxBytes -= item.weight()
 		b.count(item, -1)
-		l.items[0] = nil
-		l.items = l.items[1:]
 		b.schedule(l)
 	}
 	return items, b.generation

@@ -27,13 +27,14 @@ type Changes struct {
 	// Blocked are lanes that wait for deliveries, which somebody else may have removed.
 	Blocked []int64
 
-	lanes map[int64]bool // of the writes
-	bytes int
+	lanes   map[int64]bool // of the writes
+	bytes   int
+	isSweep bool // Blocked has all lanes that are noted as waiting
 }
 
 func newChanges() *Changes { return &Changes{Writes: map[int64]*Write{}, lanes: map[int64]bool{}} }
 
-// Write is the new state of one delivery, without its holder and its times.
+// Write is the new state of one delivery, without its times. Only a remote worker is named as its holder.
 type Write struct {
 	contract.Delivery
 	DueAt time.Time // by this process's clock
@@ -102,10 +103,16 @@ func (b *Board) setAside(l *lane, kind bool) {
 	b.schedule(l)
 }
 
-// leave puts an item that has left its lane behind the lane's others in the database.
+// leave puts an item that has left its lane behind the lane's others in the database. One that is lent has no others there.
 func (b *Board) leave(item *Item) {
 	b.count(item, -1)
-	b.write(item, contract.Behind)
+	if item.loan == nil {
+		b.write(item, contract.Behind)
+	} else {
+		w := b.write(item, contract.Due)
+		w.Holder, w.DueAt = item.loan.Holder, item.loan.Ends
+		delete(b.lent, item.Seq)
+	}
 	item.Record = contract.Record{}
 }
 
@@ -114,10 +121,14 @@ func (b *Board) Review() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.now = time.Now()
-	if b.cfg.Workers == 0 && !b.cfg.Pulled || b.now.Sub(b.reviewed) < ReviewInterval/2 {
+	if b.now.Sub(b.reviewed) < ReviewInterval/2 {
 		return
 	}
 	b.reviewed = b.now
+	if b.cfg.Remote {
+		b.reviewLoans()
+		return
+	}
 	for call := range b.calls {
 		if b.now.Sub(call.started) < patience {
 			continue
@@ -132,7 +143,7 @@ func (b *Board) Review() {
 			p.hasWork.Signal() // a probe may be due
 		}
 	}
-	isCrowded := b.openBytes >= WindowBytes*3/4 && b.unwritten == 0 && b.hasIdleWorker()
+	isCrowded := b.isNearlyFull() && b.hasIdleWorker()
 	for _, l := range b.lanes {
 		b.reviewLane(l, isCrowded)
 	}
@@ -152,9 +163,8 @@ func (b *Board) reviewLane(l *lane, isCrowded bool) {
 		return
 	}
 	if b.cfg.OneLane {
-		if firstOpen == 0 && l.call == nil && b.waiting[l.id] && b.now.Sub(l.asked) >= patience/2 {
-			l.asked = b.now
-			b.pending.Blocked = append(b.pending.Blocked, l.id)
+		if firstOpen == 0 && l.call == nil && b.waiting[l.id] {
+			b.askAbout(l)
 		}
 		return
 	}
@@ -165,18 +175,12 @@ func (b *Board) reviewLane(l *lane, isCrowded bool) {
 	}
 }
 
-// Offer sets aside the first n open messages, for remote workers.
-func (b *Board) Offer(n int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for ; n > 0 && b.open.first != nil; n-- {
-		item := b.open.first
-		l := b.lanes[item.Lane]
-		l.items = l.items[1:]
-		b.leave(item)
-		b.schedule(l)
+// askAbout lets the next changes find out whether a lane still has deliveries, unless some have lately.
+func (b *Board) askAbout(l *lane) {
+	if b.now.Sub(l.asked) >= patience/2 {
+		l.asked = b.now
+		b.pending.Blocked = append(b.pending.Blocked, l.id)
 	}
-	clear(b.waiting) // no call will ever ask
 }
 
 // Changes returns what has changed since its last call.
@@ -199,7 +203,7 @@ func (b *Board) Room() (lanes int, withFollowers bool) {
 	defer b.mu.Unlock()
 	withFollowers = b.leasedBytes < WindowBytes
 	switch {
-	case !b.isRunning || b.cfg.Workers == 0 && !b.cfg.Pulled:
+	case !b.isRunning || b.cfg.Remote:
 		return 0, false
 	case b.leasedBytes < leasedAhead*itemOverhead, b.hasIdleWorker():
 		return leasedAhead, withFollowers
@@ -223,6 +227,9 @@ func (b *Board) Stored(c *Changes, empty []int64, leased []Item) {
 		if l := b.lanes[id]; l != nil {
 			b.schedule(l)
 		}
+	}
+	if c.isSweep {
+		b.waitingAfterSweep = len(b.waiting)
 	}
 	for i := range slices.Backward(leased) {
 		item := &leased[i]

@@ -28,9 +28,10 @@ type Item struct {
 	Past
 
 	arrived   time.Time
-	isHeld    bool // it has a delivery that this member holds
-	wasLeased bool // it came from that, and not from the log
-	isSuspect bool // it was in a batch that failed
+	isHeld    bool  // it has a delivery that this member holds
+	wasLeased bool  // it came from that, and not from the log
+	isSuspect bool  // it was in a batch that failed
+	loan      *Loan // nil unless a remote worker has it
 	// earlier and later link the open items.
 	earlier, later *Item
 }
@@ -87,6 +88,14 @@ type lane struct {
 	pool  *pool
 	place int   // among the pool's ready lanes
 	first int64 // the Seq by which it stands there
+}
+
+// pop takes the first item out of the lane.
+func (l *lane) pop() *Item {
+	first := l.items[0]
+	l.items[0] = nil
+	l.items = l.items[1:]
+	return first
 }
 
 const notReady = -1

@@ -64,14 +64,14 @@ func Advance(b contract.Book, lanes []int64) (empty []int64, err error) {
 	return empty, nil
 }
 
-// oneHeadEach puts back each that is due beside another head, as after a redrive.
+// oneHeadEach puts back each that nobody holds and that is due beside another head, as after a redrive.
 func oneHeadEach(heads []contract.Delivery) (demoted []contract.Delivery, hasHead map[int64]bool) {
 	hasHead = map[int64]bool{}
 	for i := range heads {
-		hasHead[heads[i].Lane] = hasHead[heads[i].Lane] || heads[i].State == contract.Held
+		hasHead[heads[i].Lane] = hasHead[heads[i].Lane] || heads[i].Holder != ""
 	}
 	for _, d := range heads {
-		if d.State == contract.Due && hasHead[d.Lane] {
+		if d.Holder == "" && hasHead[d.Lane] {
 			Set(&d, contract.Behind)
 			demoted = append(demoted, d)
 		}

@@ -27,6 +27,12 @@ func (r *erasure) deliveries(ctx context.Context) error {
 }
 
 func (r *erasure) deliveriesOf(ctx context.Context, name string, counted map[int64]bool) error {
+	// An update that began before the originals were erased may still add copies. This one waits for it.
+	if !r.dryRun {
+		if err := r.drop(ctx, name, nil); err != nil {
+			return err
+		}
+	}
 	for q := (contract.DeliveryQuery{Filter: r.filter, Limit: pageRecords}); ; {
 		var page []contract.Delivery
 		err := r.Ledger.View(ctx, name, func(b contract.Book) (err error) {
@@ -40,7 +46,7 @@ func (r *erasure) deliveriesOf(ctx context.Context, name string, counted map[int
 			return err
 		}
 		if !r.dryRun {
-			if err := DropDeliveries(ctx, r.Ledger, name, contract.SeqsOf(page)); err != nil {
+			if err := r.drop(ctx, name, contract.SeqsOf(page)); err != nil {
 				return err
 			}
 		}
@@ -64,9 +70,9 @@ func (r *erasure) countOrphans(ctx context.Context, page []contract.Delivery, co
 	return err
 }
 
-// DropDeliveries deletes those of a consumer that have these Seqs.
-func DropDeliveries(ctx context.Context, ledger contract.Ledger, name string, seqs []int64) error {
-	return ledger.Update(ctx, name, func(b contract.Book) error {
+// drop deletes the deliveries of a consumer that have these Seqs.
+func (r *erasure) drop(ctx context.Context, name string, seqs []int64) error {
+	return r.Ledger.Update(ctx, name, func(b contract.Book) error {
 		found, err := backlog.Find(b, seqs)
 		if err != nil {
 			return err

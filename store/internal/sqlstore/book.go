@@ -157,6 +157,11 @@ func (b *book) Counts() (map[contract.DeliveryState]int64, error) {
 }
 
 func (b *book) Add(deliveries []contract.Delivery) error {
+	causes, err := b.Causes(b.ctx, contract.SeqsOf(deliveries))
+	if err != nil {
+		return b.noted(err)
+	}
+	deliveries = slices.DeleteFunc(slices.Clone(deliveries), func(d contract.Delivery) bool { return causes[d.Seq] == contract.Erased })
 	for chunk := range slices.Chunk(deliveries, listChunk) {
 		recs, seqs := make([]contract.Record, len(chunk)), make([]int64, len(chunk))
 		for i := range chunk {
