@@ -147,8 +147,15 @@ func (m *member) look(b contract.Book, g *group) (o outlook, err error) {
 	}
 	self.Role, self.Expires = o.role, g.Now.Add(m.c.lease)
 	if m.session != nil {
-		mayHaveLentRedrivenKey := m.manner == offered && g.def.Round != m.session.round
-		o.mustEnd = g.Edits != m.edits || mayHaveLentRedrivenKey || !slices.Equal(g.attainable(o.id), m.session.partitions)
+		o.mustEnd = g.Edits != m.edits || !slices.Equal(g.attainable(o.id), m.session.partitions)
+		switch {
+		case !g.isUnawareOfRedrive(*self):
+		case m.manner == offered:
+			o.mustEnd = true // which stores its loans
+		default:
+			o.term = rand.Text()
+			self.Term = o.term
+		}
 		return o, nil
 	}
 	if g.def.isSettling() {

@@ -72,7 +72,10 @@ func ledgerWithLetters(ctx context.Context, m *kfka.Manager, name string) (ledge
 func Redrive(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) (int, error) {
 	n, err := settleLetters(ctx, m, name, seqs, func(b contract.Book, g *group, letters []contract.Delivery) error {
 		g.def.Round++
-		g.def.LastRedrive = g.Now
+		g.def.RedriveTerms = nil
+		for _, member := range g.Members {
+			g.def.RedriveTerms = append(g.def.RedriveTerms, member.Term)
+		}
 		g.Revision++
 		for i := range letters {
 			letters[i].Tries, letters[i].Error, letters[i].Since = 0, "", g.Now

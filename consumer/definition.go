@@ -42,8 +42,9 @@ type definition struct {
 	shape
 	Paused bool `json:"paused,omitempty"`
 	// Round counts the seeks and redrives, after which a message can die once more.
-	Round       int64     `json:"round,omitempty"`
-	LastRedrive time.Time `json:"last_redrive,omitzero"`
+	Round int64 `json:"round,omitempty"`
+	// RedriveTerms are those of the members at the last redrive. In them, a queue may have lent the keys that were redriven.
+	RedriveTerms []string `json:"redrive_terms,omitempty"`
 
 	// Superseded has the digests of its earlier shapes. Active is when it got this one, or last lost a member that had it.
 	Superseded []string  `json:"superseded,omitempty"`

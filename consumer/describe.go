@@ -18,7 +18,7 @@ import (
 const (
 	// List and Describe count this many matches, and estimate the rest.
 	listedMatches    = 20_000
-	describedMatches = 1_000_000
+	describedMatches = 100_000
 	maxFailing       = 1000
 )
 

@@ -30,6 +30,9 @@ func (m *member) flush(ctx context.Context, isUrgent bool) error {
 		m.unstored = m.board.Changes()
 	}
 	changes := m.unstored
+	if err := changes.DropErased(ctx); err != nil {
+		return err
+	}
 	progress := contract.Progress{Name: m.c.name, Member: m.id, Lease: m.c.lease, Term: m.term, Ack: backlog.NewAck(changes.Passed, false)}
 	if changes.Position.Seq > m.stored {
 		progress.Position = changes.Position

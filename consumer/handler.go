@@ -34,7 +34,7 @@ func Each(f func(ctx context.Context, msg kfka.Message) error) Handler {
 }
 
 // Batches calls f with as many messages as are waiting, up to Options.BatchSize.
-// After an error they come again one at a time.
+// After an error they come again in smaller batches, down to the one at fault.
 func Batches(f func(ctx context.Context, msgs []kfka.Message) error) Handler {
 	return Handler{handle: f}
 }

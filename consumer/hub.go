@@ -122,6 +122,8 @@ func (h *hub) store(ctx context.Context, m *member, p contract.Progress, isUrgen
 	select {
 	case err := <-s.done:
 		return err
+	case <-m.done: // the hub may have stopped with it
+		return ErrFenced
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -223,5 +224,27 @@ func TestKindsOfFailure(t *testing.T) {
 			letters += fmt.Sprintln(letter.Key, letter.Tries, letter.Error)
 		}
 		Equal(t, "dead letters", letters, "permanent 1 wrapped: the endpoint is down\nslow 2 context deadline exceeded\n")
+	})
+}
+
+func TestBadMessageInALargeBatchIsFoundInFewCalls(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, m Log) {
+		m.Put(inTurns(4096, 50)...)
+		var got seen
+		var calls atomic.Int64
+		c := open(m, onT, byKey)
+		run(m, c, consumer.Batches(func(ctx context.Context, msgs []kfka.Message) error {
+			calls.Add(1)
+			if slices.Contains(Seqs(msgs), 1000) {
+				return consumer.Permanent(errFlaky)
+			}
+			return got.add(ctx, msgs)
+		}), quietly(consumer.Options{BatchSize: 4096}))
+		Check(t, c.WaitCaughtUp(m.Ctx))
+		wantOnceAndInOrder(t, got.all(), 4095)
+		Equal(t, "the dead letter", deadLetters(m)[0].Seq, 1000)
+		if calls.Load() > 100 {
+			t.Errorf("it took %d calls", calls.Load())
+		}
 	})
 }

@@ -21,11 +21,7 @@ const (
 	MaxLoanTime  = 12 * time.Hour
 )
 
-const (
-	defaultLoanTime = 30 * time.Second
-	// redriveNotice is how long members have to store what they have lent, before a redriven message of the same key goes out.
-	redriveNotice = 4 * pulseInterval
-)
+const defaultLoanTime = 30 * time.Second
 
 var errAbandoned = errors.New("it was not settled in time")
 
@@ -93,6 +89,7 @@ func (q *Queue) lease(ctx context.Context, loan Loan) ([]Leased, error) {
 }
 
 // gather returns what can be leased now: the deliveries that are due, and then what the member can lend.
+// Where either would be enough they take turns, so that retries do not shut new messages out.
 func (q *Queue) gather(ctx context.Context, m *member, loan Loan) (leased []Leased, err error) {
 	q.mu.Lock()
 	isLending := q.affinity.isSteady()
@@ -102,6 +99,12 @@ func (q *Queue) gather(ctx context.Context, m *member, loan Loan) (leased []Leas
 	if loan.MaxCount == 0 {
 		return nil, nil
 	}
+	if isLending && q.isMemorysTurn {
+		q.isMemorysTurn = false
+		if lent, _ := q.lend(ctx, m, loan, nil); len(lent) > 0 { // an error will come again
+			return lent, nil
+		}
+	}
 	if !isLending || m.takeDueNotice() {
 		leased, err = q.leaseStored(ctx, m, loan)
 		if len(leased) > 0 && isLending || err != nil {
@@ -110,6 +113,7 @@ func (q *Queue) gather(ctx context.Context, m *member, loan Loan) (leased []Leas
 	}
 	switch {
 	case err != nil || len(leased) == loan.MaxCount:
+		q.isMemorysTurn = true
 		return leased, err
 	case !isLending:
 		m.wantsOffer.Store(true)
@@ -156,7 +160,7 @@ func (q *Queue) leaseStored(ctx context.Context, m *member, loan Loan) (leased [
 	var taken []contract.Delivery
 	err = q.ledger.update(ctx, func(b contract.Book, g *group) (err error) {
 		leased = nil // a try before this one has been rolled back
-		if g.def.Paused || g.def.isSettling() || g.Now.Sub(g.def.LastRedrive).Abs() < redriveNotice {
+		if g.def.Paused || g.def.isSettling() || slices.ContainsFunc(g.liveMembers(), g.isUnawareOfRedrive) {
 			return nil
 		}
 		due := contract.DeliveryQuery{States: backlog.Only(contract.Due), ByDue: true, DueBy: g.Now, Limit: loan.MaxCount}

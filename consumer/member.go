@@ -189,6 +189,7 @@ func (m *member) run() {
 	}
 	m.board.Close()
 	m.unsaved = m.exit()
+	m.lease.Store(nil)
 }
 
 // inTurn runs work by itself. Its statements outlast ctx, because one that is cut off has an unknown outcome.

@@ -29,6 +29,8 @@ type Queue struct {
 	id      string              // begins the holder of each lease that it gives
 	holders atomic.Int64        // counts them
 	turn    *semaphore.Weighted // lets one caller at a time wait for messages
+	// isMemorysTurn says that deliveries have filled the last lease. It needs the turn.
+	isMemorysTurn bool
 
 	mu       sync.Mutex
 	member   *member // nil while nobody leases
@@ -71,6 +73,13 @@ func (q *Queue) join(ctx context.Context) (*member, error) {
 	}
 	if m != nil && m.stopping.Err() == nil {
 		return m, nil
+	}
+	if m != nil {
+		select {
+		case <-m.done: // until then, only that member can settle what it has lent
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 	g, err := q.ledger.load(ctx)
 	if err != nil {

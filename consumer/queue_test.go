@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/evict"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
@@ -259,5 +260,126 @@ func TestBacklogIsNotCopiedWhileDeliveriesKeepWorkersBusy(t *testing.T) {
 		if status.Position > 3000 {
 			t.Errorf("500 messages are done, and all up to %d have been set aside", status.Position)
 		}
+	})
+}
+
+func TestRetriesLeaveRoomForNewKeys(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, m Log) {
+		q := lendingQueue(m)
+		m.Put(inTurns(20, 20)...)
+		for round := range 110 {
+			if round == 100 {
+				m.Put(keyed("ada")...)
+			}
+			leased := lease(m, q, 1)
+			if leased[0].Key == "ada" {
+				return
+			}
+			time.Sleep(100 * time.Millisecond)
+			settle(m, q, leased, consumer.RetryAfter(time.Second, errFlaky))
+		}
+		t.Error("a new key did not come in ten fetches")
+	})
+}
+
+func TestWorkerThatHangsUpCostsOthersNoLease(t *testing.T) {
+	m := testdb.SQLite(t).Manager(t)
+	q := lendingQueue(m)
+	ada, bob := lendOne(m, q, "ada"), lendOne(m, q, "bob")
+	gone, cancel := context.WithCancel(m.Ctx)
+	cancel()
+	_, err := q.Settle(gone, []consumer.Outcome{{Receipt: bob[0].Receipt, Extend: time.Minute}})
+	WantError(t, err, context.Canceled)
+	settle(m, q, append(ada, bob...), nil)
+}
+
+func TestRedefinitionLeavesOneLeaseForOneKey(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, m Log) {
+		open(m, onT, byKey)
+		m.Put(keyed("ada bob cy")...)
+		q := openQueue(m)
+		Equal(t, "leased by key", len(lease(m, q, 3)), 3)
+		open(m, onT, consumer.WithRedefine())
+		lease(m, q, 1)
+		time.Sleep(21 * time.Second) // the leases end
+		Equal(t, "leased without a partitioner", len(lease(m, q, 3)), 1)
+	})
+}
+
+func TestCompactedMessageThatIsErasedIsNotSetAside(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, m Log) {
+		q := lendingQueue(m)
+		first := lendOne(m, q, "ada")
+		m.Put(keyed("ada ada")...)
+		time.Sleep(100 * time.Millisecond)
+		m.Retain(evict.Policy{Compact: []string{"t"}})
+		m.Sweep()
+		m.EraseAll(predicate.All().Key("ada"))
+		time.Sleep(2 * time.Second)
+		Check(t, second(q.Settle(m.Ctx, []consumer.Outcome{{Receipt: first[0].Receipt}})))
+		Equal(t, "leased", len(lease(m, q, 5)), 0)
+	})
+}
+
+// downable is a store whose consumers cannot write while it is down.
+type downable struct {
+	kfka.MessageStore
+	contract.Ledger
+	isDown atomic.Bool
+}
+
+func newDownable(inner kfka.MessageStore) *downable {
+	return &downable{MessageStore: inner, Ledger: inner.Abilities().Ledger}
+}
+
+func (s *downable) Abilities() contract.Abilities {
+	abilities := s.MessageStore.Abilities()
+	abilities.Ledger = s
+	return abilities
+}
+
+func (s *downable) Update(ctx context.Context, name string, change func(contract.Book) error) error {
+	if s.isDown.Load() {
+		return kfka.ErrUnavailable
+	}
+	return s.Ledger.Update(ctx, name, change)
+}
+
+func (s *downable) Save(ctx context.Context, all []contract.Progress) ([]string, error) {
+	if s.isDown.Load() {
+		return nil, kfka.ErrUnavailable
+	}
+	return s.Ledger.Save(ctx, all)
+}
+
+func TestSettleReturnsAfterALongOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDownable(memory.New())
+		m := New(t, store)
+		q := lendingQueue(m)
+		ack := []consumer.Outcome{{Receipt: lendOne(m, q, "ada")[0].Receipt}}
+		store.isDown.Store(true)
+		WantError(t, second(q.Settle(m.Ctx, ack)), kfka.ErrUnavailable)
+		time.Sleep(20 * time.Second)
+		store.isDown.Store(false)
+		Check(t, second(q.Settle(m.Ctx, ack)))
+		Equal(t, "what comes again", lease(m, q, 1)[0].Key, "ada")
+	})
+}
+
+func TestRedrivenMessageWaitsForALenderThatCannotWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner := memory.New()
+		store := newDownable(inner)
+		m, other := New(t, store), New(t, inner)
+		q := lendingQueue(m)
+		settle(m, q, lendOne(m, q, "ada"), consumer.Permanent(errFlaky))
+		lendOne(m, q, "ada")
+		store.isDown.Store(true)
+		defer store.isDown.Store(false)
+		Check(t, second(consumer.Redrive(m.Ctx, other.Manager, "c")))
+		leased, err := openQueue(other).Lease(m.Ctx, consumer.Loan{Wait: 2 * time.Second})
+		Check(t, err)
+		Equal(t, "leased while the key is lent", len(leased), 0)
 	})
 }

@@ -27,7 +27,6 @@ type session struct {
 	partitions []int
 	owns       []bool // by partition
 	sieve      *sieve
-	round      int64   // of the definition
 	waiting    []int64 // the lanes that had deliveries at its start
 
 	cancel  context.CancelFunc
@@ -35,7 +34,7 @@ type session struct {
 }
 
 func (c *Consumer) newSession(b contract.Book, g *group, partitions []int) (s *session, err error) {
-	s = &session{partitions: partitions, round: g.def.Round, owns: make([]bool, len(g.Partitions))}
+	s = &session{partitions: partitions, owns: make([]bool, len(g.Partitions))}
 	for _, part := range partitions {
 		s.owns[part] = true
 	}

@@ -38,7 +38,7 @@ func (q *Queue) settle(ctx context.Context, outcomes []Outcome) (stale []string,
 	m := q.noteOutcomes(outcomes)
 	if m != nil {
 		defer m.noteArrival()
-		outcomes, err = q.settleLent(ctx, m, outcomes)
+		outcomes, err = q.settleLent(m, outcomes)
 		if err != nil || outcomes == nil {
 			return nil, err
 		}
@@ -82,7 +82,7 @@ func (q *Queue) wasLentElsewhere(o Outcome) bool {
 
 // settleLent stores the acknowledgements of what the member has in memory, and sets aside
 // the other lent messages that the outcomes name. It returns the outcomes that are left.
-func (q *Queue) settleLent(ctx context.Context, m *member, outcomes []Outcome) (left []Outcome, err error) {
+func (q *Queue) settleLent(m *member, outcomes []Outcome) (left []Outcome, err error) {
 	l := m.lease.Load()
 	hasOwn := false
 	for _, o := range outcomes {
@@ -107,7 +107,8 @@ func (q *Queue) settleLent(ctx context.Context, m *member, outcomes []Outcome) (
 		q.outage.NoteSuccess()
 		q.mu.Unlock()
 	}
-	err = m.storeNow(ctx, l.member)
+	// A write that the caller cut off would have an unknown outcome, and the member would forget all its loans.
+	err = m.storeNow(m.c.alive, l.member)
 	if errors.Is(err, ErrFenced) {
 		return outcomes, nil
 	}

@@ -33,6 +33,10 @@ func (g *group) hasMemberOfItsShape() bool {
 	return slices.ContainsFunc(g.Members, func(m contract.Member) bool { return strings.HasPrefix(m.Role, digest) })
 }
 
+func (g *group) isUnawareOfRedrive(m contract.Member) bool {
+	return slices.Contains(g.def.RedriveTerms, m.Term)
+}
+
 // removeExpired removes each member but one whose lease has run out.
 func (g *group) removeExpired(spared string) {
 	for _, m := range slices.Clone(g.Members) {

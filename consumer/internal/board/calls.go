@@ -76,29 +76,28 @@ func (b *Board) tryTake(p *pool, call *Call) bool {
 
 // takeBatch leaves the idle workers their share of the lanes.
 func (b *Board) takeBatch(p *pool, call *Call) {
-	if p.ready[0].items[0].goesAlone() {
-		b.takeFrom(p.ready[0], call, 1)
-		return
-	}
 	share := (len(p.ready) + p.idle) / (p.idle + 1)
-	for ; share > 0 && len(call.items) < call.Size && !p.ready[0].items[0].goesAlone(); share-- {
-		b.takeFrom(p.ready[0], call, call.Size-len(call.items))
+	for size := call.Size; share > 0 && len(call.items) < min(size, p.ready[0].items[0].batchLimit()); share-- {
+		size = b.takeFrom(p.ready[0], call, size)
 	}
 }
 
-// takeFrom takes at least one item of a lane that is ready.
-func (b *Board) takeFrom(l *lane, call *Call, most int) {
-	for _, item := range l.items[:min(most, len(l.items))] {
+// takeFrom takes at least one item of a lane that is ready, and returns how large the call may still become.
+func (b *Board) takeFrom(l *lane, call *Call, size int) int {
+	for _, item := range l.items {
+		hasRoom := len(call.items) < min(size, item.batchLimit())
 		// A call is in the order of Seqs, which a redrive can break in a lane.
-		if l.taken > 0 && (item.goesAlone() || !b.mayStart(item) || item.Seq < l.items[l.taken-1].Seq) {
+		if l.taken > 0 && (!hasRoom || !b.mayStart(item) || item.Seq < l.items[l.taken-1].Seq) {
 			break
 		}
 		b.count(item, -1)
 		call.items = append(call.items, item)
 		l.taken++
+		size = min(size, item.batchLimit())
 	}
 	l.call = call
 	b.schedule(l)
+	return size
 }
 
 // probe returns the lane to try in an outage. A fresh one is the newest that has not failed, which is
@@ -188,12 +187,20 @@ func (b *Board) end(call *Call) {
 	b.Changed.Raise()
 }
 
-// Return gives the call's messages back, untried. Suspects are then handled one at a time.
+// suspectShares is into how many batches one that has failed is cut, to find the message at fault.
+const suspectShares = 8
+
+// Return gives the call's messages back, untried. Suspects are then handled in smaller batches.
 func (b *Board) Return(call *Call, areSuspects bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i, item := range call.items {
-		item.isSuspect = item.isSuspect || areSuspects || call.isAbandoned
+		switch {
+		case call.isAbandoned:
+			item.suspects = 1
+		case areSuspects:
+			item.suspects = max(1, len(call.items)/suspectShares)
+		}
 		item.WasLost = item.WasLost || call.Taken[i].WasLost
 	}
 	b.keep(call, func(*Item) bool { return false })

@@ -1,6 +1,7 @@
 package board
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -39,7 +40,8 @@ type Write struct {
 	contract.Delivery
 	DueAt time.Time // by this process's clock
 	// IsNew says that the database has no such delivery yet.
-	IsNew bool
+	IsNew  bool
+	screen Screen // of a new one
 }
 
 // gone stands in for a state, in the write that removes a delivery.
@@ -47,6 +49,23 @@ const gone contract.DeliveryState = -1
 
 // IsGone reports whether the delivery is to be removed.
 func (w *Write) IsGone() bool { return w.State == gone }
+
+// DropErased keeps the messages that have been erased since they were read from being stored.
+func (c *Changes) DropErased(ctx context.Context) error {
+	for seq, w := range c.Writes {
+		if !w.IsNew {
+			continue
+		}
+		isErased, err := w.screen.Hides(ctx, seq)
+		if err != nil {
+			return err
+		}
+		if isErased {
+			w.State = gone
+		}
+	}
+	return nil
+}
 
 // write gives an item's delivery a state, and makes one if it has none.
 func (b *Board) write(item *Item, state contract.DeliveryState) *Write {
@@ -56,7 +75,7 @@ func (b *Board) write(item *Item, state contract.DeliveryState) *Write {
 		b.pending.Writes[item.Seq] = w
 	}
 	if !item.isHeld {
-		w.Record = item.Record
+		w.Record, w.screen = item.Record, item.Screen
 		b.close(item, true)
 		b.pending.bytes += item.weight()
 		b.unwritten += item.weight()

@@ -1,7 +1,9 @@
 package board
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -30,7 +32,7 @@ type Item struct {
 	arrived   time.Time
 	isHeld    bool  // it has a delivery that this member holds
 	wasLeased bool  // it came from that, and not from the log
-	isSuspect bool  // it was in a batch that failed
+	suspects  int   // unless 0, the most messages in its next batch, since its last one has failed
 	loan      *Loan // nil unless a remote worker has it
 	// earlier and later link the open items.
 	earlier, later *Item
@@ -46,8 +48,13 @@ type Past struct {
 
 func (item *Item) weight() int { return item.Size() + itemOverhead }
 
-// goesAlone reports whether the message may be at fault, and so must not be in a batch.
-func (item *Item) goesAlone() bool { return item.isSuspect || item.Error != "" }
+// batchLimit returns the most messages of a batch that has this one, which may be at fault.
+func (item *Item) batchLimit() int {
+	if item.Error != "" {
+		return 1
+	}
+	return cmp.Or(item.suspects, math.MaxInt)
+}
 
 // openList has the open items, in the order of their Seqs.
 type openList struct{ first, last *Item }

@@ -64,14 +64,21 @@ func Advance(b contract.Book, lanes []int64) (empty []int64, err error) {
 	return empty, nil
 }
 
-// oneHeadEach puts back each that nobody holds and that is due beside another head, as after a redrive.
+// oneHeadEach puts back each that is due beside another head, as after a redrive. One that is held stays, or else one that is leased.
 func oneHeadEach(heads []contract.Delivery) (demoted []contract.Delivery, hasHead map[int64]bool) {
-	hasHead = map[int64]bool{}
-	for i := range heads {
-		hasHead[heads[i].Lane] = hasHead[heads[i].Lane] || heads[i].Holder != ""
+	rank := func(d contract.Delivery) int {
+		switch {
+		case d.State == contract.Held:
+			return 0
+		case d.Holder != "":
+			return 1
+		}
+		return 2
 	}
+	slices.SortStableFunc(heads, func(a, b contract.Delivery) int { return rank(a) - rank(b) })
+	hasHead = map[int64]bool{}
 	for _, d := range heads {
-		if d.Holder == "" && hasHead[d.Lane] {
+		if d.State == contract.Due && hasHead[d.Lane] {
 			Set(&d, contract.Behind)
 			demoted = append(demoted, d)
 		}

@@ -3,6 +3,8 @@
 package faults
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -152,6 +154,21 @@ func (c *crew) mixPayloads(meanwhile func()) {
 	Check(c.t, os.Remove(file))
 }
 
+// awaitProjection waits for as long as the projection grows, since its handler dawdles on purpose.
+func (c *crew) awaitProjection(m Log, last int64) {
+	db := c.direct.DB(c.t)
+	for rows := int64(-1); ; {
+		err := consumer.WaitFor(Context(c.t), m.Manager, projection, last)
+		before := rows
+		rows = testdb.Number(c.t, db, "SELECT COUNT(*) FROM "+projection)
+		if !errors.Is(err, context.DeadlineExceeded) || rows == before {
+			Check(c.t, err)
+			return
+		}
+		c.t.Logf("the projection has %d rows so far", rows)
+	}
+}
+
 // finish lets the readers catch up, checks everything, and returns the number of acknowledged messages.
 func (c *crew) finish() int {
 	t := c.t
@@ -173,7 +190,7 @@ func (c *crew) finish() int {
 	h := &history{}
 	h.readLog(m)
 	last := h.log[len(h.log)-1]
-	Check(t, consumer.WaitFor(m.Ctx, m.Manager, projection, last.seq))
+	c.awaitProjection(m, last.seq)
 	for _, reader := range c.members {
 		if reader.kind == "listener" {
 			Eventually(t, "a listener has caught up", func() bool { got, _ := c.lastLine(reader); return got.seq >= last.seq })
