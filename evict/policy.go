@@ -82,6 +82,14 @@ func (p Policy) Validate() error {
 	return nil
 }
 
+// MaxAgeOf returns the limit on the age of a topic's messages, or 0 if there is none.
+func (p Policy) MaxAgeOf(topic string) time.Duration {
+	if age, hasOwn := p.TopicMaxAge[topic]; hasOwn || slices.Contains(p.Compact, topic) {
+		return age
+	}
+	return p.MaxAge
+}
+
 // String says what the policy keeps, by the fields that are set.
 func (p Policy) String() string {
 	var parts []string

@@ -68,13 +68,25 @@ type RejectedMessage struct {
 }
 
 // Rejected returns the next few rejected messages whose Seq is above after, and
-// none at the end. They are kept until you erase them, or delete them from their table.
+// none at the end. They are kept until you erase them, or call [Manager.DiscardRejected].
 func (m *Manager) Rejected(ctx context.Context, after int64) ([]RejectedMessage, error) {
 	msgs, err := m.rejected(ctx, after)
 	if err != nil {
 		return nil, fmt.Errorf("kfka: list rejected messages: %w", err)
 	}
 	return msgs, nil
+}
+
+// DiscardRejected deletes the rejected messages with these Seqs, and returns how many there were.
+func (m *Manager) DiscardRejected(ctx context.Context, seqs ...int64) (n int64, err error) {
+	outbox, err := m.outbox()
+	if err == nil {
+		n, err = outbox.DeleteRejections(ctx, seqs)
+	}
+	if err != nil {
+		return n, fmt.Errorf("kfka: discard rejected messages: %w", err)
+	}
+	return n, nil
 }
 
 func (m *Manager) rejected(ctx context.Context, after int64) ([]RejectedMessage, error) {

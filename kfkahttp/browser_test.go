@@ -3,21 +3,15 @@ package kfkahttp_test
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/chromedp/chromedp"
-
-	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/internal/test/testweb"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkahttp"
-	"github.com/kfka-go/eventlog/predicate"
 )
 
 // balancer passes each request to the replica that is current.
@@ -96,50 +90,4 @@ func TestBrowsersGetEveryPayloadOverBothTransports(t *testing.T) {
 			script.Want(fmt.Sprint(len(payload)))
 		}
 	})
-}
-
-func TestConsole(t *testing.T) {
-	r := newReplica(t)
-	_, err := consumer.Open(r.Ctx, r.Manager, "mailer", predicate.Topic("orders"))
-	Check(t, err)
-	order := func(n int) {
-		r.Put(kfka.Message{
-			Topic: []string{"orders", "payments", "shipping"}[n%3], Type: []string{"placed", "settled", "dispatched"}[n%3],
-			Properties: map[string]string{"userId": fmt.Sprint(100 + n%7)}, Payload: fmt.Appendf(nil, `{"order":%d,"cents":%d}`, 5000+n/3, 990+n/3*310%7000),
-		})
-	}
-	for n := range 60 {
-		order(n)
-	}
-	mux := http.NewServeMux()
-	mux.Handle("/admin/", kfkahttp.Console())
-	mux.Handle("/admin/v1/", r.api)
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-	page := testweb.Open(t, server.URL+"/admin/")
-	const rows = `document.querySelectorAll('#messages tr').length`
-	page.Await(rows, "50")
-	page.Eval(`older.click()`)
-	page.Await(rows, "60")
-	page.Await(`consumers.innerText.split(/\s+/).join(' ').trim()`, "mailer 0 0 20")
-	for n := range 150 {
-		order(n)
-		time.Sleep(time.Duration(n%30) * time.Millisecond)
-	}
-	page.Await(`/peak [1-9]/.test(rate.textContent)`, "true")
-	page.Do(chromedp.Click("#messages tr"))
-	page.Screenshot("console")
-
-	page.Do(chromedp.SendKeys("#filter [name=topic]", "*"), chromedp.Click("#filter button"))
-	page.Await(rows, "50")
-	page.Eval(`document.querySelector('#filter').reset()`)
-
-	const markup = `<img src=x onerror=alert(1)>`
-	page.Do(chromedp.SendKeys("#filter [name=topic]", "<img*"), chromedp.Click("#filter button"))
-	page.Await(rows, "0")
-	page.Do(chromedp.SendKeys("#publish [name=topic]", markup), chromedp.SendKeys("#publish [name=properties]", "<b>="+markup),
-		chromedp.SendKeys("#publish [name=payload]", markup), chromedp.Click("#publish button"))
-	page.Await(rows, "1")
-	page.Do(chromedp.Click("#messages tr"))
-	Equal(t, "times as text, and as markup", page.Eval(`[document.body.textContent.split('`+markup+`').length - 1, document.querySelectorAll('img, b').length]`), "5,0")
 }

@@ -122,10 +122,10 @@ func (c consumerRequest) describe(w http.ResponseWriter, r *http.Request) error 
 			return nil, err
 		}
 		body, err := json.Marshal(status)
-		if !held.cover(int64(cap(body))) {
-			return nil, noRoomError{int64(cap(body))}
+		if err != nil {
+			return nil, err
 		}
-		return body, err
+		return covered(held, body)
 	})
 }
 

@@ -90,6 +90,35 @@ func mayRead(g Grant) bool { return g.Read != nil }
 
 func mayPublish(g Grant) bool { return g.Publish != nil }
 
+func mayAdminister(g Grant) bool { return g.Admin }
+
+// grantSummary leaves the filters out, which may be the server's secret.
+type grantSummary struct {
+	Read      bool      `json:"read"`
+	ReadAll   bool      `json:"read_all"`
+	Publish   bool      `json:"publish"`
+	Erase     bool      `json:"erase"`
+	Admin     bool      `json:"admin"`
+	Operate   bool      `json:"operate"`
+	Consumers []string  `json:"consumers"`
+	Expires   time.Time `json:"expires,omitzero"`
+}
+
+func (h *Handler) describeGrant(w http.ResponseWriter, r *http.Request) error {
+	g, err := h.grant(r, "", func(Grant) bool { return true })
+	if err != nil {
+		return err
+	}
+	if _, err := parseQuery(r.URL.RawQuery, nil); err != nil {
+		return err
+	}
+	answer.JSON(w, http.StatusOK, grantSummary{
+		Read: mayRead(g), ReadAll: g.readsAll(), Publish: mayPublish(g), Erase: g.Erase != nil, Admin: g.Admin, Operate: g.Operate,
+		Consumers: append([]string{}, g.Consumers...), Expires: g.Expires,
+	})
+	return nil
+}
+
 func checkOrigins(origins []string) error {
 	for _, origin := range origins {
 		if u, err := url.Parse(origin); err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {

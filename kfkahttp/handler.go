@@ -5,6 +5,7 @@ package kfkahttp
 
 import (
 	"context"
+	"database/sql"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -15,7 +16,9 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/app/answer"
+	"github.com/kfka-go/eventlog/internal/doctor"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/migrations"
 )
 
 // Limits on a request.
@@ -33,6 +36,9 @@ const (
 //go:embed openapi.yaml
 var openAPI []byte
 
+//go:embed client.js
+var clientScript []byte
+
 // Handler is an http.Handler. It looks only at the part of the path from the last
 // "/v1/" on, so it can be mounted under any prefix without http.StripPrefix.
 type Handler struct {
@@ -44,6 +50,7 @@ type Handler struct {
 	queues    queues
 	budget    budget
 
+	database      doctor.Database // its DB is nil unless it is to be checked
 	origins       []string
 	maxBody       int64
 	heartbeat     time.Duration
@@ -80,6 +87,12 @@ func WithMaxStreams(n int) Option { return func(h *Handler) { h.streams.limit = 
 // by default. It must be shorter than any proxy's idle timeout.
 func WithHeartbeat(d time.Duration) Option { return func(h *Handler) { h.heartbeat = d } }
 
+// WithDatabaseChecks adds the database's settings and the tables of the named log, which may be "",
+// to what /v1/doctor and the console check. db is an ordinary pool, such as your service's own.
+func WithDatabaseChecks(db *sql.DB, dialect migrations.Dialect, log string) Option {
+	return func(h *Handler) { h.database = doctor.Database{DB: db, Dialect: dialect, Log: log} }
+}
+
 // NewHandler returns the API for m. authorize is called for every request; pass
 // [AllowAll] if everyone may do everything.
 func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler, error) {
@@ -107,6 +120,9 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 	}
 	h.routes = map[string]map[string]endpoint{
 		"/v1/messages":     {http.MethodGet: h.page, http.MethodPost: h.publish},
+		"/v1/message":      {http.MethodGet: h.message},
+		"/v1/topics":       {http.MethodGet: h.topics},
+		"/v1/rejected":     {http.MethodGet: h.rejected, http.MethodDelete: h.discardRejected},
 		"/v1/version":      {http.MethodGet: h.version},
 		"/v1/scheduled":    {http.MethodGet: h.scheduled, http.MethodPost: h.schedule, http.MethodDelete: h.cancel},
 		"/v1/erase":        {http.MethodPost: h.erase},
@@ -115,7 +131,11 @@ func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler
 		"/v1/ws":           {http.MethodGet: h.serveWebSocket},
 		"/v1/stats":        {http.MethodGet: h.forAdmins(h.stats)},
 		"/v1/consumers":    {http.MethodGet: h.forAdmins(h.consumers)},
-		"/v1/openapi.yaml": {http.MethodGet: describe},
+		"/v1/rate":         {http.MethodGet: h.rate},
+		"/v1/doctor":       {http.MethodGet: h.forAdmins(h.doctor)},
+		"/v1/grant":        {http.MethodGet: h.describeGrant},
+		"/v1/client.js":    {http.MethodGet: static("text/javascript; charset=utf-8", clientScript)},
+		"/v1/openapi.yaml": {http.MethodGet: static("application/yaml", openAPI)},
 	}
 	maps.Copy(h.routes, h.consumerRoutes())
 	for _, methods := range h.routes {
@@ -162,10 +182,12 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func describe(w http.ResponseWriter, _ *http.Request) error {
-	w.Header().Set("Content-Type", "application/yaml")
-	_, _ = w.Write(openAPI) // the client has gone
-	return nil
+func static(contentType string, content []byte) endpoint {
+	return func(w http.ResponseWriter, _ *http.Request) error {
+		w.Header().Set("Content-Type", contentType)
+		_, _ = w.Write(content) // the client has gone
+		return nil
+	}
 }
 
 // Shutdown ends every stream so that its client reconnects elsewhere, refuses new

@@ -90,6 +90,91 @@ paths:
         "410": {$ref: "#/components/responses/Problem"}
         "414": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
+  /v1/message:
+    get:
+      summary: One message, by its ID or its Seq
+      parameters:
+        - {name: id, in: query, schema: {type: string}}
+        - {name: seq, in: query, schema: {type: integer, format: int64}}
+      responses:
+        "200":
+          description: The message
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Message"
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/topics:
+    get:
+      summary: A page of the topics, by name. Only messages that the client may read count.
+      parameters:
+        - $ref: "#/components/parameters/topic"
+        - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/type"
+        - $ref: "#/components/parameters/property"
+        - {name: search, in: query, description: "A part of the name, in any letter case", schema: {type: string}}
+        - {name: after_topic, in: query, description: The last name of the page before, schema: {type: string}}
+        - {name: exact, in: query, description: Estimate nothing, schema: {type: boolean}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [topics, more]
+                additionalProperties: false
+                properties:
+                  topics:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, count, bytes, estimated, last_seq, compacted]
+                      additionalProperties: false
+                      properties:
+                        name: {type: string}
+                        count: {type: integer, format: int64}
+                        bytes: {type: integer, format: int64}
+                        estimated: {type: boolean, description: Whether count and bytes come from a sample}
+                        last_seq: {type: integer, format: int64}
+                        last_time: {type: string, format: date-time}
+                        max_age: {type: string, description: "As in 3d; absent without a limit"}
+                        compacted: {type: boolean}
+                  more: {type: boolean}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/rejected:
+    get:
+      summary: A page of the messages of transactions, and the scheduled ones, that could not enter the log
+      parameters:
+        - $ref: "#/components/parameters/topic"
+        - $ref: "#/components/parameters/topic_prefix"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/type"
+        - $ref: "#/components/parameters/property"
+        - {name: after, in: query, description: The last number of the page before, schema: {type: integer, format: int64}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: The page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [messages, more]
+                additionalProperties: false
+                properties:
+                  messages: {type: array, items: {$ref: "#/components/schemas/RejectedMessage"}}
+                  more: {type: boolean}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Discard a rejected message that the client may publish
+      parameters:
+        - {name: number, in: query, required: true, schema: {type: integer, format: int64}}
+      responses:
+        "204": {description: It is gone}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/version:
     get:
       summary: A key's version, for a client that may read every message of the key
@@ -253,6 +338,79 @@ paths:
                   bytes: {type: integer, format: int64}
                   first_seq: {type: integer, format: int64}
                   last_seq: {type: integer, format: int64}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/rate:
+    get:
+      summary: The rate of publishing over 30 intervals, oldest first and as far back as the log reaches, for administrators
+      parameters:
+        - {name: period, in: query, description: "How far back, from 1m to 365d", schema: {type: string, default: 1h}}
+      responses:
+        "200":
+          description: The intervals
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [intervals]
+                additionalProperties: false
+                properties:
+                  intervals:
+                    type: array
+                    items:
+                      type: object
+                      required: [end, per_second]
+                      additionalProperties: false
+                      properties:
+                        end: {type: string, format: date-time}
+                        per_second: {type: number}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/doctor:
+    get:
+      summary: What needs attention, for administrators
+      responses:
+        "200":
+          description: The findings
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [findings]
+                additionalProperties: false
+                properties:
+                  findings:
+                    type: array
+                    items:
+                      type: object
+                      required: [check, value, ok]
+                      additionalProperties: false
+                      properties:
+                        check: {type: string}
+                        value: {type: string}
+                        ok: {type: boolean}
+                        advice: {type: string}
+                        consumer: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/grant:
+    get:
+      summary: What the client may do
+      responses:
+        "200":
+          description: The grant, without its filters
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [read, read_all, publish, erase, admin, operate, consumers]
+                additionalProperties: false
+                properties:
+                  read: {type: boolean}
+                  read_all: {type: boolean}
+                  publish: {type: boolean}
+                  erase: {type: boolean}
+                  admin: {type: boolean}
+                  operate: {type: boolean}
+                  consumers: {type: array, items: {type: string}}
+                  expires: {type: string, format: date-time}
         default: {$ref: "#/components/responses/Problem"}
   /v1/consumers:
     get:
@@ -493,6 +651,12 @@ paths:
                 properties:
                   stale: {type: array, items: {type: string}, description: "Their messages have been settled, leased again or removed"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/client.js:
+    get:
+      summary: A JavaScript module that follows a stream and publishes, through any outage
+      security: []
+      responses:
+        "200": {description: The module}
   /v1/openapi.yaml:
     get:
       summary: This description
@@ -583,6 +747,14 @@ components:
         tries: {type: integer}
         error: {type: string}
         died: {type: string, format: date-time}
+    RejectedMessage:
+      type: object
+      required: [number, reason, id, topic, type, time, properties]
+      additionalProperties: false
+      properties:
+        <<: *messageFields
+        number: {type: integer, format: int64, description: Its place among the rejected}
+        reason: {type: string}
     Policy:
       description: What the log keeps. An absent limit is none. A duration is spelt as in 90m, 72h or 3d.
       type: object

@@ -43,6 +43,14 @@ func (h *Handler) page(w http.ResponseWriter, r *http.Request) error {
 // pageReader returns a page that held covers, or a [noRoomError].
 type pageReader func(ctx context.Context, held *lease) ([]byte, error)
 
+// covered returns a body that is whole already, if the budget has room for it.
+func covered(held *lease, body []byte) ([]byte, error) {
+	if !held.cover(int64(cap(body))) {
+		return nil, noRoomError{int64(cap(body))}
+	}
+	return body, nil
+}
+
 // sendPage answers with what read returns. That needs so many bytes while it works.
 func (h *Handler) sendPage(w http.ResponseWriter, r *http.Request, needs int64, read pageReader) error {
 	ctx, cancel := context.WithTimeout(r.Context(), pageTimeout)

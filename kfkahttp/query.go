@@ -37,13 +37,14 @@ var (
 
 // query is what a URL asks for.
 type query struct {
-	values   url.Values
-	filter   predicate.Predicate
-	start    start
-	backward bool
-	before   int64
-	limit    int
-	dryRun   bool
+	values        url.Values
+	filter        predicate.Predicate
+	start         start
+	backward      bool
+	before        int64
+	limit         int
+	dryRun, exact bool
+	period        time.Duration
 
 	// These are about consumers.
 	partitioning partitioning.Choice
@@ -156,7 +157,11 @@ func (q *query) set(name, value string) error {
 		if isTrue() {
 			q.start.Predicate = all.FromStart()
 		}
-	case "seq":
+	case "exact":
+		q.exact = isTrue()
+	case "period":
+		q.period = duration(longestPeriod)
+	case "seq", "number":
 		for _, value = range strings.Split(value, ",") {
 			q.seqs = append(q.seqs, number(1, math.MaxInt64))
 		}

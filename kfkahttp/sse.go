@@ -12,7 +12,7 @@ import (
 func (h *Handler) serveSSE(w http.ResponseWriter, r *http.Request) error {
 	out := &sse{output: h.newOutput(w)}
 	err := h.withStream(r, func(ctx context.Context, s *stream) error {
-		if err := out.begin(""); errors.Is(err, http.ErrNotSupported) {
+		if err := out.begin(fmt.Sprintf(": a heartbeat every %d ms\n", h.heartbeat.Milliseconds())); errors.Is(err, http.ErrNotSupported) {
 			h.m.Logger().Error("kfka: a middleware's ResponseWriter needs an Unwrap method for streams to work")
 		} else if err == nil && r.Method != http.MethodHead {
 			defer out.hurryAfter(ctx)()

@@ -2,7 +2,6 @@ package kfkahttp_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,10 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +18,7 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testweb"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkahttp"
 	"github.com/kfka-go/eventlog/store/memory"
@@ -250,26 +247,8 @@ func TestAbandonedClientsLeaveNothingBehind(t *testing.T) {
 }
 
 func TestIdleStreamSurvivesNginx(t *testing.T) {
-	nginx, err := exec.LookPath("nginx")
-	if err != nil {
-		testdb.Missing(t, "install nginx for this test")
-	}
-	r, dir := newReplica(t, kfkahttp.WithHeartbeat(time.Second)), t.TempDir()
-	socket := filepath.Join(dir, "s")
-	config := strings.NewReplacer("DIR", dir, "URL", r.server.URL).Replace(`daemon off; master_process off; pid DIR/pid; events {}
-		http { access_log off; client_body_temp_path DIR; proxy_temp_path DIR; fastcgi_temp_path DIR; uwsgi_temp_path DIR; scgi_temp_path DIR;
-		server { listen unix:DIR/s; location / { proxy_pass URL; proxy_read_timeout 2s; } } }`)
-	Check(t, os.WriteFile(filepath.Join(dir, "conf"), []byte(config), 0o600))
-	cmd := exec.CommandContext(t.Context(), nginx, "-e", "stderr", "-c", filepath.Join(dir, "conf"))
-	Check(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() })
-	r.server.Client().Transport.(*http.Transport).DialContext = func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
-		Eventually(t, "nginx listens", func() bool {
-			conn, err = new(net.Dialer).DialContext(ctx, "unix", socket)
-			return err == nil
-		})
-		return conn, err
-	}
+	r := newReplica(t, kfkahttp.WithHeartbeat(time.Second))
+	r.server.URL = testweb.Nginx(t, r.server.URL, "proxy_read_timeout 2s;")
 	s := r.stream("")
 	for range 5 { // the opening heartbeat, and twice nginx's timeout
 		_, err := s.block()

@@ -21,9 +21,10 @@ import (
 const demoLog = "demo"
 
 type flags struct {
-	DB   string `help:"The database: ${forms}. The demo keeps to the log named ${log}. Default: a temporary SQLite file." placeholder:"URL"`
-	Web  bool   `help:"Serve a chat page instead, until interrupted."`
-	Port int    `default:"8080" help:"The chat page's port on 127.0.0.1."`
+	DB      string `help:"The database: ${forms}. The demo keeps to the log named ${log}. Default: a temporary SQLite file." placeholder:"URL"`
+	Web     bool   `xor:"page" help:"Serve a chat page instead, until interrupted."`
+	Console bool   `xor:"page" help:"Serve the console over a small live shop instead, until interrupted."`
+	Port    int    `default:"8080" help:"The page's port on 127.0.0.1."`
 }
 
 func main() {
@@ -50,8 +51,11 @@ func run(ctx context.Context, f flags, out io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(out, "kfka on %s, in the table kfka_%s_messages\n", dialect, demoLog)
-	if f.Web {
+	switch {
+	case f.Web:
 		return serveChat(ctx, f, out)
+	case f.Console:
+		return serveConsole(ctx, f, out)
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

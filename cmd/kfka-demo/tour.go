@@ -27,8 +27,8 @@ type tour struct {
 }
 
 // withManager runs use on a Manager with connections of its own, as another process would have.
-func withManager(ctx context.Context, address string, use func(*kfka.Manager) error, opts ...kfka.Option) error {
-	return dburl.WithManager(ctx, address, []dburl.Option{dburl.WithLog(demoLog), dburl.WithIndexedProperties("user")}, use, opts...)
+func withManager(ctx context.Context, address string, use func(*kfka.Manager) error) error {
+	return dburl.WithManager(ctx, address, []dburl.Option{dburl.WithLog(demoLog), dburl.WithIndexedProperties("user")}, use)
 }
 
 func (t *tour) run(ctx context.Context) error {
@@ -46,6 +46,8 @@ func (t *tour) run(ctx context.Context) error {
 			{"Resume after the ID of the first, as a browser does when it reconnects.", t.resume},
 			{"Match a property: only what ada said.", t.match},
 			{"A second Manager listens, and hears the first through the database.", t.hear},
+			{"Give a key versions. Of two writers that have seen the same one, the second is refused.", t.version},
+			{"Schedule two messages, and cancel one. The other enters the log at its time.", t.schedule},
 			{"Evict all but the newest two. Resuming from before them is an error, never a silent gap.", t.evict},
 		} {
 			fmt.Fprintf(t.out, "\n%d. %s\n", i+1, step.title)
@@ -58,8 +60,12 @@ func (t *tour) run(ctx context.Context) error {
 	})
 }
 
+func (t *tour) message(user, text string) kfka.Message {
+	return kfka.Message{Topic: t.topic, Type: "said", Properties: map[string]string{"user": user}, Payload: []byte(text)}
+}
+
 func (t *tour) say(ctx context.Context, user, text string) error {
-	msg, err := t.m.Publish(ctx, kfka.Message{Topic: t.topic, Type: "said", Properties: map[string]string{"user": user}, Payload: []byte(text)})
+	msg, err := t.m.Publish(ctx, t.message(user, text))
 	t.sent = append(t.sent, msg)
 	return err
 }
@@ -87,24 +93,73 @@ func (t *tour) match(ctx context.Context) error {
 
 func (t *tour) hear(ctx context.Context) error {
 	return withManager(ctx, t.address, func(second *kfka.Manager) error {
-		heard := make(chan kfka.Message, 1)
-		l, err := second.AddListener(ctx, predicate.Topic(t.topic), func(_ context.Context, msg kfka.Message) error {
-			heard <- msg
-			return nil
-		})
-		if err != nil {
-			return err
-		}
 		if err := t.say(ctx, "ada", "Can you hear me over there?"); err != nil {
 			return err
 		}
-		select {
-		case msg := <-heard:
-			return t.show([]kfka.Message{msg}, t.sent[4:])
-		case <-l.Done():
-			return l.Err()
-		}
+		return await(ctx, second, predicate.Topic(t.topic).After(t.sent[3].Seq), func(heard kfka.Message) error {
+			return t.show([]kfka.Message{heard}, t.sent[4:])
+		})
 	})
+}
+
+func (t *tour) version(ctx context.Context) error {
+	setTitle := func(user, title string) (kfka.Message, error) {
+		msg := t.message(user, title)
+		msg.Key, msg.Version = "title", 1
+		return t.m.Publish(ctx, msg)
+	}
+	first, err := setTitle("ada", "This room is about logs.")
+	if err != nil {
+		return err
+	}
+	t.sent = append(t.sent, first)
+	_, conflict := setTitle("bob", "This room is about tables.")
+	if !errors.Is(conflict, kfka.ErrVersionConflict) {
+		return errors.Join(errors.New("the conflict was not reported"), conflict)
+	}
+	err = t.expect(t.m.Read(ctx, predicate.Topic(t.topic).Key("title")), first)
+	fmt.Fprintln(t.out, "  ", conflict)
+	return err
+}
+
+func (t *tour) schedule(ctx context.Context) error {
+	due := time.Now().Add(time.Second)
+	scheduled, err := t.m.Schedule(ctx, due, t.message("bob", "Is it time yet?"))
+	if err != nil {
+		return err
+	}
+	unwanted, err := t.m.Schedule(ctx, due.Add(time.Hour), t.message("bob", "Never mind."))
+	if err != nil {
+		return err
+	}
+	if found, err := t.m.Cancel(ctx, unwanted[0].ID); !found {
+		return errors.Join(errors.New("the message could not be cancelled"), err)
+	}
+	return await(ctx, t.m, predicate.Topic(t.topic).After(t.sent[len(t.sent)-1].Seq), func(arrived kfka.Message) error {
+		scheduled[0].Seq = arrived.Seq
+		t.sent = append(t.sent, scheduled[0])
+		return t.show([]kfka.Message{arrived}, scheduled)
+	})
+}
+
+// await gives use the first message that a listener gets.
+func await(ctx context.Context, m *kfka.Manager, p predicate.Predicate, use func(kfka.Message) error) error {
+	heard := make(chan kfka.Message, 1)
+	listening, stop := context.WithCancel(ctx)
+	defer stop()
+	l, err := m.AddListener(listening, p, func(_ context.Context, msg kfka.Message) error {
+		heard <- msg
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case msg := <-heard:
+		return use(msg)
+	case <-l.Done():
+		return l.Err()
+	}
 }
 
 func (t *tour) evict(ctx context.Context) error {
@@ -114,7 +169,7 @@ func (t *tour) evict(ctx context.Context) error {
 	if _, err := t.m.Evict(ctx); err != nil {
 		return err
 	}
-	if err := t.expect(t.m.Read(ctx, predicate.All()), t.sent[3:]...); err != nil {
+	if err := t.expect(t.m.Read(ctx, predicate.All()), t.sent[len(t.sent)-2:]...); err != nil {
 		return err
 	}
 	err := t.expect(t.m.Read(ctx, predicate.Topic(t.topic).After(t.sent[0].Seq)))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kfka-go/eventlog/consumer"
+	"github.com/kfka-go/eventlog/internal/doctor"
 	"github.com/kfka-go/eventlog/internal/partitioning"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
@@ -52,13 +53,11 @@ func printInfos(a *app, infos []consumer.Info) error {
 			lag += " (paused)"
 		}
 		return []string{
-			c.Name, fmt.Sprint(c.Members), fmt.Sprint(c.Position), lag, ageOfOldest(c).String(),
+			c.Name, fmt.Sprint(c.Members), fmt.Sprint(c.Position), lag, doctor.AgeOfOldest(c).String(),
 			fmt.Sprint(c.Failing), fmt.Sprint(c.DeadLetters), c.Filter,
 		}
 	})
 }
-
-func ageOfOldest(c consumer.Info) time.Duration { return time.Duration(c.OldestSeconds) * time.Second }
 
 type describeCmd struct {
 	Name string `arg:""`

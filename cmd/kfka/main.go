@@ -25,7 +25,9 @@ type commands struct {
 	Publish    publishCmd    `cmd:"" help:"Publish the arguments, or JSON Lines from standard input."`
 	Read       readCmd       `cmd:"" help:"Print history."`
 	Tail       tailCmd       `cmd:"" help:"Print new messages as they come."`
+	Topics     topicsCmd     `cmd:"" help:"List the topics, with their sizes."`
 	Scheduled  scheduledCmd  `cmd:"" help:"List or cancel scheduled messages."`
+	Rejected   rejectedCmd   `cmd:"" help:"List or discard the messages that could not enter the log."`
 	KeyVersion keyVersionCmd `cmd:"" help:"Print a key's version."`
 	Stats      statsCmd      `cmd:"" help:"Print the log's figures."`
 	Retention  retentionCmd  `cmd:"" help:"Show or set the log's retention policy."`

@@ -59,13 +59,19 @@ func (c *serveCmd) Run(a *app) error {
 		how.store = append(how.store, dburl.WithoutMigrations())
 	}
 	return a.withManager(how, func(m *kfka.Manager) error {
+		db, dialect, err := dburl.OpenDB(a.DB)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
 		authorize, guard := kfkahttp.Authorizer(kfkahttp.AllowAll), serve.LoopbackOnly
 		if key != nil {
 			authorize, guard = authorizeByToken(key, c.JWTAudience), func(h http.Handler) http.Handler { return h }
 		}
 		api, err := kfkahttp.NewHandler(m, authorize,
 			kfkahttp.WithOrigins(c.Origin...), kfkahttp.WithHeartbeat(time.Duration(c.Heartbeat)),
-			kfkahttp.WithMaxStreams(c.MaxStreams), kfkahttp.WithMemoryBudget(int64(c.MemoryBudget)))
+			kfkahttp.WithMaxStreams(c.MaxStreams), kfkahttp.WithMemoryBudget(int64(c.MemoryBudget)),
+			kfkahttp.WithDatabaseChecks(db, dialect, a.Log))
 		if err != nil {
 			return usage{err}
 		}

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/kfka-go/eventlog/internal/test/testdb"
@@ -123,9 +122,20 @@ func TestTokensCarryTheGrant(t *testing.T) {
 	}
 
 	page := testweb.Open(t, s.url)
-	page.Await(`login.hidden`, "false")
-	page.Do(chromedp.SetValue("#login input", ada), chromedp.Click("#login button"))
-	page.Await(`[...messages.rows].map(row => row.lastChild.textContent)`, "hers")
+	signIn := func(token string) {
+		page.Fill("#sign-in input", token)
+		page.Press("#sign-in button", "")
+	}
+	signIn("wrong")
+	page.AwaitText("#sign-in", "The token was refused")
+	signIn(sh.run("token --publish", 0, ""))
+	page.AwaitTexts("nav a", "Publish")
+	page.Eval(`location.hash = '#/messages'`)
+	page.AwaitText("main", "You may not read messages")
+	page.Press("#sign-out", "")
+	signIn(ada)
+	page.AwaitTexts("td.preview", "hers")
+	page.OpenTab(sh.serve("").url).AwaitText("#sign-in", "needs a token") // another port of the same host
 }
 
 func TestServesHTTP2OverTLS(t *testing.T) {
@@ -141,4 +151,10 @@ func TestServesHTTP2OverTLS(t *testing.T) {
 	s := shell{t: t, log: testdb.SQLite(t)}.serve("--tls-cert " + file + " --tls-key " + file)
 	s.client = donor.Client()
 	s.want("GET", "", "", nil, 200, "HTTP/2.0<!doctype")
+	s.want("GET", "v1/doctor", "", nil, 200, `"journal_mode"`)
+
+	page := testweb.Open(t, s.url+"#/messages")
+	page.AwaitTexts("#state", "live")
+	s.want("POST", "v1/messages", `{"topic":"t","payload":"sealed"}`, nil, 200, "")
+	page.AwaitTexts("td.preview", "sealed")
 }

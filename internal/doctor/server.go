@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"context"
@@ -61,12 +61,18 @@ var checks = map[migrations.Dialect][]check{
 	migrations.SQLite: {
 		{"journal_mode", "SELECT journal_mode, journal_mode = 'wal' FROM pragma_journal_mode",
 			"run kfka migrate, or readers and writers wait for each other"},
+	},
+}
+
+// slowChecks read the whole database.
+var slowChecks = map[migrations.Dialect][]check{
+	migrations.SQLite: {
 		{"integrity", "SELECT quick_check, quick_check = 'ok' FROM pragma_quick_check LIMIT 1", "restore the file from a backup"},
 	},
 }
 
-func checkServer(ctx context.Context, db *sql.DB, dialect migrations.Dialect) (findings []finding, err error) {
-	for _, c := range checks[dialect] {
+func runChecks(ctx context.Context, db *sql.DB, checks []check) (findings []Finding, err error) {
+	for _, c := range checks {
 		var value string
 		var sound bool
 		if err := db.QueryRowContext(ctx, c.query).Scan(&value, &sound); err != nil {
@@ -74,8 +80,13 @@ func checkServer(ctx context.Context, db *sql.DB, dialect migrations.Dialect) (f
 		}
 		findings = append(findings, newFinding(c.name, value, sound, c.advice))
 	}
-	if dialect != migrations.MySQL {
-		return findings, nil
+	return findings, nil
+}
+
+func checkServer(ctx context.Context, db *sql.DB, dialect migrations.Dialect) ([]Finding, error) {
+	findings, err := runChecks(ctx, db, checks[dialect])
+	if err != nil || dialect != migrations.MySQL {
+		return findings, err
 	}
 	semiSync, err := checkSemiSync(ctx, db)
 	return append(findings, semiSync...), err
@@ -85,7 +96,7 @@ func checkServer(ctx context.Context, db *sql.DB, dialect migrations.Dialect) (f
 const shortestSemiSyncTimeout = time.Hour
 
 // checkSemiSync finds nothing on a server that does not replicate semi-synchronously.
-func checkSemiSync(ctx context.Context, db *sql.DB) ([]finding, error) {
+func checkSemiSync(ctx context.Context, db *sql.DB) ([]Finding, error) {
 	values := map[string]string{}
 	for _, list := range []string{"VARIABLES", "STATUS"} {
 		if err := readSemiSync(ctx, db, list, values); err != nil {
@@ -99,7 +110,7 @@ func checkSemiSync(ctx context.Context, db *sql.DB) ([]finding, error) {
 	if err != nil {
 		return nil, fmt.Errorf("check the semi-synchronous timeout: %w", err)
 	}
-	return []finding{
+	return []Finding{
 		newFinding("semi-sync", values["status"]+", with "+values["clients"]+" replicas", values["status"] == "ON" && values["clients"] != "0",
 			"no replica confirms commits"+lostInFailover),
 		newFinding("semi-sync timeout", values["timeout"]+" ms", millis >= uint64(shortestSemiSyncTimeout.Milliseconds()),

@@ -77,6 +77,8 @@ type Abilities struct {
 	Ledger Ledger
 	// Transactor serves consumers' handlers that run in a SQL transaction.
 	Transactor Transactor
+	// Catalog saves Topics from reading the whole log.
+	Catalog Catalog
 	// Settler is required of a store whose State.Settled can be behind State.Last.
 	Settler Settler
 	// Notifier saves listeners the wait for the next poll.

@@ -42,7 +42,7 @@ func Run(t *testing.T, newLog NewLog) {
 	t.Helper()
 	tests := [][]test{
 		contractTests, publishTests, readTests, listenerTests, retentionTests, outboxTests, ledgerTests,
-		versionTests, latestTests, compactionTests, erasureTests, scheduleTests, policyTests,
+		versionTests, latestTests, compactionTests, erasureTests, scheduleTests, policyTests, topicTests,
 		{{"AgreesWithModel", agreesWithModel}},
 	}
 	if !testing.Short() {

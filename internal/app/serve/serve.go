@@ -2,6 +2,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -18,13 +19,15 @@ const (
 	maxHeaderBytes = 64 << 10
 )
 
-// Page serves the files of one folder, under any prefix, and allows them no
+// Page serves the files of one folder and of those directly in it, under any prefix, and allows them no
 // script or style but their own.
 func Page(files fs.FS, folder string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, name := path.Split(r.URL.Path)
-		if name == "" {
-			name = "index.html"
+		parent, name := path.Split(r.URL.Path)
+		name = cmp.Or(name, "index.html")
+		nested := path.Base(parent) + "/" + name
+		if _, err := fs.Stat(files, folder+"/"+nested); err == nil {
+			name = nested
 		}
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'self'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")

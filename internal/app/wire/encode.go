@@ -39,6 +39,13 @@ func AppendDead(b []byte, msg kfka.Message, tries int, cause string, died time.T
 	return appendFields(append(b, '"'), msg)
 }
 
+// AppendRejected is [Append] with the reason, and with the message's number among the rejected in the place of the Seq.
+func AppendRejected(b []byte, msg kfka.RejectedMessage) []byte {
+	b = strconv.AppendInt(append(b, `{"number":`...), msg.Seq, 10)
+	b = AppendString(append(b, `,"reason":`...), msg.Reason)
+	return appendFields(b, msg.Message)
+}
+
 func appendFields(b []byte, msg kfka.Message) []byte {
 	b = AppendString(append(b, `,"id":`...), msg.ID)
 	b = AppendString(append(b, `,"topic":`...), msg.Topic)

@@ -32,6 +32,9 @@ type Scan struct {
 // end returns the log's last Seq when the scan began.
 func (s *Scan) end() int64 { return s.opened.Settled.Seq }
 
+// State returns the one in which the scan began, whose horizon hides all that had expired by then.
+func (s *Scan) State() contract.State { return s.opened }
+
 // SkipPayloads lets the store leave them out.
 func (s *Scan) SkipPayloads() { s.noPayload = true }
 

@@ -3,6 +3,7 @@ package testweb
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"testing"
@@ -16,12 +17,12 @@ import (
 
 // Page is a tab whose helpers stop the test at an error.
 type Page struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 }
 
 // findBrowser returns the program that a variable names, or else the first of the names on the PATH.
-func findBrowser(t *testing.T, variable string, names ...string) string {
+func findBrowser(t testing.TB, variable string, names ...string) string {
 	t.Helper()
 	for _, name := range append([]string{os.Getenv(variable)}, names...) {
 		if path, err := exec.LookPath(name); err == nil {
@@ -33,21 +34,59 @@ func findBrowser(t *testing.T, variable string, names ...string) string {
 }
 
 // Open starts a Chromium that is closed with the test.
-func Open(t *testing.T, url string) Page {
+func Open(t testing.TB, url string) Page {
 	t.Helper()
 	program := findBrowser(t, "KFKA_TEST_CHROMIUM", "chromium", "chromium-browser", "google-chrome")
 	// The default options turn off background networking, metrics and sync.
 	opts := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute))
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute),
+		chromedp.IgnoreCertErrors) // a test makes its own
 	if os.Geteuid() == 0 {
 		opts = append(opts, chromedp.NoSandbox) // it does not start as root otherwise
 	}
 	ctx, stopBrowser := chromedp.NewExecAllocator(testlog.Context(t), opts...)
-	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithErrorf(t.Logf))
-	t.Cleanup(func() { closeTab(); stopBrowser() })
-	p := Page{t, ctx}
-	p.Do(chromedp.EmulateViewport(1200, 800), chromedp.Navigate(url))
-	return p
+	t.Cleanup(stopBrowser)
+	return Page{t, ctx}.OpenTab(url)
+}
+
+// OpenTab opens another in the same browser.
+func (p Page) OpenTab(url string) Page {
+	p.t.Helper()
+	ctx, closeTab := chromedp.NewContext(p.ctx)
+	p.t.Cleanup(closeTab)
+	tab := Page{p.t, ctx}
+	tab.Do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate(url))
+	return tab
+}
+
+// AwaitText waits until the first element that a selector finds has a text in its own.
+func (p Page) AwaitText(selector, text string) {
+	p.t.Helper()
+	p.Await(fmt.Sprintf(`(own => own?.includes(%q) || own)(document.querySelector(%q)?.textContent)`, text, selector), "true")
+}
+
+// AwaitTexts waits until the texts of all that a selector finds are these, with commas between.
+func (p Page) AwaitTexts(selector, texts string) {
+	p.t.Helper()
+	p.Await(fmt.Sprintf(`[...document.querySelectorAll(%q)].map(element => element.textContent.trim())`, selector), texts)
+}
+
+// Press clicks the first element that a selector finds with this text, once there is one that is not disabled.
+func (p Page) Press(selector, text string) {
+	p.t.Helper()
+	const script = `[...document.querySelectorAll(%q)].filter(element => element.textContent.includes(%q))
+		.filter(element => element.ariaDisabled !== 'true').some(element => element.click() || true)`
+	p.Await(fmt.Sprintf(script, selector, text), "true")
+}
+
+// Fill replaces the value of an input or a select, once there is one.
+func (p Page) Fill(selector, value string) {
+	p.t.Helper()
+	const script = `(input => {
+		input.value = %q;
+		return ['input', 'change'].every(kind => input.dispatchEvent(new Event(kind, {bubbles: true})));
+	})(document.querySelector(%q))`
+	p.Await(fmt.Sprintf(script, value, selector), "true")
 }
 
 // Do runs steps.
@@ -56,10 +95,10 @@ func (p Page) Do(steps ...chromedp.Action[chromedp.Void]) {
 	testlog.Check(p.t, chromedp.Do(p.ctx, steps...))
 }
 
-// Eval returns the value of a script, as a string.
+// Eval returns the value of an expression, which may await, as a string.
 func (p Page) Eval(script string) string {
 	p.t.Helper()
-	value, err := chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+script+")"))
+	value, err := chromedp.Run(p.ctx, chromedp.Evaluate[string]("(async () => String(("+script+")))()", chromedp.EvalAwaitPromise))
 	testlog.Check(p.t, err)
 	return value
 }
@@ -77,14 +116,4 @@ func (p Page) Await(script, want string) {
 		got, _ = chromedp.Run(p.ctx, chromedp.Evaluate[string]("String("+script+")")) // fails while a page loads
 		return got == want
 	})
-}
-
-// Screenshot saves the page as NAME.png in the folder KFKA_TEST_SCREENSHOTS, if that is set.
-func (p Page) Screenshot(name string) {
-	p.t.Helper()
-	if dir := os.Getenv("KFKA_TEST_SCREENSHOTS"); dir != "" {
-		png, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
-		testlog.Check(p.t, err)
-		testlog.Check(p.t, os.WriteFile(dir+"/"+name+".png", png, 0o600))
-	}
 }

@@ -17,18 +17,25 @@ const (
 
 // Entries implements [contract.Store].
 func (s *Store) Entries(ctx context.Context, ranges ...contract.Range) (entries []contract.Entry, err error) {
-	var through int64
-	for _, r := range ranges {
-		through = max(through, r.Through)
-	}
-	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
-		if err := on.requireWhole(ctx, through); err != nil {
-			return err
-		}
+	err = s.readingRanges(ctx, ranges, func(ctx context.Context, on *Store) error {
 		entries, err = on.entries(ctx, ranges)
 		return err
 	})
 	return entries, err
+}
+
+// readingRanges runs queries on a server that has all of the ranges.
+func (s *Store) readingRanges(ctx context.Context, ranges []contract.Range, queries reads) error {
+	var through int64
+	for _, r := range ranges {
+		through = max(through, r.Through)
+	}
+	return s.reading(ctx, func(ctx context.Context, on *Store) error {
+		if err := on.requireWhole(ctx, through); err != nil {
+			return err
+		}
+		return queries(ctx, on)
+	})
 }
 
 func (s *Store) entries(ctx context.Context, ranges []contract.Range) (all []contract.Entry, err error) {

@@ -91,6 +91,6 @@ var errClosed = fmt.Errorf("the store is %w", contract.ErrClosed)
 func (s *Store) Abilities() contract.Abilities {
 	return contract.Abilities{
 		Outbox: s, Keys: s, Remover: s, Scheduler: s, Ledger: s, Transactor: transactor{s}, Settler: s, Copier: s,
-		Concurrent: s.engine.IsServer(),
+		Catalog: s, Concurrent: s.engine.IsServer(),
 	}
 }
