@@ -9,7 +9,7 @@ const publishTimeout = 15_000;
 const longestPause = 5000;
 const usualHeartbeat = 15_000;
 
-/** An answer in which the API refuses a request, so that asking again is useless. */
+/** An answer in which the API or a proxy refuses a request, so that asking again is useless. */
 export class Refusal extends Error {
   constructor(problem) {
     super(problem.detail);
@@ -23,9 +23,10 @@ export async function request(path, {headers = {}, ...options} = {}) {
   const response = await fetch(new URL(path, api), {credentials: 'include', headers, ...options});
   if (response.ok) return response;
   const isFromAPI = response.headers.get('Content-Type') === 'application/problem+json';
-  if (!isFromAPI) throw new Error(`the server cannot be reached (a proxy answered ${response.status})`);
-  const problem = await response.json();
-  const mayPass = problem.status >= 500 || problem.status === 408;
+  const {status} = response;
+  const problem = isFromAPI ? await response.json() : {status, detail: `the server cannot be reached (a proxy answered ${status})`};
+  // A proxy without a route to the server, as during a deploy, may answer 404.
+  const mayPass = status >= 500 || status === 408 || status === 429 || status === 404 && !isFromAPI;
   throw mayPass ? new Error(problem.detail) : new Refusal(problem);
 }
 
@@ -94,6 +95,7 @@ class Stream {
     this.#others.onmessage = ({data}) => this.#noteOther(data);
     this.#claimConnection();
     addEventListener('focus', this.#claimConnection);
+    addEventListener('pagehide', this.#releaseConnection);
     this.#run();
   }
 
@@ -102,7 +104,8 @@ class Stream {
     this.#isClosed = true;
     this.#connection?.abort();
     removeEventListener('focus', this.#claimConnection);
-    this.#others.postMessage({id: this.#id, isOpen: false});
+    removeEventListener('pagehide', this.#releaseConnection);
+    this.#releaseConnection();
     this.#others.close();
   }
 
@@ -110,6 +113,8 @@ class Stream {
     this.#newerStreams.clear();
     this.#others.postMessage({id: this.#id, isOpen: true});
   };
+
+  #releaseConnection = () => this.#others.postMessage({id: this.#id, isOpen: false});
 
   #noteOther({id, isOpen}) {
     if (isOpen) this.#newerStreams.add(id);

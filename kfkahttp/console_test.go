@@ -98,7 +98,9 @@ func TestConsolePagesAndFindsMessagesOnMySQL(t *testing.T) {
 	jump(page, "seq", "118")
 	page.AwaitTexts(shownSeqs, countDown(118, 116))
 	jump(page, "time", "2099-01-01T00:00")
-	page.AwaitText(".empty", "no messages here")
+	page.AwaitText("#jump", "no message from that time on")
+	jump(page, "time", "2020-01-01T00:00")
+	page.AwaitTexts("#detail h2", "Message 116")
 }
 
 func TestConsoleOpensTheRowThatWasAimedAt(t *testing.T) {

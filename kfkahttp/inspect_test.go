@@ -78,5 +78,13 @@ func TestRateEndsWhereEvictionHasBeen(t *testing.T) {
 		m.Sweep()
 		busy, quiet = intervals()
 		Equal(t, "after eviction", [2]int{busy, quiet}, [2]int{2, 0})
+
+		m.Retain(evict.Policy{TopicMaxAge: map[string]time.Duration{"brief": time.Second}})
+		m.Fill(100, kfka.Message{Topic: "brief"})
+		time.Sleep(10 * time.Second)
+		m.Sweep()
+		w := httptest.NewRecorder()
+		api.ServeHTTP(w, httptest.NewRequestWithContext(m.Ctx, http.MethodGet, "/v1/rate?period=1m", nil))
+		Equal(t, "with messages of unknown times", w.Body.String(), `{"intervals":[]}`+"\n")
 	})
 }

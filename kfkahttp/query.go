@@ -27,6 +27,8 @@ const tokenParameter = "access_token"
 
 const propertyParameter = "property."
 
+const longestPeriod = 365 * 24 * time.Hour
+
 // The parameters that each kind of route takes, besides tokenParameter.
 var (
 	filterParameters = []string{"topic", "topic_prefix", "key", "type", propertyParameter}

@@ -10,12 +10,12 @@ import (
 	"github.com/kfka-go/eventlog/internal/app/answer"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/contract"
 )
 
 const (
 	rateIntervals  = 30
 	shortestPeriod = time.Minute
-	longestPeriod  = 365 * 24 * time.Hour
 )
 
 // interval is a stretch of time, with the Seqs that the log has given out in it.
@@ -64,9 +64,27 @@ func (h *Handler) intervals(ctx context.Context, length time.Duration) ([]interv
 			break
 		}
 		before = min(before, last)
+		isClear, err := h.isClearBoundary(ctx, before, last)
+		if err != nil {
+			return nil, err
+		}
+		if !isClear {
+			break
+		}
 		intervals = append(intervals, interval{End: end, PerSecond: float64(last-before) / length.Seconds()})
 		end, last = start, before
 	}
 	slices.Reverse(intervals)
 	return intervals, nil
+}
+
+// isClearBoundary reports whether few of an interval's first Seqs are gone. Those may belong to any earlier interval.
+func (h *Handler) isClearBoundary(ctx context.Context, before, last int64) (bool, error) {
+	const fewSeqs, fewParts = 10, 10
+	tolerated := max(fewSeqs, (last-before)/fewParts)
+	if last-before <= tolerated {
+		return true, nil
+	}
+	first, err := h.m.Store().Entries(ctx, contract.Range{After: before, Through: before + tolerated, Limit: 1})
+	return len(first) > 0, err
 }

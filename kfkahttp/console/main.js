@@ -71,7 +71,7 @@ function Console() {
     </header>
     <main>
       ${needsToken ? html`<${SignIn} refusal=${access.error} />` : html`<${Loaded} resource=${access}>
-        ${grant => html`<${Screen} key=${name} name=${name} params=${route.params} grant=${grant} />`}
+        ${grant => html`<${Screen} key=${name + route.params.get('name')} name=${name} params=${route.params} grant=${grant} />`}
       <//>`}
     </main>`;
 }

@@ -35,7 +35,7 @@ function show(msg) {
 
 follow('topic=chat&rewind=100', {
   onMessage: show,
-  onReset: () => $('lines').replaceChildren(),
+  onReset: () => $('lines').replaceChildren(line({properties: {}, payload: '(Some lines have been missed, so the list starts afresh.)'})),
   onState: (state, refusal) => $('status').textContent = refusal ? `${state}: ${refusal.message}` : state,
 });
 

@@ -83,6 +83,9 @@ func (l listing) readAll(ctx context.Context, scan *read.Scan) ([]Topic, error) 
 		for i := range batch.Records {
 			r := &batch.Records[i]
 			t := byName[r.Topic]
+			if t == nil && !l.wants(r.Topic) {
+				continue
+			}
 			if t == nil {
 				t = &Topic{Name: strings.Clone(r.Topic)} // the copy lets go of the rest of the row's text
 				byName[t.Name] = t
@@ -94,7 +97,7 @@ func (l listing) readAll(ctx context.Context, scan *read.Scan) ([]Topic, error) 
 	}
 	var found []Topic
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		if len(found) < l.Limit && l.wants(name) {
+		if len(found) < l.Limit {
 			found = append(found, *byName[name])
 		}
 	}

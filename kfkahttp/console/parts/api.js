@@ -23,7 +23,13 @@ export function signOut() {
 }
 
 // Signing in or out holds for every tab.
-addEventListener('storage', event => event.key === tokenKey && location.reload());
+addEventListener('storage', event => {
+  if (event.key !== tokenKey) return;
+  sessionStorage.clear();
+  location.reload();
+});
+
+export const noteUnauthorized = () => events.dispatchEvent(new Event('unauthorized'));
 
 export const onUnauthorized = listener => events.addEventListener('unauthorized', listener);
 
@@ -34,7 +40,7 @@ export async function call(method, path, params, signal) {
     const response = await request(`${path}?${new URLSearchParams(params)}`, {method, headers, signal: AbortSignal.any(signals)});
     return response.status === 204 ? undefined : await response.json();
   } catch (error) {
-    if (error.status === 401 && path !== 'grant') events.dispatchEvent(new Event('unauthorized'));
+    if (error.status === 401 && path !== 'grant') noteUnauthorized();
     if (error.name === 'TimeoutError') throw new Error('the server has not answered');
     if (error instanceof TypeError) throw new Error('the server cannot be reached');
     throw error;

@@ -9,6 +9,9 @@ const fields = {topic: 'Topic', topic_prefix: 'Topic begins with', key: 'Key', t
 /** Returns those of a URL's parameters that are the filter, as pairs. */
 export const filterOf = params => [...params].filter(([name]) => Object.hasOwn(fields, name) || name.startsWith(property));
 
+// A message must pass one test of each group.
+const groupOf = name => name === 'topic_prefix' ? 'topic' : name;
+
 export function Filter({screen, params}) {
   const [field, setField] = useState('topic');
   const tests = filterOf(params);
@@ -29,7 +32,7 @@ export function Filter({screen, params}) {
     </form>
     ${tests.length > 0 && html`<ul class="tests">
       ${tests.map(([name, value], i) => html`<li>
-        <span>${name.startsWith(property) ? html`Property <${Name} of=${name.slice(property.length)} />` : fields[name]}:
+        <span>${tests.slice(0, i).some(([earlier]) => groupOf(earlier) === groupOf(name)) && 'or '}${name.startsWith(property) ? html`Property <${Name} of=${name.slice(property.length)} />` : fields[name]}:
           ${' '}<strong><${Name} of=${value} /></strong></span>
         <a href=${link(screen, tests.toSpliced(i, 1))} aria-label="Remove this filter">×</a>
       </li>`)}

@@ -22,14 +22,18 @@ export function Panel({title, closeLink, children}) {
     panel.current.focus({preventScroll: true});
     return () => opener.focus({preventScroll: true});
   }, []);
-  return html`<aside id="detail" class="card" ref=${panel} tabindex="-1" aria-label=${title}
-      onKeyDown=${event => event.key === 'Escape' && go(closeLink)}>
+  useEffect(() => {
+    const close = event => event.key === 'Escape' && !document.querySelector('dialog[open]') && go(closeLink);
+    addEventListener('keydown', close);
+    return () => removeEventListener('keydown', close);
+  }, [closeLink]);
+  return html`<aside id="detail" class="card" ref=${panel} tabindex="-1" aria-label=${title}>
     <div class="heading"><h2>${title}</h2><a id="close" class="button" href=${closeLink}>Close</a></div>
     ${children}
   </aside>`;
 }
 
-/** more has further fields, as pairs of a title and a value. */
+/** It needs a key of its own for each message. more has further fields, as pairs of a title and a value. */
 export function MessageDetail({msg, more = []}) {
   const fields = [
     ...more,
@@ -49,5 +53,5 @@ export function MessageDetail({msg, more = []}) {
       <dl id="properties" class="properties">
         ${properties.map(([name, value]) => html`<dt><${Name} of=${name} /></dt><dd><${Name} of=${value} /></dd>`)}
       </dl>`}
-    <${Payload} key=${msg.id} msg=${msg} />`;
+    <${Payload} msg=${msg} />`;
 }

@@ -7,6 +7,7 @@ const previewLength = 160;
 const partLength = 8192;
 const bytesInLine = 8;
 const deepestIndent = 30;
+const longestIndented = 512 * 1024; // beyond this, indenting would hold the page up
 
 const isBinary = msg => msg.payload_base64 !== undefined;
 
@@ -31,8 +32,9 @@ export function previewOf(msg) {
   return text.length > previewLength ? [...cut(text, 0, previewLength), '…'].join('') : text;
 }
 
-/** Returns null for what is no JSON. It moves only white space: parsing would round large numbers and drop repeated names. */
+/** Returns null for what is no JSON, or too long. It moves only white space: parsing would round large numbers and drop repeated names. */
 function indented(text) {
+  if (text.length > longestIndented) return null;
   try {
     JSON.parse(text);
   } catch {

@@ -24,6 +24,9 @@ export function useResource(key, load, {every} = {}) {
   return {...state.key === key && state, reload: () => setReloads(n => n + 1)};
 }
 
+/** Marks an error as one after which a resource is not loaded again. */
+export const asFinal = error => Object.assign(error, {status: error.status ?? 400});
+
 async function refresh(load, every, update, signal) {
   while (!signal.aborted) {
     const began = Date.now();

@@ -22,7 +22,7 @@ export function Table({id, columns, rows, keyOf, linkOf, isCurrent, empty}) {
 }
 
 /** A link that looks like a button, and like a disabled one without a target. */
-export const Step = ({id, href, children}) => html`<a id=${id} class="button" href=${href || null} aria-disabled=${!href}>${children}</a>`;
+export const Step = ({id, href, children}) => html`<a id=${id} class="button" role="link" tabindex="0" href=${href || null} aria-disabled=${!href}>${children}</a>`;
 
 /** Figures has pairs of a title and a value. */
 export const Figures = ({of}) => html`<dl class="figures">

@@ -1,6 +1,6 @@
 // The newest messages, live. However fast they come, the page is drawn a few times a second.
 import {useEffect, useState} from './preact.js';
-import {headers} from './api.js';
+import {headers, noteUnauthorized} from './api.js';
 import {previewOf} from './payload.js';
 import {follow} from '../v1/client.js';
 
@@ -41,6 +41,7 @@ export function useTail(query, isHeld) {
         hasChanged = true;
       },
       onState(state, refusal) {
+        if (refusal?.status === 401) noteUnauthorized();
         Object.assign(tail, {state, refusal});
         hasChanged = true;
       },

@@ -2,9 +2,9 @@
 import {html} from './preact.js';
 import * as format from './format.js';
 
-// The joiners and variation selectors stay, since emoji and several scripts are written with them.
+// Outside names the joiners stay, since emoji and several scripts are written with them.
 const invisible = String.raw`[[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]--[\u200c\u200d\u{e0020}-\u{e007f}]]`;
-const inName = new RegExp(`(${invisible}|^ | $|(?<= ) |[\\p{Zs}--[ ]])`, 'v');
+const inName = new RegExp(`(${invisible}|[\\p{Default_Ignorable_Code_Point}--\\p{Variation_Selector}]|^ | $|(?<= ) |[\\p{Zs}--[ ]])`, 'v');
 const inLine = new RegExp(`(${invisible})`, 'v');
 const inLines = new RegExp(`([${invisible}--[\\n\\t]])`, 'v');
 const names = {' ': '␣', '\n': '↵', '\t': '⇥', '\r': 'CR', '\0': 'NUL'};

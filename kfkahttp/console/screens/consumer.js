@@ -7,7 +7,7 @@ import * as format from '../parts/format.js';
 import {ageOf, backlogOf, Health, noteSample, refreshInterval, samplesOf} from '../parts/health.js';
 import {linkToMessage, MessageDetail, Panel} from '../parts/message.js';
 import {PositionForm} from '../parts/position.js';
-import {Loaded, useResource} from '../parts/resource.js';
+import {asFinal, Loaded, useResource} from '../parts/resource.js';
 import {changed, link} from '../parts/route.js';
 import {seekKinds, steeringOf} from '../parts/steering.js';
 import {Figures, Step, Table} from '../parts/table.js';
@@ -100,7 +100,7 @@ function Details(props) {
 
 async function findInList(name, signal) {
   const found = (await get('consumers', {}, signal)).consumers.find(consumer => consumer.name === name);
-  if (!found) throw Object.assign(new Error('there is no such consumer'), {status: 404});
+  if (!found) throw asFinal(new Error('there is no such consumer'));
   return found;
 }
 
@@ -140,7 +140,7 @@ export function Consumer({params, grant}) {
         <//>
       </div>
       ${letter && html`<${Panel} title=${'Dead letter ' + letter.seq} closeLink=${link('consumer', changed(params, {letter: null}))}>
-        <${MessageDetail} msg=${letter} more=${[['Error', html`<${Lines} of=${letter.error} />`], ['Tries', letter.tries]]} />
+        <${MessageDetail} key=${letter.seq} msg=${letter} more=${[['Error', html`<${Lines} of=${letter.error} />`], ['Tries', letter.tries]]} />
       <//>`}
     </div>`;
 }

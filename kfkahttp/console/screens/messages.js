@@ -11,16 +11,16 @@ import {Step, Table} from '../parts/table.js';
 import {pageSize, rowOf, useTail} from '../parts/tail.js';
 import {Time} from '../parts/text.js';
 
-const placeNames = ['before', 'after', 'since'];
+const placeNames = ['before', 'after'];
 
 async function loadPage(query, signal) {
   const read = params => get('messages', changed(params, {limit: pageSize}), signal);
-  const shaped = (page, notice) => ({rows: page.messages.map(rowOf).reverse(), isNewest: page.more === false, notice});
+  const shaped = (page, notice) => ({rows: page.messages.map(rowOf).reverse(), notice});
   try {
     return shaped(await read(query));
   } catch (error) {
     if (!error.problem?.resume) throw error;
-    return shaped(await read(changed(query, {since: null, after: error.problem.resume})), 'Messages before these have expired.');
+    return shaped(await read(changed(query, {after: error.problem.resume})), 'Messages before these have expired.');
   }
 }
 
@@ -49,24 +49,24 @@ function StreamState({tail}) {
 function Selected({seq, closeLink}) {
   const message = useResource(seq, signal => get('message', {seq}, signal));
   return html`<${Panel} title=${'Message ' + seq} closeLink=${closeLink}>
-    <${Loaded} resource=${message}>${msg => html`<${MessageDetail} msg=${msg} />`}<//>
+    <${Loaded} resource=${message}>${msg => html`<${MessageDetail} key=${seq} msg=${msg} />`}<//>
   <//>`;
 }
 
 /** Returns the links to the pages before and after these rows. */
 function useNeighbours(filter, params, page, isLive) {
   const to = (name, seq) => link('messages', [...filter, [name, seq]]);
-  const {rows = [], isNewest} = page ?? {};
+  const {rows = []} = page ?? {};
   const oldest = rows.at(-1)?.seq;
   // A short page is not the end if its messages are large.
   const probe = changed(filter, {before: oldest, limit: 1});
   const older = useResource(oldest && rows.length < pageSize ? String(probe) : null, signal => get('messages', probe, signal));
   if (!page) return {};
   if (rows.length > 0) {
-    return {older: older.data?.messages.length !== 0 && to('before', oldest), newer: !isLive && !isNewest && to('after', rows[0].seq)};
+    return {older: older.data?.messages.length !== 0 && to('before', oldest), newer: !isLive && to('after', rows[0].seq)};
   }
   if (params.has('before')) return {newer: params.get('before') > 0 && to('after', params.get('before') - 1)};
-  return {older: !isLive && to('before', params.has('after') ? Number(params.get('after')) + 1 : 0)};
+  return {older: !isLive && to('before', Number(params.get('after')) + 1)};
 }
 
 export function Messages({params}) {
@@ -94,8 +94,10 @@ export function Messages({params}) {
     ...messageColumns,
   ];
   const jump = async (kind, value) => {
-    if (kind === 'time') go(link('messages', [...filter, ['since', value]]));
-    else go(linkToMessage((await get('message', {[kind]: value})).seq, filter));
+    const firstSince = async () => (await get('messages', changed(filter, {since: value, limit: 1}))).messages[0];
+    const msg = await (kind === 'time' ? firstSince() : get('message', {[kind]: value}));
+    if (!msg) throw new Error('there is no message from that time on');
+    go(linkToMessage(msg.seq, filter));
   };
   const selected = params.get('seq');
   const empty = `There are no ${filter.length > 0 ? 'matching ' : ''}messages ${isLive ? 'yet' : 'here'}.`;

@@ -2,7 +2,7 @@ import {html, useState} from '../parts/preact.js';
 import {get} from '../parts/api.js';
 import * as format from '../parts/format.js';
 import {linkToMessage} from '../parts/message.js';
-import {Loaded, useResource} from '../parts/resource.js';
+import {asFinal, Loaded, useResource} from '../parts/resource.js';
 import {changed, go, link} from '../parts/route.js';
 import {Step, Table} from '../parts/table.js';
 import {Name, Time} from '../parts/text.js';
@@ -11,15 +11,19 @@ const linkOf = topic => link('messages', {topic: topic.name});
 
 function Size({topic}) {
   const [isAsked, setAsked] = useState(false);
-  const exact = useResource(isAsked ? topic.name : null, signal => get('topics', {topic: topic.name, exact: true}, signal));
-  const {count, bytes, estimated} = exact.data?.topics[0] ?? topic;
-  const progress = exact.error ? 'too many to count here: run kfka topics --exact' : 'counting…';
-  return html`${format.count(count, estimated)} <span class="quiet">(${format.bytes(bytes)})</span>
-    ${' '}${estimated && (isAsked ? html`<span class="quiet">${progress}</span>` : html`<button onClick=${() => setAsked(true)}>Count</button>`)}`;
+  // Trying again after a timeout would keep the database busy for ever.
+  const count = signal => get('topics', {topic: topic.name, exact: true}, signal).catch(error => Promise.reject(asFinal(error)));
+  const exact = useResource(isAsked ? topic.name : null, count);
+  const outcome = () => {
+    if (exact.data) return html`exactly ${format.count(exact.data.topics[0]?.count ?? 0)} at <${Time} of=${exact.updated} />`;
+    return exact.error ? 'too many to count here: run kfka topics --exact' : 'counting…';
+  };
+  return html`${format.count(topic.count, topic.estimated)} <span class="quiet">(${format.bytes(topic.bytes)})</span> ${
+    topic.estimated && (isAsked ? html`<div class="quiet">${outcome()}</div>` : html`<button onClick=${() => setAsked(true)}>Count</button>`)}`;
 }
 
 const columns = [
-  {title: 'Topic', cell: topic => html`<a href=${linkOf(topic)}><${Name} of=${topic.name} /></a>`},
+  {title: 'Topic', class: 'wide', cell: topic => html`<a href=${linkOf(topic)}><${Name} of=${topic.name} /></a>`},
   {title: 'Messages', cell: topic => html`<${Size} topic=${topic} />`},
   {title: 'Last', cell: topic => html`
     <a href=${linkToMessage(topic.last_seq, [['topic', topic.name]])}>${topic.last_seq}</a>
@@ -29,7 +33,7 @@ const columns = [
 
 export function Topics({params}) {
   const query = changed(params, {limit: 50});
-  const page = useResource(String(query), signal => get('topics', query, signal));
+  const page = useResource(String(query), signal => get('topics', query, signal), {every: 5000});
   const search = params.get('search') ?? '';
   const submit = event => {
     event.preventDefault();

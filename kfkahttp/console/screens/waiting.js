@@ -17,9 +17,9 @@ const scheduled = {
   placeName: 'cursor',
   nextPlace: page => page.cursor,
   lead: {title: 'Due', cell: msg => html`<${Time} of=${msg.due} isRelative />`},
-  verb: 'Cancel',
-  question: msg => html`Cancel 1 message, <${Name} of=${msg.id} />? It will never enter the log.`,
-  report: 'Cancelled 1 message.',
+  verb: 'Unschedule',
+  question: msg => html`Take 1 message off the schedule: the one on <${Name} of=${msg.topic} /> that is due at <${Time} of=${msg.due} />?`,
+  report: 'Took 1 message off the schedule.',
 };
 
 const rejected = {
@@ -29,9 +29,9 @@ const rejected = {
   keyName: 'number',
   placeName: 'after',
   nextPlace: page => page.more && page.messages.at(-1).number,
-  lead: {title: 'Reason', cell: msg => html`<${Line} of=${msg.reason} />`},
+  lead: {title: 'Reason', cell: msg => html`${msg.number}: <${Line} of=${msg.reason} />`},
   verb: 'Discard',
-  question: msg => html`Discard 1 message, <${Name} of=${msg.id} />, for good? This is its only copy.`,
+  question: msg => html`Discard 1 message, number ${msg.number} on <${Name} of=${msg.topic} />, for good? This is its only copy.`,
   report: 'Discarded 1 message.',
 };
 
@@ -72,7 +72,7 @@ function Waiting({kind, params, grant}) {
         <//>
       </div>
       ${open && html`<${Panel} title="Message" closeLink=${linkWith({})}>
-        <${MessageDetail} msg=${open} more=${[[kind.lead.title, kind.lead.cell(open)]]} />
+        <${MessageDetail} key=${keyOf(open)} msg=${open} more=${[[kind.lead.title, kind.lead.cell(open)]]} />
       <//>`}
     </div>`;
 }
