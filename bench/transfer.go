@@ -4,9 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -44,97 +46,142 @@ func dumpAndLoad(ctx context.Context, dsn, from, to string) error {
 }
 
 // insertLoop reads 1,000 rows and inserts them in one statement, again and again.
-func insertLoop(ctx context.Context, from *plainLog, to *sql.DB, table string) error {
-	_, err := to.ExecContext(ctx, "CREATE TABLE "+table+" (message_id bytea PRIMARY KEY, timestamp bigint, topic varchar(255), type varchar(255), user_id varchar(255), payload bytea)")
-	inserts := statements{pool: to, head: "INSERT INTO " + table, row: "(?,?,?,?,?,?)"}
-	var id, payload []byte
-	var millis int64
-	var topic, kind, user string
+func insertLoop(ctx context.Context, from *shapedTable, to *sql.DB, table string) error {
+	width := len(from.shape.columns)
+	inserts := statements{pool: to, head: "INSERT INTO " + table, row: "(?" + strings.Repeat(",?", width-1) + ")"}
+	values, destinations := make([]string, width), make([]any, width)
+	for i := range values {
+		destinations[i] = &values[i]
+	}
 	var args []any
-	scanErr := scanRows(ctx, from.pool, "SELECT * FROM "+from.table, nil, []any{&id, &millis, &topic, &kind, &user, &payload}, func() {
-		if args = append(args, id, millis, topic, kind, user, payload); len(args) == 6000 && err == nil {
-			err, args = inserts.exec(ctx, 1000, args), args[:0]
+	var err error
+	scanErr := scanRows(ctx, from.pool, "SELECT * FROM "+from.table, nil, destinations, func() {
+		for _, v := range values {
+			args = append(args, v)
+		}
+		if len(args) == 1000*width && err == nil {
+			err = inserts.exec(ctx, 1000, args)
+			args = args[:0]
 		}
 	})
 	return errors.Join(err, scanErr)
 }
 
-// discarding is a sink that notes the most heap that it has seen.
-type discarding struct {
-	batches int
-	heap    float64
-}
-
-func (*discarding) String() string                                              { return "nothing" }
-func (*discarding) Open(context.Context, transfer.Schema, transfer.Start) error { return nil }
-func (*discarding) Close() error                                                { return nil }
-
-func (d *discarding) Write(context.Context, []transfer.Row) error {
-	if d.batches++; d.batches%50 == 0 {
-		d.heap = max(d.heap, heapAndStacks())
-	}
-	return nil
+func runTask(ctx context.Context, source transfer.Source, sink transfer.Sink) error {
+	_, err := transfer.Task{Source: source, Sinks: []transfer.Sink{sink}}.Run(ctx)
+	return err
 }
 
 func transferWorkloads(e *env, db database) []workload {
-	const publishAll, dump, loop = "PublishAll", "mysqldump into mysql", "a loop of INSERTs"
-	table := filled(e, db, "plain", small, million, openPlain)
-	into := func(ctx context.Context, address, from string, readers int, sink transfer.Sink) error {
-		_, err := transfer.Task{Source: &transfer.TableSource{DB: address, Table: from, Readers: readers}, Sinks: []transfer.Sink{sink}}.Run(ctx)
-		return err
-	}
-	toTable := func(to database) contender {
-		return on(ours, table, func(ctx context.Context, from *plainLog) (float64, error) {
-			return copied(ctx, to, func(_ *sql.DB, table string) error {
-				return into(ctx, from.address, from.table, 1, &transfer.TableSink{DB: to.Address, Table: table, Create: true})
-			})
-		})
-	}
-	heap := func(name string, n int64) contender {
-		log := e.indexed(db, n)
-		return contender{name, lazy(func(ctx context.Context) (float64, error) {
-			k, err := log(ctx)
-			if err != nil {
-				return 0, err
-			}
-			sink, before := &discarding{}, heapAndStacks()
-			err = into(ctx, k.address, k.table, 4, sink)
-			return (sink.heap - before) / (1 << 20), err
-		})}
-	}
-	all := []workload{
-		{name: "transfer/table-to-log", unit: "rows/s", targets: []target{{0.8, publishAll}}, contenders: []contender{
-			on(ours, table, func(ctx context.Context, from *plainLog) (float64, error) {
-				return onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-					mapping := transfer.Mapping{TopicColumn: "topic", TypeColumn: "type", IDColumn: "message_id", PropertyColumns: []string{"user_id"}, PayloadColumn: "payload"}
-					value, err := rate(million, func() (int64, error) {
-						return million, into(ctx, from.address, from.table, 1, &transfer.LogSink{Manager: k.Manager, Mapping: mapping})
-					})
-					return value, errors.Join(err, holds(ctx, k, million))
-				}).run(ctx)
-			}),
-			filling(publishAll, db, volume{small, million}),
-		}},
+	all := []workload{tableToLog(e, db)}
+	if db.Kind == "postgres" {
+		return append(all, workload{name: "transfer/heap-10M", unit: "MiB", targets: []target{{128, ""}}, contenders: []contender{
+			transferHeap(ours, db, 10*million), transferHeap("for 1M", db, million),
+		}})
 	}
 	if db.Kind != "mysql" {
 		return all
 	}
-	all = append(all, []workload{
-		{name: "transfer/to-mysql", unit: "rows/s", targets: []target{{1, dump}}, contenders: []contender{
-			toTable(db),
-			on(dump, table, func(ctx context.Context, from *plainLog) (float64, error) {
-				return copied(ctx, db, func(_ *sql.DB, table string) error { return dumpAndLoad(ctx, db.Address, from.table, table) })
-			}),
-		}},
-		{name: "transfer/heap-10M", unit: "MiB", targets: []target{{128, ""}}, contenders: []contender{heap(ours, 10*million), heap("for 1M", million)}},
-	}...)
-	if postgres := (database{Kind: "postgres", Address: e.Postgres}); e.Postgres != "" {
-		all = append(all, workload{name: "transfer/to-postgres", unit: "rows/s", targets: []target{{2, loop}}, contenders: []contender{
-			toTable(postgres),
-			on(loop, table, func(ctx context.Context, from *plainLog) (float64, error) {
-				return copied(ctx, postgres, func(pool *sql.DB, table string) error { return insertLoop(ctx, from, pool, table) })
-			}),
-		}})
+	for _, shape := range tableShapes {
+		source := shape.filled(e, db)
+		all = append(all, toMySQL(db, shape, source))
+		if e.Postgres != "" {
+			postgres := database{Kind: "postgres", Address: e.Postgres}
+			all = append(all, toPostgres(postgres, shape, source), csvToPostgres(postgres, shape, source))
+		}
 	}
 	return all
+}
+
+func tableToLog(e *env, db database) workload {
+	const publishAll = "PublishAll"
+	mapping := transfer.Mapping{
+		TopicColumn: "topic", TypeColumn: "type", IDColumn: "message_id", PropertyColumns: []string{"user_id"}, PayloadColumn: "payload",
+	}
+	return workload{name: "transfer/table-to-log", unit: "rows/s", targets: []target{{0.8, publishAll}}, contenders: []contender{
+		on(ours, filled(e, db, "plain", small, million, openPlain), func(ctx context.Context, from *plainLog) (float64, error) {
+			return onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
+				value, err := rate(million, func() (int64, error) {
+					return million, runTask(ctx, &transfer.TableSource{DB: from.address, Table: from.table}, &transfer.LogSink{Manager: k.Manager, Mapping: mapping})
+				})
+				return value, errors.Join(err, holds(ctx, k, million))
+			}).run(ctx)
+		}),
+		filling(publishAll, db, volume{small, million}),
+	}}
+}
+
+// copying is a contender that copies a shape's rows into a table. On PostgreSQL that has been made.
+func copying(name string, source shapedFixture, to database, copyInto func(context.Context, *shapedTable, *sql.DB, string) error) contender {
+	return contender{name, func(ctx context.Context) (float64, error) {
+		from, err := source(ctx)
+		if err != nil {
+			return 0, err
+		}
+		return copied(ctx, to, func(pool *sql.DB, table string) error {
+			if to.Kind == "postgres" {
+				if _, err := pool.ExecContext(ctx, from.shape.creating(table, to)); err != nil {
+					return err
+				}
+			}
+			return copyInto(ctx, from, pool, table)
+		})
+	}}
+}
+
+func fromTable(source shapedFixture, to database) contender {
+	return copying(ours, source, to, func(ctx context.Context, from *shapedTable, _ *sql.DB, table string) error {
+		return runTask(ctx, &transfer.TableSource{DB: from.address, Table: from.table}, &transfer.TableSink{DB: to.Address, Table: table, Create: true})
+	})
+}
+
+func toMySQL(db database, shape tableShape, source shapedFixture) workload {
+	const dump = "mysqldump into mysql"
+	return workload{name: "transfer/to-mysql/" + shape.name, unit: "rows/s", targets: []target{{1.5, dump}}, contenders: []contender{
+		fromTable(source, db),
+		copying(dump, source, db, func(ctx context.Context, from *shapedTable, _ *sql.DB, table string) error {
+			return dumpAndLoad(ctx, db.Address, from.table, table)
+		}),
+	}}
+}
+
+func toPostgres(db database, shape tableShape, source shapedFixture) workload {
+	const loop = "a loop of INSERTs"
+	return workload{name: "transfer/to-postgres/" + shape.name, unit: "rows/s", targets: []target{{2, loop}}, contenders: []contender{
+		fromTable(source, db), copying(loop, source, db, insertLoop),
+	}}
+}
+
+// csvToPostgres needs psql on the PATH.
+func csvToPostgres(db database, shape tableShape, source shapedFixture) workload {
+	const psql = `psql \copy`
+	return workload{name: "transfer/csv-to-postgres/" + shape.name, unit: "rows/s", targets: []target{{0.7, psql}}, contenders: []contender{
+		copying(ours, source, db, func(ctx context.Context, from *shapedTable, _ *sql.DB, table string) error {
+			return runTask(ctx, &transfer.FileSource{Path: from.csv}, &transfer.TableSink{DB: db.Address, Table: table})
+		}),
+		copying(psql, source, db, func(ctx context.Context, from *shapedTable, _ *sql.DB, table string) error {
+			cmd := exec.CommandContext(ctx, "psql", "-Xq", db.Address, "-c", `\copy `+table+" FROM '"+from.csv+"' CSV HEADER")
+			cmd.Stderr = os.Stderr
+			return cmd.Run()
+		}),
+	}}
+}
+
+// transferHeap is the most that a copy from a query into a table has used, at every 25th batch.
+func transferHeap(name string, db database, rows int) contender {
+	return contender{name, lazy(func(ctx context.Context) (float64, error) {
+		table, before := newName(), heapAndStacks()
+		most, batches := before, 0
+		_, err := transfer.Task{
+			Source: &transfer.TableSource{DB: db.Address, Query: fmt.Sprintf("SELECT n, md5(n::text) FROM generate_series(1, %d) n", rows)},
+			Sinks:  []transfer.Sink{&transfer.TableSink{DB: db.Address, Table: "copy_" + table, Create: true}},
+			Progress: func(transfer.Report) {
+				batches++
+				if batches%25 == 0 {
+					most = max(most, heapAndStacks())
+				}
+			},
+		}.Run(ctx)
+		return (most - before) / (1 << 20), errors.Join(err, db.drop(table))
+	})}
 }

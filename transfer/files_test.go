@@ -13,7 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/store/memory"
 	"github.com/kfka-go/eventlog/transfer"
 )
 
@@ -35,22 +38,108 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func namesAndLines(h *held) string {
+	var names []string
+	for _, c := range h.schema.Columns {
+		names = append(names, c.Name)
+	}
+	return strings.Join(names, "|") + ": " + strings.ReplaceAll(h.lines(), null, "")
+}
+
+func TestCSVWithOneReadingIsRead(t *testing.T) {
+	for text, want := range map[string]string{
+		"sku,title\n7,vase,,\n8,bowl,,\n":            "sku|title: 7|vase 8|bowl",
+		",title\n0,vase\n1,bowl\n":                   "column1|title: 0|vase 1|bowl",
+		"sku,title\n7,12\" plate\n8,\"a \"\"b\"\"\"": `sku|title: 7|12" plate 8|a "b"`,
+		"\"sku\", \"title\"\n7, \"a, b\" \n":         "sku|title: 7|a, b",
+		"sku,title,size\n7,vase\n8\n9,bowl,L\n":      "sku|title|size: 7|vase| 8|| 9|bowl|L",
+		"sku,title\n7\n8\n":                          "sku|title: 7| 8|",
+		"name\nada\n\"\"\nbob\n":                     "name: ada  bob",
+		"name\nada\nbob\nDoe, Jane\ncy\ndee\n":       "name: ada bob Doe, Jane cy dee",
+		"a,b\r1,\"x\ry\"\r":                          "a|b: 1|x\ny",
+		"a;b\n1,5;2,5\n3,5;4,5\n":                    "a|b: 1,5|2,5 3,5|4,5",
+		"Stock, May\n\nsku;title\n7;vase\n":          "sku|title: 7|vase",
+		"Stock\nsku,title\n7,vase\n":                 "sku|title: 7|vase",
+		"Exported,today\n\nsku,title,size\n7,a,L\n":  "sku|title|size: 7|a|L",
+		"name,city\nada,London\nbob,Paris\n":         "name|city: ada|London bob|Paris",
+		"name,city\n":                                "name|city: ",
+	} {
+		Equal(t, text, namesAndLines(readAll(t, file(t, "in.csv", text))), want)
+	}
+}
+
+func TestCSVWithTwoReadingsNeedsAFlag(t *testing.T) {
+	for _, c := range []struct {
+		text, other, separator string
+		line                   int
+		want                   string
+	}{
+		{"price\n3,5\n9,75\n", `--header-line 2, its columns are ["3" "5"]`, "", 1, "price: 3,5 9,75"},
+		{"Stock, May\nsku,title\n7,vase\n", `--header-line 1, its columns are ["Stock" " May"]`, "", 2, "sku|title: 7|vase"},
+		{"Stock,May\nsku,title\n7,vase\n", `--header-line 2`, "", 2, "sku|title: 7|vase"},
+		{"name\nDoe, Jane\nRoe, Joe\n", `--header-line 1, its columns are ["name"]`, "", 1, "name: Doe, Jane Roe, Joe"},
+		{"a,b;c\n1,2;3\n", `--separator ','`, ";", 0, "a,b|c: 1,2|3"},
+	} {
+		source := file(t, "in.csv", c.text)
+		wantCause(t, move(t, source, &held{}), "more than one way", c.other)
+		source.Separator, source.HeaderLine = c.separator, c.line
+		Equal(t, c.text, namesAndLines(readAll(t, source)), c.want)
+	}
+}
+
+func TestReportListsTheLinesPassedOver(t *testing.T) {
+	report, err := taskOf(file(t, "in.csv", "Stock\n\nsku,title\n7,vase\n,\n\n8,bowl\n"), &held{}).Run(Context(t))
+	Check(t, err)
+	Equal(t, "lines", fmt.Sprint(report.PassedOver), "{4 [[1 2] [5 6]]}")
+}
+
 func TestBadFileNamesTheLineAndTheCause(t *testing.T) {
 	for text, cause := range map[string]string{
 		"a,b\n1,2\n3,4,5\n6,7\n": "line 3 has 3 cells",
-		"a,b\n1,\xe9\n":          "line 2 is not UTF-8",
-		"a,b\r1,2\r":             "carriage return alone",
+		"a,b\n1,\xe9\n":          "line 2 is not UTF-8; give the file's encoding, as in --encoding",
+		"\xe9,b\n1,2\n":          "--encoding",
+		"a\x00,\x00b\x00\n\x00":  "--encoding utf-16le",
 		"a,a\n1,2\n":             "line 1: column 2",
-		"a,b\n1,2\n\"3,4\n":      "line 3",
-		"a,b;c\n1,2;3\n":         "the separator could be",
+		"a,b\n1,2\n\"3,4\n5,6\n": "line 3 opens a quotation mark",
+		"a,b\n\"1\"x,2\n":        "line 2 has \"x\" after a closing quotation mark",
+		"a,b\n1,2\na,b\n":        "line 3 repeats the header",
 		"":                       "no header",
 	} {
-		if err := move(t, file(t, "bad.csv", text), &held{}); !strings.Contains(fmt.Sprint(err), cause) {
-			t.Errorf("%q: got %v, want %q", text, err, cause)
-		}
+		wantCause(t, move(t, file(t, "bad.csv", text), &held{}), cause)
 	}
-	err := move(t, file(t, "late.jsonl", strings.Repeat("{\"a\":1}\n", 1000)+`{"b":1}`), &held{})
-	Equal(t, "a field that comes late is not dropped", strings.Contains(fmt.Sprint(err), "line 1001"), true)
+	source := file(t, "old.csv", "a,b\n1,Zo\xeb \x80\n")
+	source.Encoding = "Windows-1252"
+	Equal(t, "in another encoding", readAll(t, source).lines(), "1|Zoë €")
+	wantCause(t, move(t, file(t, "bad.jsonl", "{\"a\":1}\n{\"a\":1,\"a\":2}"), &held{}), `line 2: the field "a" is repeated`)
+	wantCause(t, move(t, file(t, "bad.jsonl", "{\"a\":\"\xe9\"}"), &held{}), "--encoding")
+}
+
+func TestJSONLinesKeepEachValueAsItWas(t *testing.T) {
+	text := strings.Repeat(`{"n":1,"payload":{"a":1},"topic":"t"}`+"\n", 1500) +
+		`{"Payload":"other","late":true,"n":"007","payload":null,"topic":"t"}` + "\n" + `{"n":12345678901234567890.10,"topic":"t"}` + "\n"
+	source, out := file(t, "in.jsonl", text), tempPath(t, "out.jsonl")
+	Check(t, move(t, source, &transfer.FileSink{Path: out}))
+	Equal(t, "the copy's end", readFile(t, out)[len(text)-200:], text[len(text)-200:])
+
+	m := New(t, memory.New())
+	Check(t, move(t, source, &transfer.LogSink{Manager: m.Manager, Mapping: transfer.Mapping{Topic: "t", PropertyColumns: []string{"n"}}}))
+	Equal(t, "a property", m.History(predicate.All().After(1500))[0].Properties["n"], "007")
+	err := move(t, file(t, "in.jsonl", `{"topic":"t","payload":"a"}{"topic":"t","Payload":"b"}`), &transfer.LogSink{Manager: m.Manager})
+	wantCause(t, err, "different letter cases")
+
+	numbers := newTable(t, testdb.SQLite(t), "n").define(t, "(n INTEGER)")
+	wantCause(t, move(t, file(t, "in.jsonl", `{"n":7}`+"\n"+`{"n":"007"}`), numbers.sink()), "row 2", "leading zeros")
+}
+
+func TestTextThatMaySpellBytesNeedsAFlag(t *testing.T) {
+	for name, spelling := range map[string]string{"in.csv": "hex", "in.jsonl": "base64"} {
+		source := file(t, name, map[string]string{"hex": "b\n\\x00ff\n", "base64": `{"b":"AP8="}`}[spelling])
+		tb := newTable(t, testdb.SQLite(t), "b").define(t, "(b BLOB)")
+		wantCause(t, move(t, source, tb.sink()), "--binary b="+spelling)
+		source.Binary = map[string]string{"b": spelling}
+		Check(t, move(t, source, tb.sink()))
+		Equal(t, "bytes", tb.lines(t), "\x00\xff")
+	}
 }
 
 func TestHTTPSinkWaitsAsAskedAndNeverFakesSuccess(t *testing.T) {
@@ -86,6 +175,7 @@ func TestMistakenSpecIsRefused(t *testing.T) {
 		"from: {file: a.csv}\nto: [{db: x, tabel: t}]":               `unknown field "tabel"`,
 		`{"from": {"file": "a.csv", "follow": true}, "to": [{}]}`:    `a file source takes no "follow"`,
 		"from: {db: x}\nto: [{db: y, table: t, topic: a}]":           `a table sink takes no "topic"`,
+		"from: {db: x}\nto: [{db: out.jsonl}]":                       "--to-file",
 		"from: {db: x}\nto: [{db: x}]":                               "the same log",
 		"from: {db: x, filter: {topics: [a]}}\nto: [{file: a.json}]": "topics",
 	} {

@@ -15,53 +15,93 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/base/batch"
 	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/transfer/internal/data"
+	"github.com/kfka-go/eventlog/transfer/internal/source"
 )
 
 // javaSource sets up its sink once it knows the table's columns.
 type javaSource struct {
 	*TableSource
-	from      string
-	sink      *LogSink
-	positions []string
-	payloadAt int   // the payload's place in a row
-	unsent    Batch // what Next has read from the table and not yet returned
+	from  string
+	names map[string]string // of properties, by column
+	to    *LogSink
+
+	timeAt, payloadAt int      // their places in a row
+	positions         []string // after each batch
+	unsent            Batch    // what Next has read from the table and not yet returned
 }
 
 func (s *javaSource) Open(ctx context.Context, _ string) (Schema, error) {
-	if err := s.describe(ctx); err != nil {
+	schema, err := source.Describe(ctx, s.TableSource)
+	if err != nil {
 		return Schema{}, err
 	}
-	at, err := s.schema.findAll([]string{"timestamp", "payload", "topic", "type"})
-	counter, noCounter := s.schema.Find("id")
-	id, noID := s.schema.Find("message_id")
+	own, err := data.FindAll(schema, []string{"timestamp", "payload", "topic", "type"})
+	counter, noCounter := schema.Find("id")
+	id, noID := schema.Find("message_id")
 	if err != nil || noCounter != nil && noID != nil {
 		return Schema{}, fmt.Errorf("it is not a table of Java kfka: %w", cmp.Or(err, noID))
 	}
-	s.payloadAt = at[1]
+	s.timeAt, s.payloadAt = own[0], own[1]
 	if noID != nil { // up to 0.5
 		id = counter
 	}
 	order := counter // up to 1.2
-	if noCounter != nil || slices.Equal(s.schema.Key, []string{s.schema.Columns[id].Name}) && s.schema.Columns[id].Kind == Bytes {
+	if noCounter != nil || slices.Equal(schema.Key, []string{schema.Columns[id].Name}) && schema.Columns[id].Kind == Bytes {
 		order = id
 	}
-	s.Key = []string{s.schema.Columns[order].Name}
-	s.sink.Mapping = Mapping{TopicColumn: "topic", TypeColumn: "type", IDColumn: s.schema.Columns[id].Name, PayloadColumn: "payload"}
-	for i, c := range s.schema.Columns {
-		if i != id && i != order && !slices.Contains(at, i) {
-			s.sink.Mapping.PropertyColumns = append(s.sink.Mapping.PropertyColumns, c.Name)
+	s.Key = []string{schema.Columns[order].Name}
+	s.to.Mapping = Mapping{TopicColumn: "topic", TypeColumn: "type", IDColumn: schema.Columns[id].Name, PayloadColumn: "payload"}
+	for i, c := range schema.Columns {
+		if i != id && i != order && !slices.Contains(own, i) {
+			s.to.Mapping.PropertyColumns = append(s.to.Mapping.PropertyColumns, c.Name)
 		}
 	}
-	s.sink.finish = func(row Row, msg *kfka.Message) error {
-		millis, err := strconv.ParseInt(string(row.Values[at[0]]), 10, 64)
-		if err != nil {
-			return fmt.Errorf("the timestamp %q is not in milliseconds", row.Values[at[0]])
-		}
-		msg.Time = time.UnixMilli(millis)
-		msg.Payload, err = unpackJava(msg.Payload, s.sink.Manager.MaxPayload())
-		return err
+	if err := s.checkNames(); err != nil {
+		return Schema{}, err
 	}
 	return s.TableSource.Open(ctx, s.from)
+}
+
+func (s *javaSource) checkNames() error {
+	columns := s.to.Mapping.PropertyColumns
+	for column := range s.names {
+		if !slices.Contains(columns, column) {
+			return fmt.Errorf("the table has no column %q for a property, only %q", column, columns)
+		}
+	}
+	var names []string
+	for _, column := range columns {
+		name := cmp.Or(s.names[column], column)
+		if slices.Contains(names, name) {
+			return fmt.Errorf("two properties would be called %q", name)
+		}
+		names = append(names, name)
+	}
+	return nil
+}
+
+func (s *javaSource) timeOf(row Row) (time.Time, error) {
+	millis, err := strconv.ParseInt(string(row.Values[s.timeAt]), 10, 64)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%w: the timestamp %q is not in milliseconds", kfka.ErrInvalidMessage, row.Values[s.timeAt])
+	}
+	return time.UnixMilli(millis), nil
+}
+
+// finish gives a row's message what the mapping cannot.
+func (s *javaSource) finish(row Row, msg *kfka.Message) (err error) {
+	msg.Time, err = s.timeOf(row)
+	if err != nil {
+		return err
+	}
+	named := make(map[string]string, len(msg.Properties))
+	for column, value := range msg.Properties {
+		named[cmp.Or(s.names[column], column)] = value
+	}
+	msg.Properties = named
+	msg.Payload, err = unpackJava(msg.Payload, s.to.Manager.MaxPayload())
+	return err
 }
 
 // Next cuts the table's batches by their unpacked size, since the sink unpacks a whole batch at once.
@@ -74,9 +114,9 @@ func (s *javaSource) Next(ctx context.Context) (Batch, error) {
 		s.unsent = read
 	}
 	rows := s.unsent.Rows
-	n := batch.Len(rows, batchRows, batchBytes, func(row *Row) int {
+	n := batch.Len(rows, data.BatchRows, data.BatchBytes, func(row *Row) int {
 		length, _ := javaLength(row.Values[s.payloadAt])
-		return int(min(length, batchBytes))
+		return int(min(length, data.BatchBytes))
 	})
 	s.unsent.Rows = rows[n:]
 	if n < len(rows) {

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,143 +13,117 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kfka-go/eventlog/internal/base/retry"
+	"github.com/kfka-go/eventlog/transfer/internal/sink"
 )
 
-// write stores rows that have been prepared for one sink.
-type write func(context.Context) error
+// stepsInFlight lets one be sent while the one before it commits. A further one is being prepared, and one read.
+const stepsInFlight = 2
 
-// preparer is a [Sink] whose Write has a part that needs no database. That part
-// runs while the batch before is stored, so that the sink's server need not wait for it.
-type preparer interface {
-	prepare(rows []Row) (write, error)
-}
-
-// prepareAndWrite is Write for a preparer.
-func prepareAndWrite(ctx context.Context, p preparer, rows []Row) error {
-	store, err := p.prepare(rows)
-	if err != nil {
-		return err
-	}
-	return store(ctx)
-}
-
-// step is rows that are ready for the sinks.
-type step struct {
-	rows, dropped int
-	writes        []write // one for each sink, unless there are no rows
-	position      string  // to save afterwards, if not empty
-}
-
-// pump reads and prepares ahead while the sinks write. What was read before an error is still written.
+// pump moves the rows. What was read before an error of the source is still stored.
 func (r *run) pump(ctx context.Context) error {
-	reading, stop := context.WithCancel(ctx)
-	steps := make(chan step)
-	var reader errgroup.Group
-	reader.Go(func() error {
-		defer close(steps)
-		return r.read(reading, steps)
-	})
-	defer func() { stop(); _ = reader.Wait() }() // a sink's error comes first
+	steps, ctx := errgroup.WithContext(ctx)
+	steps.SetLimit(stepsInFlight)
+	f := feed{run: r, cuts: slices.Clone(r.saved.Cuts)}
 	var due time.Time
-	for s := range steps {
-		if r.Rate > 0 {
-			if err := retry.Sleep(ctx, time.Until(due)); err != nil {
-				return err
-			}
-			due = time.Now().Add(time.Duration(float64(s.rows) / r.Rate * float64(time.Second)))
-		}
-		if err := r.store(ctx, s); err != nil {
-			return err
-		}
-	}
-	return reader.Wait()
-}
-
-func (r *run) read(ctx context.Context, steps chan<- step) error {
+	turn := make(chan struct{})
+	close(turn)
 	for {
-		batch, err := r.Source.Next(ctx)
+		s, err := f.next(ctx)
+		if err == nil && r.Rate > 0 {
+			err = retry.Sleep(ctx, time.Until(due))
+			due = time.Now().Add(time.Duration(float64(len(s.rows)) / r.Rate * float64(time.Second)))
+		}
 		if err == io.EOF { //nolint:errorlint // a wrapped one is a broken connection, not the end
-			return nil
+			return steps.Wait()
 		}
-		if err != nil {
-			return fmt.Errorf("read %s: %w", r.schema.Origin, err)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return cmp.Or(steps.Wait(), err)
 		}
-		rows, err := r.transform(batch.Rows)
-		if err != nil {
+		jobs, own, next := r.prepare(s), turn, make(chan struct{})
+		steps.Go(func() error {
+			err := r.store(ctx, s, jobs, own)
+			if err == nil {
+				close(next)
+			}
+			return err
+		})
+		turn = next
+		if len(s.unread) > 0 && r.atBadRow() == sink.Stop {
+			return steps.Wait()
+		}
+	}
+}
+
+// prepare returns a job for each sink, or none if there are no rows.
+func (r *run) prepare(s step) (jobs []sink.Job) {
+	for _, to := range r.Sinks {
+		if len(s.rows) > 0 {
+			jobs = append(jobs, sink.Prepare(to, s.rows, r.atBadRow()))
+		}
+	}
+	return jobs
+}
+
+// store touches the report and the checkpoint only in its turn.
+func (r *run) store(ctx context.Context, s step, jobs []sink.Job, turn sink.Turn) error {
+	if r.keepsCuts() {
+		if err := r.noteCut(ctx, s, turn); err != nil {
 			return err
 		}
-		size := len(rows)
-		if r.Rate > 0 {
-			size = int(max(1, min(r.Rate/10, batchRows)))
-		}
-		for dropped, last := len(batch.Rows)-len(rows), false; !last; dropped = 0 {
-			s := r.prepare(rows[:min(size, len(rows))])
-			if rows, s.dropped = rows[s.rows:], dropped; len(rows) == 0 {
-				s.position, last = batch.Position, true
-			}
-			select {
-			case steps <- s:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
 	}
-}
-
-func (r *run) transform(rows []Row) ([]Row, error) {
-	if r.Transform == nil {
-		return rows, nil
+	outcomes, errs := make([]sink.Outcome, len(jobs)), make([]error, len(jobs))
+	var running sync.WaitGroup
+	for i, job := range jobs {
+		running.Go(func() { outcomes[i], errs[i] = job(ctx, turn) })
 	}
-	kept := rows[:0]
-	for _, row := range rows {
-		keep, err := r.Transform(r.schema, row)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", r.schema.describe(row), err)
-		}
-		if keep {
-			kept = append(kept, row)
-		}
-	}
-	return kept, nil
-}
-
-// prepare leaves a sink's objection to its write, so that the other sinks still get the rows.
-func (r *run) prepare(rows []Row) step {
-	s := step{rows: len(rows)}
-	if len(rows) == 0 {
-		return s
-	}
-	for _, sink := range r.Sinks {
-		store := func(ctx context.Context) error { return sink.Write(ctx, slices.Clip(rows)) }
-		switch sink.(type) {
-		case *TableSink, *LogSink: // by name, since a user's sink that embeds one has a Write of its own
-			var err error
-			if store, err = sink.(preparer).prepare(rows); err != nil {
-				store = func(context.Context) error { return err }
-			}
-		}
-		s.writes = append(s.writes, store)
-	}
-	return s
-}
-
-func (r *run) store(ctx context.Context, s step) error {
-	r.report.Read, r.report.Dropped = r.report.Read+int64(s.rows+s.dropped), r.report.Dropped+int64(s.dropped)
-	failures := make([]error, len(s.writes))
-	var wg sync.WaitGroup
-	for i, store := range s.writes {
-		wg.Go(func() {
-			if err := store(ctx); err != nil {
-				failures[i], r.report.Sinks[i].Error = fmt.Errorf("write to %v: %w", r.Sinks[i], err), err.Error()
-			} else {
-				r.report.Sinks[i].Written += int64(s.rows)
-			}
-		})
-	}
-	wg.Wait()
-	r.tell()
-	if err := errors.Join(failures...); err != nil || s.position == "" {
+	running.Wait()
+	if err := turn.Await(ctx); err != nil && !turn.HasCome() { // what has been stored is counted also after ctx has ended
 		return err
 	}
-	return r.save(s.position)
+	err := r.account(s, outcomes, errs)
+	r.tell()
+	if err != nil || s.position == "" {
+		return err
+	}
+	r.saved.Position = []byte(s.position)
+	r.saved.Cuts = r.saved.Cuts[min(r.sent, len(r.saved.Cuts)):]
+	r.saved.Rejected += r.unsavedRejections
+	r.sent, r.unsavedRejections = 0, 0
+	return r.save()
+}
+
+// noteCut saves the size of a step before it is sent, unless an earlier run has.
+func (r *run) noteCut(ctx context.Context, s step, turn sink.Turn) error {
+	if err := turn.Await(ctx); err != nil || s.size == 0 {
+		return err
+	}
+	r.sent++
+	if r.sent <= len(r.saved.Cuts) {
+		return nil
+	}
+	r.saved.Cuts = append(r.saved.Cuts, s.size)
+	return r.save()
+}
+
+func (r *run) account(s step, outcomes []sink.Outcome, errs []error) error {
+	r.report.Read += int64(len(s.rows) + len(s.unread) + s.dropped)
+	r.report.Dropped += int64(s.dropped)
+	var bad []rejection
+	for i, outcome := range outcomes {
+		report := &r.report.Sinks[i]
+		report.Written += int64(outcome.Written)
+		for _, rejected := range outcome.Rejected {
+			bad = append(bad, rejection{rejected, r.Sinks[i]})
+		}
+		if errs[i] != nil {
+			report.Error = errs[i].Error()
+			errs[i] = fmt.Errorf("write to %v: %w", r.Sinks[i], errs[i])
+		} else if len(outcome.Rejected) > 0 && r.atBadRow() == sink.Stop {
+			report.Error = outcome.Rejected[0].Cause.Error()
+		}
+	}
+	bad = append(bad, s.unread...)
+	slices.SortStableFunc(bad, func(a, b rejection) int { return cmp.Compare(a.Row.Number, b.Row.Number) })
+	r.unsavedRejections += int64(len(bad))
+	return errors.Join(append(errs, r.reject(bad))...)
 }

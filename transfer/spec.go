@@ -5,18 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"net/http"
+	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"sigs.k8s.io/yaml"
-
 	"github.com/kfka-go/eventlog/internal/app/dburl"
-	"github.com/kfka-go/eventlog/internal/app/selection"
-	"github.com/kfka-go/eventlog/internal/app/wire"
+	"github.com/kfka-go/eventlog/internal/base/connstr"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
@@ -29,7 +25,10 @@ type Spec struct {
 	To         []SinkSpec `json:"to"`
 	Checkpoint string     `json:"checkpoint,omitempty"`
 	Rate       float64    `json:"rate,omitempty"`
+	Rejects    string     `json:"rejects,omitempty"`
 	DryRun     bool       `json:"dry_run,omitempty"`
+	// Verify only compares, as [Task.Verify] does.
+	Verify bool `json:"verify,omitempty"`
 }
 
 // SourceSpec is a [FileSource] with File, a [TableSource] with Table or Query, and otherwise a [LogSource].
@@ -49,8 +48,12 @@ type SourceSpec struct {
 	Fields     []string             `json:"fields,omitempty"`
 	Columns    []string             `json:"columns,omitempty"`
 
-	File   string `json:"file,omitempty"`
-	Format string `json:"format,omitempty"`
+	File       string            `json:"file,omitempty"`
+	Format     string            `json:"format,omitempty"`
+	Encoding   string            `json:"encoding,omitempty"`
+	Separator  string            `json:"separator,omitempty"`
+	HeaderLine int               `json:"header_line,omitempty"`
+	Binary     map[string]string `json:"binary,omitempty"`
 }
 
 // SinkSpec is a [FileSink] with File, an [HTTPSink] with HTTP, a [TableSink] with Table, and otherwise a [LogSink].
@@ -71,88 +74,76 @@ type SinkSpec struct {
 	Headers map[string]string `json:"headers,omitempty"`
 }
 
-const maxSpecBytes = 64 << 10
+// The keys that each kind of source and sink takes.
+var (
+	keysOfSources = map[string]string{
+		"file":  "file format encoding separator header_line binary",
+		"table": "db table query key split readers",
+		"log":   "db log filter follow properties fields columns",
+	}
+	keysOfSinks = map[string]string{
+		"file":  "file",
+		"HTTP":  "http headers",
+		"table": "db table create upsert mode",
+		"log":   "db log " + strings.Join(keysOf(reflect.TypeFor[Mapping]()), " "),
+	}
+)
 
-// ReadSpec reads up to 64 KiB of JSON or YAML. An unknown key is an error.
-func ReadSpec(r io.Reader) (s Spec, err error) {
-	text, err := io.ReadAll(io.LimitReader(wire.Text(r), maxSpecBytes+1))
-	if len(text) > maxSpecBytes {
-		err = fmt.Errorf("the task is over the limit of %d bytes", maxSpecBytes)
+func (s SourceSpec) kind() string {
+	switch {
+	case s.File != "":
+		return "file"
+	case s.Table != "" || s.Query != "":
+		return "table"
 	}
-	if err == nil {
-		err = yaml.UnmarshalStrict(text, &s)
-	}
-	if err == nil {
-		err = checkFilter(text, s.From.Filter)
-	}
-	if err != nil {
-		return s, fmt.Errorf("transfer: %w", err)
-	}
-	return s, nil
+	return "log"
 }
 
-// checkFilter looks at the text again for what the filter's own parser never sees:
-// a filter that is null, and a second one under a key in another letter case.
-func checkFilter(text []byte, filter *predicate.Predicate) error {
-	asJSON, err := yaml.YAMLToJSON(text)
-	if err != nil {
-		return err
+func (s SinkSpec) kind() string {
+	switch {
+	case s.File != "":
+		return "file"
+	case s.HTTP != "":
+		return "HTTP"
+	case s.Table != "":
+		return "table"
 	}
-	var given struct {
-		From struct{ Filter jsontext.Value }
-	}
-	if err := jsonv2.Unmarshal(asJSON, &given, jsonv2.MatchCaseInsensitiveNames(true)); err != nil {
-		return err
-	}
-	if filter != nil {
-		return selection.RefuseEmptyPrefix(*filter)
-	}
-	if given.From.Filter != nil {
-		return fmt.Errorf("%w: the filter is null; leave it out to take every message", predicate.ErrInvalid)
-	}
-	return nil
+	return "log"
 }
 
 // Validate reports a setting that would have no effect, or a source or sink that is missing.
 func (s Spec) Validate() error {
 	from := s.From
-	kind, used := "log", SourceSpec{DB: from.DB, Log: from.Log, Filter: from.Filter, Follow: from.Follow, Properties: from.Properties, Fields: from.Fields, Columns: from.Columns}
-	if from.File != "" {
-		kind, used = "file", SourceSpec{File: from.File, Format: from.Format}
-	} else if from.Table != "" || from.Query != "" {
-		kind, used = "table", SourceSpec{DB: from.DB, Table: from.Table, Query: from.Query, Key: from.Key, Split: from.Split, Readers: from.Readers}
-	}
-	err := unused("source", kind, from, used, from.File+from.DB)
+	errs := []error{checkKeys(from, from.kind()+" source", keysOfSources[from.kind()]), checkPlace("source", from.File, from.DB)}
 	for _, to := range s.To {
-		kind, used := "log", SinkSpec{DB: to.DB, Log: to.Log, Mapping: to.Mapping}
-		switch {
-		case to.File != "":
-			kind, used = "file", SinkSpec{File: to.File}
-		case to.HTTP != "":
-			kind, used = "HTTP", SinkSpec{HTTP: to.HTTP, Headers: to.Headers}
-		case to.Table != "":
-			kind, used = "table", SinkSpec{DB: to.DB, Table: to.Table, Create: to.Create, Upsert: to.Upsert, Mode: to.Mode}
-		}
-		err = errors.Join(err, unused("sink", kind, to, used, to.File+to.HTTP+to.DB))
-		if kind == "log" && to.DB == from.DB && to.Log == from.Log && from.Table+from.Query+from.File == "" {
-			err = errors.Join(err, errors.New("the source and the sink are the same log"))
+		errs = append(errs, checkKeys(to, to.kind()+" sink", keysOfSinks[to.kind()]), checkPlace("sink", to.File+to.HTTP, to.DB))
+		if to.kind() == "log" && from.kind() == "log" && to.DB == from.DB && to.Log == from.Log {
+			errs = append(errs, errors.New("the source and the sink are the same log"))
 		}
 	}
 	if len(s.To) == 0 {
-		err = errors.Join(err, errors.New("there is no sink"))
+		errs = append(errs, errors.New("there is no sink"))
 	}
-	return err
+	return errors.Join(errs...)
 }
 
-func unused[T SourceSpec | SinkSpec](role, kind string, given, used T, place string) error {
+func checkKeys[T SourceSpec | SinkSpec](given T, what, keys string) error {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
-		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" &&
-			reflect.ValueOf(given).FieldByIndex(field.Index).IsZero() != reflect.ValueOf(used).FieldByIndex(field.Index).IsZero() {
-			return fmt.Errorf("a %s %s takes no %q", kind, role, key)
+		isSet := !reflect.ValueOf(given).FieldByIndex(field.Index).IsZero()
+		if key := keyOf(field); key != "" && isSet && !slices.Contains(strings.Fields(keys), key) {
+			return fmt.Errorf("a %s takes no %q", what, key)
 		}
 	}
-	if place == "" {
+	return nil
+}
+
+func checkPlace(role, other, db string) error {
+	ending := strings.ToLower(filepath.Ext(db))
+	switch {
+	case other+db == "":
 		return fmt.Errorf("the %s names no database or file", role)
+	case slices.Contains([]string{".csv", ".tsv", ".jsonl", ".ndjson", ".json"}, ending) && connstr.CheckPath(db) == nil:
+		return fmt.Errorf("the %s's database ends in %s; name such a file with --from-file, --to-file or the key file", role, ending)
 	}
 	return nil
 }
@@ -164,31 +155,41 @@ func (s Spec) Run(ctx context.Context, progress func(Report)) (_ Report, err err
 	}
 	var logs openLogs
 	defer func() { err = errors.Join(err, logs.close()) }()
-	task := Task{Checkpoint: s.Checkpoint, Rate: s.Rate, DryRun: s.DryRun, Progress: progress, settings: s.fingerprint()}
-	switch from := s.From; {
-	case from.File != "":
-		task.Source = &FileSource{Path: from.File, Format: from.Format}
-	case from.Table != "" || from.Query != "":
-		task.Source = &TableSource{DB: from.DB, Table: from.Table, Query: from.Query, Key: from.Key, Split: from.Split, Readers: from.Readers}
-	default:
-		source := &LogSource{Follow: from.Follow, Properties: from.Properties, Fields: from.Fields, Columns: from.Columns}
-		if task.Source = source; from.Filter != nil {
-			source.Filter = *from.Filter
-		}
-		if source.Manager, err = logs.open(ctx, from.DB, from.Log, logUse{dryRun: s.DryRun}); err != nil {
-			return Report{}, fmt.Errorf("transfer: open the source: %w", err)
-		}
+	task := Task{Checkpoint: s.Checkpoint, Rejects: s.Rejects, Rate: s.Rate, DryRun: s.DryRun, Progress: progress, settings: s.fingerprint()}
+	onlyReads := s.DryRun || s.Verify
+	task.Source, err = s.From.open(ctx, &logs, logUse{dryRun: onlyReads})
+	if err != nil {
+		return Report{}, fmt.Errorf("transfer: open the source: %w", err)
 	}
 	for _, to := range s.To {
-		_, fromLog := task.Source.(*LogSource)
-		use := logUse{create: true, dryRun: s.DryRun, mayBeCopy: fromLog && !s.From.Follow && to.isZero()}
-		sink, err := to.open(ctx, &logs, use)
+		mayBeCopy := s.From.kind() == "log" && !s.From.Follow && to.IsZero()
+		sink, err := to.open(ctx, &logs, logUse{create: !s.Verify, dryRun: onlyReads, mayBeCopy: mayBeCopy})
 		if err != nil {
 			return Report{}, fmt.Errorf("transfer: open a sink: %w", err)
 		}
 		task.Sinks = append(task.Sinks, sink)
 	}
+	if s.Verify {
+		return task.Verify(ctx)
+	}
 	return task.Run(ctx)
+}
+
+func (s SourceSpec) open(ctx context.Context, logs *openLogs, use logUse) (_ Source, err error) {
+	switch s.kind() {
+	case "file":
+		return &FileSource{
+			Path: s.File, Format: s.Format, Encoding: s.Encoding, Separator: s.Separator, HeaderLine: s.HeaderLine, Binary: s.Binary,
+		}, nil
+	case "table":
+		return &TableSource{DB: s.DB, Table: s.Table, Query: s.Query, Key: s.Key, Split: s.Split, Readers: s.Readers}, nil
+	}
+	log := &LogSource{Follow: s.Follow, Properties: s.Properties, Fields: s.Fields, Columns: s.Columns}
+	if s.Filter != nil {
+		log.Filter = *s.Filter
+	}
+	log.Manager, err = logs.open(ctx, s.DB, s.Log, use)
+	return log, err
 }
 
 // fingerprint covers what decides which rows go where.
@@ -199,24 +200,27 @@ func (s Spec) fingerprint() string {
 		text += fmt.Sprint(dburl.Place(to.DB), to.Log, "{", m.Topic, " ", m.TopicColumn, " ", m.Type, " ", m.TypeColumn, " ",
 			m.IDColumn, " ", m.TimeColumn, " ", m.PropertyColumns, " ", m.PayloadColumn, "}", m.KeyColumn, m.VersionColumn, m.TombstoneColumn)
 	}
+	if s.From.Separator != "" || s.From.HeaderLine != 0 {
+		text += fmt.Sprint(s.From.Separator, s.From.HeaderLine)
+	}
 	return fmt.Sprintf(", settings %08x", crc32.ChecksumIEEE([]byte(text)))
 }
 
-func (to SinkSpec) open(ctx context.Context, logs *openLogs, use logUse) (Sink, error) {
-	switch {
-	case to.File != "":
-		return &FileSink{Path: to.File}, nil
-	case to.HTTP != "":
+func (s SinkSpec) open(ctx context.Context, logs *openLogs, use logUse) (Sink, error) {
+	switch s.kind() {
+	case "file":
+		return &FileSink{Path: s.File}, nil
+	case "HTTP":
 		header := http.Header{}
-		for name, value := range to.Headers {
+		for name, value := range s.Headers {
 			header.Set(name, value)
 		}
-		return &HTTPSink{URL: to.HTTP, Header: header}, nil
-	case to.Table != "":
-		return &TableSink{DB: to.DB, Table: to.Table, Create: to.Create, Upsert: to.Upsert, Mode: to.Mode}, nil
+		return &HTTPSink{URL: s.HTTP, Header: header}, nil
+	case "table":
+		return &TableSink{DB: s.DB, Table: s.Table, Create: s.Create, Upsert: s.Upsert, Mode: s.Mode}, nil
 	}
-	m, err := logs.open(ctx, to.DB, to.Log, use)
-	return &LogSink{Manager: m, Mapping: to.Mapping}, err
+	m, err := logs.open(ctx, s.DB, s.Log, use)
+	return &LogSink{Manager: m, Mapping: s.Mapping}, err
 }
 
 // openLogs are what to close at the end.

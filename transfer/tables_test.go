@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,114 +16,6 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/transfer"
 )
-
-func TestMain(m *testing.M) {
-	testproc.Serve()
-	testdb.Main(m)
-}
-
-// held is a source and a sink of a user's own, in memory.
-type held struct {
-	schema transfer.Schema
-	rows   []transfer.Row
-	next   int
-}
-
-func (h *held) String() string { return "held" }
-func (h *held) Close() error   { return nil }
-
-type heldSource struct{ *held }
-
-func (h heldSource) Open(context.Context, string) (transfer.Schema, error) { return h.schema, nil }
-
-func (h heldSource) Next(context.Context) (transfer.Batch, error) {
-	rows := h.rows[h.next:min(h.next+5000, len(h.rows))]
-	if h.next += len(rows); len(rows) == 0 {
-		return transfer.Batch{}, io.EOF
-	}
-	return transfer.Batch{Rows: slices.Clone(rows)}, nil
-}
-
-func (h *held) Open(_ context.Context, s transfer.Schema, _ transfer.Start) error {
-	h.schema = s
-	return nil
-}
-
-func (h *held) Write(_ context.Context, rows []transfer.Row) error {
-	h.rows = append(h.rows, rows...)
-	return nil
-}
-
-func (h *held) text() string {
-	var b strings.Builder
-	for _, row := range h.rows {
-		for _, v := range row.Values {
-			if v == nil {
-				v = transfer.Value(null)
-			}
-			fmt.Fprintf(&b, "%q ", v)
-		}
-		b.WriteByte('\n')
-	}
-	return b.String()
-}
-
-const null = "<NULL>"
-
-func given(s transfer.Schema, rows ...[]string) heldSource {
-	h := &held{schema: s}
-	for n, cells := range rows {
-		row := transfer.Row{Number: int64(n + 1), Values: make([]transfer.Value, len(cells))}
-		for i, cell := range cells {
-			if cell != null {
-				row.Values[i] = transfer.Value(cell)
-			}
-		}
-		h.rows = append(h.rows, row)
-	}
-	return heldSource{h}
-}
-
-func move(t *testing.T, source transfer.Source, sinks ...transfer.Sink) error {
-	t.Helper()
-	_, err := transfer.Task{Source: source, Sinks: sinks}.Run(Context(t))
-	return err
-}
-
-func readAll(t *testing.T, source transfer.Source) *held {
-	t.Helper()
-	h := &held{}
-	Check(t, move(t, source, h))
-	return h
-}
-
-// table is an awkward name that is dropped with the test.
-type table struct {
-	testdb.Log
-	name string
-}
-
-func newTable(t *testing.T, l testdb.Log, suffix string) table {
-	tb, db := table{l, l.Name + " it's \"`?$1 " + suffix}, l.DB(t)
-	t.Cleanup(func() {
-		_, err := db.ExecContext(context.Background(), "DROP TABLE IF EXISTS "+tb.quoted())
-		Check(t, err)
-	})
-	return tb
-}
-
-func (tb table) quoted() string {
-	mark := map[bool]string{true: "`", false: `"`}[tb.Dialect == migrations.MySQL]
-	return mark + strings.ReplaceAll(tb.name, mark, mark+mark) + mark
-}
-
-func (tb table) source() *transfer.TableSource {
-	return &transfer.TableSource{DB: tb.Address, Table: tb.name}
-}
-
-func (tb table) sink() *transfer.TableSink {
-	return &transfer.TableSink{DB: tb.Address, Table: tb.name, Create: true}
-}
 
 // everyType has, for each column, a low value, a high one and an awkward one.
 func everyType() heldSource {
@@ -196,7 +87,7 @@ func TestValueThatWouldChangeNamesItsRowAndColumn(t *testing.T) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}
-		Equal(t, "rows", testdb.Number(t, l.DB(t), "SELECT COUNT(*) FROM "+name), 0)
+		Equal(t, "the row before the bad ones", testdb.Number(t, l.DB(t), "SELECT SUM(id) FROM "+name), 1)
 	})
 }
 
@@ -281,7 +172,7 @@ func TestReportCountsEachSinkAndHidesNoFailure(t *testing.T) {
 	odd := func(_ transfer.Schema, row transfer.Row) (bool, error) { return row.Number%2 == 1, nil }
 	report, err := transfer.Task{Source: skewed(10), Sinks: []transfer.Sink{&held{}, &failing{}}, Transform: odd}.Run(Context(t))
 	WantError(t, err, io.ErrClosedPipe)
-	Equal(t, "report", fmt.Sprint(report), "{10 5 0 [{held 5 } {held 0 io: read/write on closed pipe}]}")
+	Equal(t, "report", fmt.Sprint(report.Read, report.Dropped, report.Sinks), "10 5 [{held 5  <nil>} {held 0 io: read/write on closed pipe <nil>}]")
 }
 
 func TestDryRunChangesNothing(t *testing.T) {

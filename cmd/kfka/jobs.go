@@ -74,7 +74,7 @@ func (j *jobs) resolve(spec *transfer.Spec) (err error) {
 		*name = address
 	}
 	from := &spec.From
-	outside := spec.Checkpoint != "" || from.File != "" || from.Query != ""
+	outside := spec.Checkpoint != "" || spec.Rejects != "" || from.File != "" || from.Query != ""
 	if from.DB == "" && from.Table == "" && from.Log == "" {
 		from.Log = j.log
 	}
@@ -91,7 +91,7 @@ func (j *jobs) resolve(spec *transfer.Spec) (err error) {
 		lookUp(&to.DB, false)
 	}
 	if outside {
-		return errors.New("a request may not have a file, a checkpoint, a query or headers")
+		return errors.New("a request may not have a file, a checkpoint, rejects, a query or headers")
 	}
 	return err
 }

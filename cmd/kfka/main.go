@@ -19,6 +19,7 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
+	"github.com/kfka-go/eventlog/transfer"
 )
 
 type commands struct {
@@ -59,7 +60,7 @@ type app struct {
 
 const description = `An event log in a SQL database.
 
-Exit codes: 0 done, 1 failed, 2 bad arguments or input, 3 the position, message, consumer or log is not there, 4 the database is away, 5 an ID or version conflict, 6 a publish may have happened, 130 interrupted.`
+Exit codes: 0 done, 1 failed, 2 bad arguments or input, 3 the position, message, consumer or log is not there, 4 the database is away, 5 an ID or version conflict, 6 a publish may have happened, 7 a transfer has rejected rows, 130 interrupted.`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -123,6 +124,8 @@ func exitCode(ctx context.Context, err error) int {
 	switch {
 	case is(kfka.ErrOutcomeUnknown):
 		return 6
+	case is(transfer.ErrRejected):
+		return 7
 	case ctx.Err() != nil:
 		return 130
 	case mistake, is(kfka.ErrInvalidMessage, predicate.ErrInvalid, kfka.ErrRetentionDiffers, consumer.ErrDefinitionChanged):

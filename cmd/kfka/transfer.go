@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -20,23 +21,30 @@ type transferCmd struct {
 	To         to      `embed:"" group:"Sink: a table, a file, an HTTP endpoint, or else a log"`
 	Checkpoint string  `placeholder:"FILE" help:"Keep the position here, so that the same command resumes."`
 	Rate       float64 `placeholder:"N" help:"At most N rows a second."`
-	DryRun     bool    `help:"Read and check everything, and change nothing."`
+	Rejects    string  `placeholder:"FILE" help:"Add bad rows to this file and go on, instead of stopping at the first."`
+	DryRun     bool    `xor:"mode" help:"Read and check everything, and change nothing."`
+	Verify     bool    `xor:"mode" help:"Only compare the sink with the source, row by row."`
 }
 
 type from struct {
-	From       string       `placeholder:"URL" help:"The source's database; --db by default."`
-	FromTable  string       `placeholder:"NAME" help:"A table."`
-	FromQuery  string       `placeholder:"SQL" help:"A query."`
-	FromFile   string       `placeholder:"FILE" help:"A .csv or .jsonl file."`
-	FromLog    string       `placeholder:"NAME" help:"A named log."`
-	Key        []string     `placeholder:"COLUMN" help:"The columns that tell a table's rows apart; its primary key by default."`
-	Split      string       `placeholder:"COLUMN" help:"Order the rows, and share them among the readers, by this column."`
-	Readers    int          `placeholder:"N" help:"Read a table on N connections."`
-	Filter     keylessFlags `embed:""`
-	MessageKey []string     `sep:"none" placeholder:"KEY" help:"Only a log's messages with this key."`
-	Follow     bool         `help:"Go on with a log's new messages."`
-	Field      []string     `placeholder:"NAME" help:"Add a column for this field of a log's JSON payloads."`
-	Columns    []string     `placeholder:"COLUMN" help:"Only these of a log's columns."`
+	From       string            `placeholder:"URL" help:"The source's database; --db by default."`
+	FromTable  string            `placeholder:"NAME" help:"A table."`
+	FromQuery  string            `placeholder:"SQL" help:"A query."`
+	FromFile   string            `placeholder:"FILE" help:"A .csv or .jsonl file."`
+	Format     string            `placeholder:"NAME" help:"csv or jsonl, for a file whose name does not say."`
+	Encoding   string            `placeholder:"NAME" help:"The file's, such as windows-1252; UTF-8 by default."`
+	Separator  string            `placeholder:"SIGN" help:"A CSV file's, such as ';' or tab, where several would fit."`
+	HeaderLine int               `placeholder:"N" help:"The line of a CSV file's header, where several would fit."`
+	Binary     map[string]string `placeholder:"COLUMN=SPELLING" help:"A file's column that holds bytes, in base64, hex or text."`
+	FromLog    string            `placeholder:"NAME" help:"A named log."`
+	Key        []string          `placeholder:"COLUMN" help:"The columns that tell a table's rows apart; its primary key by default."`
+	Split      string            `placeholder:"COLUMN" help:"Order the rows, and share them among the readers, by this column."`
+	Readers    int               `placeholder:"N" help:"Read a table on N connections."`
+	Filter     keylessFlags      `embed:""`
+	MessageKey []string          `sep:"none" placeholder:"KEY" help:"Only a log's messages with this key."`
+	Follow     bool              `help:"Go on with a log's new messages."`
+	Field      []string          `placeholder:"NAME" help:"Add a column for this field of a log's JSON payloads; COLUMN=NAME renames it."`
+	Columns    []string          `placeholder:"COLUMN" help:"Only these of a log's columns."`
 }
 
 type to struct {
@@ -69,6 +77,7 @@ func (c *transferCmd) spec(a *app) (transfer.Spec, error) {
 	source := transfer.SourceSpec{
 		DB: f.From, Table: f.FromTable, Query: f.FromQuery, File: f.FromFile, Log: f.FromLog,
 		Key: f.Key, Split: f.Split, Readers: f.Readers, Follow: f.Follow, Fields: f.Field, Columns: f.Columns,
+		Format: f.Format, Encoding: f.Encoding, Separator: f.Separator, HeaderLine: f.HeaderLine, Binary: f.Binary,
 	}
 	if filter := f.Filter.withKeys(f.MessageKey); !filter.MatchesAll() {
 		source.Filter = &filter
@@ -82,12 +91,14 @@ func (c *transferCmd) spec(a *app) (transfer.Spec, error) {
 		},
 	}
 	if source.File == "" && source.DB == "" {
-		if source.DB = a.DB; source.Table+source.Query == "" {
+		source.DB = a.DB
+		if source.Table+source.Query == "" {
 			source.Log = cmp.Or(source.Log, a.Log)
 		}
 	}
 	if sink.File+sink.HTTP == "" && sink.DB == "" {
-		if sink.DB = a.DB; sink.Table == "" {
+		sink.DB = a.DB
+		if sink.Table == "" {
 			sink.Log = cmp.Or(sink.Log, a.Log)
 		}
 	}
@@ -108,14 +119,19 @@ func (c *transferCmd) specFromFile() (transfer.Spec, error) {
 
 func (c *transferCmd) Run(a *app) error {
 	spec, err := c.spec(a)
-	if err = cmp.Or(err, spec.Validate()); err != nil {
+	if err := cmp.Or(err, spec.Validate()); err != nil {
 		return usage{err}
 	}
-	spec.Checkpoint, spec.Rate, spec.DryRun = cmp.Or(c.Checkpoint, spec.Checkpoint), cmp.Or(c.Rate, spec.Rate), c.DryRun || spec.DryRun
+	spec.Checkpoint, spec.Rejects = cmp.Or(c.Checkpoint, spec.Checkpoint), cmp.Or(c.Rejects, spec.Rejects)
+	spec.Rate, spec.DryRun, spec.Verify = cmp.Or(c.Rate, spec.Rate), c.DryRun || spec.DryRun, c.Verify || spec.Verify
 	progress, done := a.progressBar()
 	result, err := spec.Run(a.ctx, progress)
-	if done(); spec.From.Follow && a.ctx.Err() != nil { // an interrupt is how following ends
+	done()
+	if spec.From.Follow && a.ctx.Err() != nil { // an interrupt is how following ends
 		err = nil
+		if result.Rejected > 0 {
+			err = transfer.ErrRejected
+		}
 	}
 	return errors.Join(err, a.printReport(result, spec.DryRun))
 }
@@ -146,14 +162,48 @@ func (a *app) printReport(r transfer.Report, dryRun bool) error {
 	if len(r.Sinks) == 0 {
 		return nil
 	}
-	text := fmt.Sprintf("read\t%d", r.Read)
+	lines := []string{fmt.Sprint("read\t", r.Read)}
+	if r.PassedOver.Count > 0 {
+		lines = append(lines, "lines passed over\t"+listLines(r.PassedOver))
+	}
 	for _, sink := range r.Sinks {
-		text += fmt.Sprintf("\n%s\t%d", harmless(sink.Name), sink.Written)
-		if sink.Error != "" {
-			text += ", and then it failed"
-		} else if dryRun {
-			text += " checked; nothing was written"
+		lines = append(lines, harmless(sink.Name)+"\t"+describeSink(sink, dryRun))
+	}
+	if r.Rejected > 0 {
+		lines = append(lines, fmt.Sprint("rejected\t", r.Rejected))
+	}
+	return report(a, r, "%s", strings.Join(lines, "\n"))
+}
+
+func describeSink(sink transfer.SinkReport, dryRun bool) string {
+	switch c := sink.Comparison; {
+	case c != nil:
+		text := fmt.Sprintf("%d missing, %d different, %d only there", c.Missing, c.Different, c.Extra)
+		for _, m := range c.First {
+			text += "\n\t" + harmless(m.Row+" "+m.Problem)
+		}
+		return text
+	case sink.Error != "":
+		return fmt.Sprint(sink.Written, ", and then it failed")
+	case dryRun:
+		return fmt.Sprint(sink.Written, " checked; nothing was written")
+	}
+	return fmt.Sprint(sink.Written)
+}
+
+func listLines(p transfer.PassedOver) string {
+	var parts []string
+	unlisted := p.Count
+	for _, lines := range p.Ranges {
+		unlisted -= int64(lines[1] - lines[0] + 1)
+		if lines[0] == lines[1] {
+			parts = append(parts, fmt.Sprint(lines[0]))
+		} else {
+			parts = append(parts, fmt.Sprint(lines[0], " to ", lines[1]))
 		}
 	}
-	return report(a, r, "%s", text)
+	if unlisted > 0 {
+		parts = append(parts, fmt.Sprint("and ", unlisted, " more blank ones"))
+	}
+	return strings.Join(parts, ", ")
 }

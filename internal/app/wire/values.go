@@ -50,24 +50,31 @@ func (o *Objects) Line() int { return o.line }
 // Next calls field with each member of the next object, as [Members] does. It
 // returns io.EOF at the end; other errors name the line.
 func (o *Objects) Next(field func(name, value []byte) error) error {
+	object, err := o.NextObject()
+	if err != nil {
+		return err
+	}
+	return o.Explain(Members(object, field))
+}
+
+// NextObject returns the text up to the brace that closes the next, which is valid until the next call.
+func (o *Objects) NextObject() ([]byte, error) {
 	for {
 		c, err := o.input.ReadByte()
 		switch o.line = o.next; {
 		case errors.Is(err, io.EOF) && !o.inArray:
-			return io.EOF
+			return nil, io.EOF
 		case err != nil:
-			return o.explain(err)
+			return nil, o.Explain(err)
 		case c == '\n':
 			o.next++
 		case c == '[' && !o.inArray, c == ']' && o.inArray:
 			o.inArray = !o.inArray
 		case c == '{':
-			if err := o.readObject(); err != nil {
-				return o.explain(err)
-			}
-			return o.explain(Members(o.object.Bytes(), field))
+			err := o.readObject()
+			return o.object.Bytes(), o.Explain(err)
 		case c != ' ' && c != '\t' && c != '\r' && c != ',':
-			return o.explain(fmt.Errorf("not JSON, or not an object: it begins with %q", c))
+			return nil, o.Explain(fmt.Errorf("not JSON, or not an object: it begins with %q", c))
 		}
 	}
 }
@@ -106,7 +113,8 @@ func (o *Objects) readObject() error {
 	return nil
 }
 
-func (o *Objects) explain(err error) error {
+// Explain adds the last object's line to an error, and leaves nil alone.
+func (o *Objects) Explain(err error) error {
 	if err == nil {
 		return nil
 	}

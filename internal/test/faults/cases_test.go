@@ -23,6 +23,7 @@ import (
 	"github.com/kfka-go/eventlog/migrations"
 	"github.com/kfka-go/eventlog/predicate"
 	"github.com/kfka-go/eventlog/store/storetest"
+	"github.com/kfka-go/eventlog/transfer"
 )
 
 // serverCase is a test on a log of its own.
@@ -176,6 +177,19 @@ func restartAndRestore(t *testing.T, s *testserver.Server, l testdb.Log) {
 	WantError(t, in.Err(), kfka.ErrBeyondHead)
 }
 
+// transferThroughPooler uses each mode, and wants the server's connections to keep their settings.
+func transferThroughPooler(t *testing.T, l testdb.Log) {
+	db := l.DB(t)
+	source := &transfer.TableSource{DB: l.Address, Query: "SELECT n FROM generate_series(1, 4100) n", Key: []string{"n"}, Readers: 2}
+	for _, mode := range []transfer.Mode{transfer.Fastest, transfer.Values, transfer.Prepared} {
+		task := transfer.Task{Source: source, Sinks: []transfer.Sink{&transfer.TableSink{DB: l.Address, Table: "by_" + string(mode), Create: true, Mode: mode}}}
+		_, runErr := task.Run(Context(t))
+		_, verifyErr := task.Verify(Context(t))
+		Check(t, errors.Join(runErr, verifyErr))
+		Equal(t, "extra_float_digits", testdb.Number(t, db, "SELECT current_setting('extra_float_digits')"), 1)
+	}
+}
+
 func TestPgBouncerInTransactionMode(t *testing.T) {
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
@@ -184,7 +198,7 @@ func TestPgBouncerInTransactionMode(t *testing.T) {
 	s, port := testserver.Start(t, testserver.Postgres), testserver.FreePort(t)
 	config := filepath.Join(s.Dir, "pgbouncer.ini")
 	Check(t, os.WriteFile(config, fmt.Appendf(nil, "[databases]\npostgres = host=127.0.0.1 port=%d user=kfka\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"+
-		"listen_port = %d\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 3\n", s.Port, port), 0o644))
+		"listen_port = %d\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 5\n", s.Port, port), 0o644))
 	bouncer := s.Command(program, config)
 	Check(t, bouncer.Start())
 	t.Cleanup(func() { _, _ = bouncer.Process.Kill(), bouncer.Wait() })
@@ -197,6 +211,7 @@ func TestPgBouncerInTransactionMode(t *testing.T) {
 		own := testdb.Log{Dialect: l.Dialect, Address: l.Address, Name: fmt.Sprint("pooled", logs)}
 		return func() kfka.MessageStore { return own.Open(t) }
 	})
+	transferThroughPooler(t, l)
 	c := newCrew(t, s.Log("pooled"), l.Address)
 	c.awaitProgress(clock())
 	c.finish()

@@ -1,0 +1,93 @@
+package transfer
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/kfka-go/eventlog/transfer/internal/data"
+	"github.com/kfka-go/eventlog/transfer/internal/sink"
+)
+
+// step is rows that go to the sinks together.
+type step struct {
+	// size counts them as they came from the source. Of those, rows are for the sinks, unread are bad, and the rest have been dropped.
+	size     int
+	rows     []Row
+	unread   []rejection
+	dropped  int
+	position string // to save afterwards, if not empty
+}
+
+// feed cuts a source's batches into steps.
+type feed struct {
+	*run
+	cuts []int // the sizes that the first steps must have
+	// waiting has the rows that have been read, and are in no step yet.
+	waiting Batch
+	ended   error // of the source
+}
+
+// next returns io.EOF after the last step.
+func (f *feed) next(ctx context.Context) (step, error) {
+	size, isExact := math.MaxInt, len(f.cuts) > 0
+	switch {
+	case isExact:
+		size, f.cuts = f.cuts[0], f.cuts[1:]
+	case f.Rate > 0:
+		size = int(max(1, min(f.Rate/10, data.BatchRows)))
+	}
+	var taken Batch
+	for isFirst := true; isFirst || isExact && len(taken.Rows) < size; isFirst = false {
+		err := f.fill(ctx)
+		if err != nil && isFirst {
+			return step{}, err
+		}
+		if err != nil {
+			break
+		}
+		n := min(len(f.waiting.Rows), size-len(taken.Rows))
+		taken.Rows, taken.Position = append(taken.Rows, f.waiting.Rows[:n]...), ""
+		f.waiting.Rows = f.waiting.Rows[n:]
+		if len(f.waiting.Rows) == 0 {
+			taken.Position = f.waiting.Position
+		}
+	}
+	return f.sort(taken), nil
+}
+
+// fill reads a batch unless rows are waiting.
+func (f *feed) fill(ctx context.Context) error {
+	if len(f.waiting.Rows) > 0 || f.ended != nil {
+		return f.ended
+	}
+	f.waiting, f.ended = f.Source.Next(ctx)
+	if f.ended != nil && f.ended != io.EOF { //nolint:errorlint // a wrapped one is a broken connection, not the end
+		f.ended = fmt.Errorf("read %s: %w", f.schema.Origin, f.ended)
+	}
+	return f.ended
+}
+
+// sort ends the step at the first bad row, unless the task goes on there.
+func (f *feed) sort(taken Batch) step {
+	s := step{size: len(taken.Rows), rows: taken.Rows[:0], position: taken.Position}
+	for _, row := range taken.Rows {
+		keep, err := true, row.Err
+		if err == nil && f.Transform != nil {
+			keep, err = f.Transform(f.schema, row)
+		}
+		switch {
+		case err != nil:
+			s.unread = append(s.unread, rejection{Rejection: sink.Rejection{Row: row, Cause: err}})
+		case keep:
+			s.rows = append(s.rows, row)
+		default:
+			s.dropped++
+		}
+		if err != nil && f.atBadRow() == sink.Stop {
+			break
+		}
+	}
+	return s
+}

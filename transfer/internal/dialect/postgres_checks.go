@@ -1,0 +1,93 @@
+package dialect
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kfka-go/eventlog/transfer/internal/data"
+)
+
+func (postgres) TakesAsItIs(sink, source *data.Column) bool {
+	// These may be infinite, before Christ or not a number.
+	holdsAll := sink.Kind.IsTemporal() && sink.Scale >= source.Scale || sink.Kind == data.Decimal && sink.Size == 0
+	return source.Type != "" && sink.BaseType == source.BaseType || sink.Kind == source.Kind && holdsAll
+}
+
+func (postgres) CheckOf(c *data.Column) Check {
+	switch name := splitType(c.BaseType).name; {
+	case name == "jsonb":
+		return checkJSONB
+	case c.Kind == data.TimeOfDay:
+		return inexactIf(func(v data.Value) bool { return v[2] != ':' || string(v) > "24:00:00" })
+	case c.Kind != data.Text:
+		return nil
+	case name == "character" || name == "bpchar":
+		return func(v data.Value) error { return errors.Join(checkNoNUL(v), inexactIf(endsInSpace)(v)) }
+	}
+	return checkNoNUL
+}
+
+var escapedNUL = regexp.MustCompile(`[^\\](\\\\)*\\u0000`)
+
+func checkJSONB(v data.Value) error {
+	if bytes.Contains(v, []byte(`\u0000`)) && escapedNUL.Match(v) {
+		return errors.New("holds a NUL, which jsonb cannot")
+	}
+	return checkUniqueNames(v)
+}
+
+func checkNoNUL(v data.Value) error {
+	if bytes.IndexByte(v, 0) >= 0 {
+		return errors.New("holds a NUL, which PostgreSQL's text cannot")
+	}
+	return nil
+}
+
+// widerTypes hold what the types of their keys would cut or round, and can be cast from those.
+var widerTypes = map[string]string{"name": "text", `"char"`: "text", "money": "numeric"}
+
+// respells is true for the types that travel as text, and are none.
+func (postgres) respells(c *data.Column) bool {
+	return c.Kind == data.Text && !slices.Contains([]string{"text", "character", "character varying"}, splitType(c.BaseType).name)
+}
+
+// respell compares what the column
+// would hold with what a wider type does, such as numeric[] beside numeric(5,2)[].
+func (postgres) respell(ctx context.Context, s *Session, c *data.Column, values []data.Value) ([]data.Value, error) {
+	name := splitType(c.BaseType).name
+	given, wider := "v", bracketed.ReplaceAllString(c.BaseType, "")
+	isSame := "true"
+	switch {
+	case name == "money":
+		given = "translate(v, '$,', '')"
+		fallthrough
+	case widerTypes[name] != "":
+		isSame = fmt.Sprintf("v::%s::%s = %s::%[2]s", c.BaseType, widerTypes[name], given)
+	case strings.HasPrefix(name, "interval"):
+		isSame = fmt.Sprintf("v::interval::%s = v::interval", c.BaseType)
+	case wider != c.BaseType:
+		wider = strings.NewReplacer("character varying", "text", "character", "text", "bit varying", "varbit", "bit", "varbit").Replace(wider)
+		isSame = fmt.Sprintf("v::%s::%s = v::%[2]s", c.BaseType, wider)
+	}
+	texts := make([]*string, len(values))
+	for i, v := range values {
+		if v != nil {
+			texts[i] = new(string(v))
+		}
+	}
+	query := fmt.Sprintf("SELECT v::%s::text, COALESCE(%s, true)::int FROM unnest($1::text[]) WITH ORDINALITY u (v, n) ORDER BY n", c.BaseType, isSame)
+	respelled := make([]data.Value, 0, len(values))
+	err := s.scan(ctx, query, []any{texts}, nil, func(row data.Row) error {
+		if string(row.Values[1]) != "1" {
+			return fmt.Errorf("%w: column %q would hold %.60q", ErrChanged, c.Name, row.Values[0])
+		}
+		respelled = append(respelled, row.Values[0])
+		return nil
+	})
+	return respelled, err
+}

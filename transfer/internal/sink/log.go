@@ -1,0 +1,144 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kfka-go/eventlog/internal/base/hidden"
+	corewrite "github.com/kfka-go/eventlog/internal/core/write"
+	"github.com/kfka-go/eventlog/kfka"
+	"github.com/kfka-go/eventlog/transfer/internal/data"
+)
+
+// Log publishes each row as a message, in order.
+type Log struct {
+	Manager *kfka.Manager
+	Mapping Mapping
+
+	mapper   mapper
+	isDryRun bool
+	imported *Import
+}
+
+// Import is what bringing in another library's log needs besides a [Mapping].
+type Import struct {
+	// Finish completes each message.
+	Finish func(data.Row, *kfka.Message) error
+	// SparesEvicted passes over the messages that the log may have had, and evicted. PassedOver counts those.
+	SparesEvicted bool
+	PassedOver    int
+}
+
+// NewImport returns a sink for one.
+func NewImport(m *kfka.Manager, imported *Import) *Log { return &Log{Manager: m, imported: imported} }
+
+func (l *Log) String() string { return "log" }
+
+// Open implements [data.Sink].
+func (l *Log) Open(_ context.Context, s data.Schema, start data.Start) (err error) {
+	l.isDryRun = start.DryRun
+	l.mapper, err = newMapper(l.Mapping, s)
+	return err
+}
+
+// Write implements [data.Sink].
+func (l *Log) Write(ctx context.Context, rows []data.Row) error {
+	return write(ctx, l, l.mapper.schema, rows)
+}
+
+func (l *Log) message(row data.Row) (kfka.Message, error) {
+	msg, err := l.mapper.message(row)
+	if err == nil && l.imported != nil {
+		err = l.imported.Finish(row, &msg)
+	}
+	return msg, err
+}
+
+func isMessageFault(err error) bool {
+	return errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrVersionConflict)
+}
+
+func (l *Log) prepare(rows []data.Row, policy AtBadRow) Job {
+	hasVersions := slices.ContainsFunc(rows, func(row data.Row) bool { return l.mapper.value(row, l.mapper.version) != nil })
+	if hasVersions || l.imported != nil || l.isDryRun {
+		return l.prepareMessages(rows, policy)
+	}
+	in := hidden.In(l.Manager)
+	encoded := convert(rows, policy, func(row data.Row) (corewrite.Prepared, error) {
+		msg, err := l.message(row)
+		if err != nil {
+			return corewrite.Prepared{}, err
+		}
+		return in.Config().Prepare(msg)
+	})
+	return func(ctx context.Context, turn Turn) (Outcome, error) {
+		return encoded.storeInTurn(ctx, turn, func(part []item[corewrite.Prepared]) error {
+			_, err := in.Writer().PublishPrepared(ctx, formsOf(part))
+			return err
+		}, isMessageFault)
+	}
+}
+
+// prepareMessages leaves the encoding to the publish.
+func (l *Log) prepareMessages(rows []data.Row, policy AtBadRow) Job {
+	checked := convert(rows, policy, func(row data.Row) (kfka.Message, error) {
+		msg, err := l.message(row)
+		if err != nil {
+			return msg, err
+		}
+		return msg, l.Manager.Validate(msg)
+	})
+	return func(ctx context.Context, turn Turn) (Outcome, error) {
+		return checked.storeInTurn(ctx, turn, func(part []item[kfka.Message]) error { return l.publish(ctx, formsOf(part)) }, isMessageFault)
+	}
+}
+
+func (l *Log) publish(ctx context.Context, msgs []kfka.Message) (err error) {
+	if l.isDryRun {
+		return l.checkIDs(ctx, msgs)
+	}
+	wanted := msgs
+	if l.imported != nil && l.imported.SparesEvicted {
+		wanted, err = l.withoutEvicted(ctx, msgs)
+	}
+	if err == nil {
+		_, err = hidden.In(l.Manager).Import(ctx, wanted)
+	}
+	if err == nil && l.imported != nil {
+		l.imported.PassedOver += len(msgs) - len(wanted)
+	}
+	return err
+}
+
+// checkIDs finds those that the log has for a different one.
+func (l *Log) checkIDs(ctx context.Context, msgs []kfka.Message) error {
+	held, err := lookUp(ctx, l.Manager, msgs)
+	if err != nil {
+		return err
+	}
+	for _, msg := range msgs {
+		if other, isTaken := held.byID[msg.ID]; isTaken && difference(msg, other) != "" {
+			return fmt.Errorf("%w: %q is taken, with another %s", kfka.ErrIDConflict, msg.ID, difference(msg, other))
+		}
+	}
+	return nil
+}
+
+func (l *Log) withoutEvicted(ctx context.Context, msgs []kfka.Message) ([]kfka.Message, error) {
+	if isWhole, err := l.passesOverRepeats(ctx); isWhole || err != nil {
+		return msgs, err
+	}
+	held, err := lookUp(ctx, l.Manager, msgs)
+	return slices.DeleteFunc(slices.Clone(msgs), held.maybeEvicted), err
+}
+
+// passesOverRepeats is true until the log has evicted a message, and so forgotten its ID.
+func (l *Log) passesOverRepeats(ctx context.Context) (bool, error) {
+	st, err := l.Manager.Store().State(ctx)
+	return st.Horizon.Count == 0, err
+}
+
+// Close implements [data.Sink].
+func (l *Log) Close() error { return nil }

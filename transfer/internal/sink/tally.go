@@ -1,0 +1,133 @@
+package sink
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/maphash"
+
+	"github.com/kfka-go/eventlog/transfer/internal/data"
+	"github.com/kfka-go/eventlog/transfer/internal/dialect"
+)
+
+// tally compares two sets of rows that come in any order. It keeps a hash of each value in a
+// temporary database, which sorts on disk.
+type tally struct {
+	columns []string
+	seed    maphash.Seed
+	db      *dialect.DB
+	session *dialect.Session
+	insert  *sql.Stmt
+}
+
+// side is where a row is from.
+type side int
+
+const (
+	ofSource side = 1
+	ofSink   side = -1
+)
+
+const hashBytes = 8
+
+func newTally(ctx context.Context, columns []string) (t *tally, err error) {
+	t = &tally{columns: columns, seed: maphash.MakeSeed()}
+	t.db, err = dialect.OpenScratch()
+	if err == nil {
+		t.session, err = t.db.Begin(ctx, dialect.Writing)
+	}
+	if err == nil {
+		err = t.session.Run(ctx, "CREATE TABLE seen (key BLOB, hashes BLOB, side INTEGER, label TEXT)")
+	}
+	if err == nil {
+		t.insert, err = t.session.PrepareContext(ctx, "INSERT INTO seen VALUES (?, ?, ?, ?)")
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// add takes a key of "" for rows that have none. Equal rows with a key count once.
+func (t *tally) add(ctx context.Context, from side, key, label string, values []data.Value) error {
+	hashes := make([]byte, 0, hashBytes*len(values))
+	for _, v := range values {
+		var hash uint64 // for NULL
+		if v != nil {
+			hash = maphash.Bytes(t.seed, v)
+		}
+		hashes = binary.BigEndian.AppendUint64(hashes, hash)
+	}
+	_, err := t.insert.ExecContext(ctx, []byte(key), hashes, int64(from), label)
+	return err
+}
+
+// surpluses has each version of a row that one side has more often than the other. Those of one key are together.
+const surpluses = `SELECT key, hashes, surplus, label FROM (
+	SELECT key, hashes, IIF(length(key) > 0, MAX(side) + MIN(side), 2 * SUM(side)) / 2 AS surplus, MIN(label) AS label, MIN(rowid) AS n
+	FROM seen GROUP BY key, hashes HAVING surplus <> 0
+) ORDER BY MIN(n) OVER (PARTITION BY IIF(length(key) > 0, key, n)), surplus DESC`
+
+type surplus struct {
+	key, hashes []byte
+	count       int64 // above 0 for the source's
+	label       string
+}
+
+func (t *tally) finish(ctx context.Context) (c Comparison, err error) {
+	rows, err := t.session.QueryContext(ctx, surpluses)
+	if err != nil {
+		return c, err
+	}
+	defer rows.Close()
+	var unmatched *surplus // of the source, for which the sink may have another version
+	for rows.Next() {
+		var s surplus
+		if err := rows.Scan(&s.key, &s.hashes, &s.count, &s.label); err != nil {
+			return c, err
+		}
+		if unmatched != nil && s.count < 0 && len(s.key) > 0 && bytes.Equal(s.key, unmatched.key) {
+			c.Different++
+			c.name(unmatched.label, fmt.Sprintf("differs in %q", t.differing(unmatched.hashes, s.hashes)))
+			unmatched = nil
+			continue
+		}
+		c.addMissing(unmatched)
+		unmatched = nil
+		if s.count > 0 {
+			unmatched = &s
+		} else {
+			c.Extra -= s.count
+			c.name(s.label, "is only in the sink")
+		}
+	}
+	c.addMissing(unmatched)
+	return c, rows.Err()
+}
+
+func (c *Comparison) addMissing(s *surplus) {
+	if s != nil {
+		c.Missing += s.count
+		c.name(s.label, "is missing")
+	}
+}
+
+func (t *tally) differing(a, b []byte) (columns []string) {
+	for i, name := range t.columns {
+		if !bytes.Equal(a[i*hashBytes:][:hashBytes], b[i*hashBytes:][:hashBytes]) {
+			columns = append(columns, name)
+		}
+	}
+	return columns
+}
+
+// Close implements [Comparer].
+func (t *tally) Close() error {
+	if t.session != nil {
+		t.session.End()
+	}
+	return t.db.Close()
+}

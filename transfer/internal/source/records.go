@@ -1,0 +1,130 @@
+package source
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/kfka-go/eventlog/internal/app/wire"
+	"github.com/kfka-go/eventlog/transfer/internal/data"
+)
+
+// Package encoding/csv either refuses a quotation mark inside a cell, as in 12" plate,
+// or lets one that is not closed swallow the rows after it. So this file has a scanner that does neither.
+
+// record is one row of a CSV file, which may span lines.
+type record struct {
+	cells           []data.Value // an empty one is nil
+	line, lastLine  int
+	isOneQuotedCell bool
+	err             error // about this record alone
+}
+
+// width leaves out the empty cells at the end.
+func (r record) width() int {
+	n := len(r.cells)
+	for n > 0 && len(bytes.TrimSpace(r.cells[n-1])) == 0 {
+		n--
+	}
+	return n
+}
+
+func (r record) isBlank() bool { return r.width() == 0 && !r.isOneQuotedCell && r.err == nil }
+
+// noSeparator is no byte of valid UTF-8.
+const noSeparator = 0xff
+
+type scanner struct {
+	input              *bufio.Reader
+	separator, lineEnd byte
+	// trimsSpaces drops those that follow a separator.
+	trimsSpaces bool
+	check       func(text []byte, line int) error
+	line        int // the last that has been read
+	lastWidth   int
+}
+
+var errTooLong = fmt.Errorf("a row is over the limit of %d bytes; is a quotation mark not closed?", wire.MaxValueBytes)
+
+// readLine returns a copy, without its end.
+func (s *scanner) readLine() (line []byte, err error) {
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+		var part []byte
+		part, err = s.input.ReadSlice(s.lineEnd)
+		line = append(line, part...)
+		if len(line) > wire.MaxValueBytes {
+			return nil, fmt.Errorf("line %d: %w", s.line+1, errTooLong)
+		}
+	}
+	if err != nil && (len(line) == 0 || !errors.Is(err, io.EOF)) {
+		return nil, err
+	}
+	s.line++
+	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'}), nil
+}
+
+// next returns io.EOF at the end.
+func (s *scanner) next() (record, error) {
+	rest, err := s.readLine()
+	if err != nil {
+		return record{}, err
+	}
+	r := record{line: s.line, cells: make([]data.Value, 0, s.lastWidth), err: s.check(rest, s.line)}
+	for hasMore := true; hasMore; {
+		var cell []byte
+		trimmed := bytes.TrimLeft(rest, " ")
+		isQuoted := len(trimmed) > 0 && trimmed[0] == '"'
+		if isQuoted {
+			cell, trimmed, err = s.readQuoted(trimmed[1:], &r)
+		}
+		if err != nil {
+			return record{}, err
+		}
+		if isQuoted || s.trimsSpaces {
+			rest = trimmed
+		}
+		var unquoted []byte
+		unquoted, rest, hasMore = bytes.Cut(rest, []byte{s.separator})
+		if !isQuoted {
+			cell = slices.Clip(unquoted)
+		} else if len(bytes.TrimSpace(unquoted)) > 0 {
+			r.err = cmp.Or(r.err, fmt.Errorf("line %d has %.20q after a closing quotation mark; double those inside a cell", s.line, unquoted))
+		}
+		if len(cell) == 0 {
+			cell = nil
+		}
+		r.cells = append(r.cells, cell)
+		r.isOneQuotedCell = isQuoted && len(r.cells) == 1
+	}
+	r.lastLine, s.lastWidth = s.line, len(r.cells)
+	return r, nil
+}
+
+// readQuoted takes what follows an opening quotation mark, and returns what follows the closing one too.
+func (s *scanner) readQuoted(rest []byte, r *record) (cell, after []byte, err error) {
+	for opened := s.line; len(cell) <= wire.MaxValueBytes; {
+		part, after, isFound := bytes.Cut(rest, []byte{'"'})
+		cell = append(cell, part...)
+		switch {
+		case isFound && !bytes.HasPrefix(after, []byte{'"'}):
+			return cell, after, nil
+		case isFound:
+			cell, rest = append(cell, '"'), after[1:]
+		default:
+			cell = append(cell, '\n')
+			rest, err = s.readLine()
+			r.err = cmp.Or(r.err, s.check(rest, s.line))
+		}
+		if errors.Is(err, io.EOF) {
+			return nil, nil, fmt.Errorf("line %d opens a quotation mark that is not closed", opened)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return nil, nil, fmt.Errorf("line %d: %w", r.line, errTooLong)
+}

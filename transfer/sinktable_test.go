@@ -1,0 +1,163 @@
+package transfer_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kfka-go/eventlog/internal/test/testdb"
+	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/migrations"
+	"github.com/kfka-go/eventlog/transfer"
+)
+
+func TestKeysThatACollationMergesAreNamed(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		collation := map[migrations.Dialect]string{migrations.MySQL: "utf8mb4_general_ci", migrations.Postgres: l.Name, migrations.SQLite: "NOCASE"}[l.Dialect]
+		if l.Dialect == migrations.Postgres {
+			makeObject(t, l, "COLLATION "+collation, " (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+		}
+		tb := newTable(t, l, "ci").define(t, "(k VARCHAR(9) COLLATE "+collation+" PRIMARY KEY, v INT)")
+		for _, upsert := range []bool{true, false} {
+			sink := tb.sink()
+			sink.Upsert = upsert
+			wantCause(t, move(t, texts("k|v", "ab|1", "AB|2"), sink), "row 2", "by the collation "+collation, `k = "ab"`)
+			Equal(t, "rows", tb.lines(t), "ab|1")
+		}
+	})
+}
+
+// makeObject creates one of PostgreSQL's, which is dropped with the test.
+func makeObject(t *testing.T, l testdb.Log, what, definition string) {
+	db := l.DB(t)
+	testdb.Exec(t, db, "CREATE "+what+definition)
+	t.Cleanup(func() {
+		_, err := db.ExecContext(context.Background(), "DROP "+what+map[bool]string{true: " CASCADE"}[l.Dialect == migrations.Postgres])
+		Check(t, err)
+	})
+}
+
+func TestValuesThatAServerWouldChangeAreRefused(t *testing.T) {
+	testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
+		cases := map[string][2]string{ // a value that fits, and one that does not
+			"ENUM('Red')": {"Red", "RED"}, "SET('a','b')": {"a,b", "b,a"}, "TINYTEXT": {"a ", strings.Repeat("a", 255) + " "},
+			"VARCHAR(3) CHARACTER SET latin1": {"é", "😀"}, "BIT(2)": {"3", "4"}, "TINYINT(1)": {"5", "200"},
+		}
+		if l.Dialect == migrations.Postgres {
+			makeObject(t, l, "DOMAIN "+l.Name, " AS numeric(10,2) CHECK (VALUE >= 0)")
+			cases = map[string][2]string{
+				l.Name: {"1.5", "1.555"}, "numeric(5,-2)": {"1200", "1250"}, "money": {"$1,234.50", "1.005"}, "numeric(3,1)[]": {"{1.5}", "{1.55}"},
+				"interval(0)": {"1 hour", "0.5 seconds"}, "name": {"a", strings.Repeat("a", 64)}, "char(3)": {"a", "a "}, "jsonb": {`{"a":1}`, `{"a":1,"a":2}`},
+			}
+		}
+		for declared, values := range cases {
+			t.Run(declared, func(t *testing.T) {
+				tb := newTable(t, l, "t").define(t, "(id INT PRIMARY KEY, v "+declared+")")
+				for _, dryRun := range []bool{true, false, false} {
+					task := taskOf(texts("id|v", "1|"+values[0], "2|"+values[1]), tb.sink())
+					task.DryRun = dryRun
+					wantCause(t, errorOf(task.Run(Context(t))), "row 2: ")
+				}
+				Check(t, errorOf(taskOf(texts("id|v", "1|"+values[0]), tb.sink()).Verify(Context(t))))
+			})
+		}
+	})
+}
+
+func TestTableWorksAfterACopy(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		counters := map[migrations.Dialect][]string{
+			migrations.MySQL: {"INT AUTO_INCREMENT"}, migrations.SQLite: {"INTEGER"}, migrations.Postgres: {"serial", "INT GENERATED ALWAYS AS IDENTITY"},
+		}
+		for i, counter := range counters[l.Dialect] {
+			tb := newTable(t, l, fmt.Sprint(i)).define(t, "(id "+counter+" PRIMARY KEY, n INT, twice INT GENERATED ALWAYS AS (2 * n) STORED)")
+			for _, upsert := range []bool{false, false, true} {
+				sink := tb.sink()
+				sink.Upsert = upsert
+				Check(t, move(t, texts("id|n|twice", "1|1|2", "7|2|4"), sink))
+			}
+			tb.exec(t, "INSERT INTO @T (n) VALUES (3)")
+			Equal(t, "rows", tb.lines(t), "1|1|2 7|2|4 8|3|6")
+		}
+	})
+}
+
+func TestNameWithADotHasASchema(t *testing.T) {
+	l := testdb.Postgres(t)
+	makeObject(t, l, "SCHEMA "+l.Name, "")
+	for _, name := range []string{l.Name + ".orders", `"` + l.Name + `"."a.b"`} {
+		Check(t, move(t, skewed(3), &transfer.TableSink{DB: l.Address, Table: name, Create: true}))
+		Equal(t, "rows in the schema", testdb.Number(t, l.DB(t), "SELECT COUNT(*) FROM "+name), 3)
+		Equal(t, "rows read", len(readAll(t, &transfer.TableSource{DB: l.Address, Table: name}).rows), 3)
+	}
+	Equal(t, "a name that has a dot itself", newTable(t, l, "a.b").define(t, "(n INT)", "INSERT INTO @T VALUES (1)").lines(t), "1")
+	m := testdb.MySQL(t)
+	name := m.OwnTable(t, "own", "id INT, n INT")
+	var database string
+	Check(t, m.DB(t).QueryRowContext(t.Context(), "SELECT DATABASE()").Scan(&database))
+	Check(t, move(t, skewed(3), &transfer.TableSink{DB: m.Address, Table: database + "." + name}))
+}
+
+func TestTableThatCannotBeMadeLeavesNothing(t *testing.T) {
+	testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
+		for _, dryRun := range []bool{true, false} {
+			first, tb := newTable(t, testdb.SQLite(t), "first"), newTable(t, l, "long")
+			task := taskOf(texts(strings.Repeat("x", 65), "1"), first.sink(), tb.sink())
+			task.DryRun = dryRun
+			wantCause(t, errorOf(task.Run(Context(t))), strings.Repeat("x", 63))
+			wantCause(t, move(t, tb.source(), &held{}), "no such table")
+			wantCause(t, move(t, first.source(), &held{}), "no such table")
+			task = taskOf(skewed(1), &transfer.TableSink{DB: l.Address, Table: "no_such_schema.t", Create: true})
+			task.DryRun = dryRun
+			wantCause(t, errorOf(task.Run(Context(t))), "no_such_schema")
+		}
+	})
+}
+
+func TestWideTableFitsMySQL(t *testing.T) {
+	for _, size := range []int{50, 1000} {
+		s := transfer.Schema{Key: []string{"c0", "c1"}, Indexes: []transfer.Index{{Columns: []string{"c2", "c3", "c70"}}}}
+		var row []string
+		for i := range 100 {
+			s.Columns = append(s.Columns, transfer.Column{Name: fmt.Sprint("c", i), Size: size})
+			row = append(row, strings.Repeat("😀", min(size, 300)))
+		}
+		tb := newTable(t, testdb.MySQL(t), "wide")
+		Check(t, move(t, given(s, row), tb.sink()))
+		Check(t, errorOf(taskOf(given(s, row), tb.sink()).Verify(Context(t))))
+	}
+}
+
+func TestTableWithoutTransactionsGetsNoRowTwice(t *testing.T) {
+	l := testdb.MySQL(t)
+	from := newTable(t, l, "from").define(t, "(id INT PRIMARY KEY) ENGINE MEMORY", "INSERT INTO @T VALUES (1), (2)")
+	made, own := newTable(t, l, "made"), newTable(t, l, "own").define(t, "(id INT PRIMARY KEY) ENGINE MEMORY", "INSERT INTO @T VALUES (2)")
+	for range 2 {
+		Check(t, move(t, from.source(), made.sink(), own.sink()))
+	}
+	Equal(t, "rows", made.lines(t)+", "+own.lines(t), "1 2, 1 2")
+}
+
+func TestColumnThatNeedsAValueIsFoundFirst(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		tb := newTable(t, l, "t").define(t, "(a INT, b INT NOT NULL, c INT NOT NULL DEFAULT 1)")
+		wantCause(t, move(t, texts("a", "1"), tb.sink()), `its column "b" needs a value`)
+		Check(t, move(t, texts("b", "1"), tb.sink()))
+	})
+}
+
+// Two batches are sent at once, so one can wait for a lock of the other's.
+func TestRowsThatRepeatOrReferAcrossBatchesArrive(t *testing.T) {
+	testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
+		name := l.Name + "_tree"
+		l.OwnTable(t, "tree", "id BIGINT PRIMARY KEY, n BIGINT, FOREIGN KEY (n) REFERENCES "+name+" (id)")
+		var rows [][]string
+		for i := range 12_000 {
+			id := i - i/5000 // the last row of each batch comes again in the next
+			rows = append(rows, []string{fmt.Sprint(id), fmt.Sprint(id / 2)})
+		}
+		Check(t, move(t, given(pairs, rows...), &transfer.TableSink{DB: l.Address, Table: name}))
+		Equal(t, "rows", testdb.Number(t, l.DB(t), "SELECT COUNT(*) FROM "+name), 11_998)
+	})
+}
