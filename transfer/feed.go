@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 	"github.com/kfka-go/eventlog/transfer/internal/sink"
@@ -24,9 +25,24 @@ type step struct {
 type feed struct {
 	*run
 	cuts []int // the sizes that the first steps must have
+	// joinsBatches puts several batches of small rows into one step, to save commits.
+	joinsBatches bool
 	// waiting has the rows that have been read, and are in no step yet.
 	waiting Batch
 	ended   error // of the source
+}
+
+// newFeed joins batches if the source never waits for rows, and only tables with keys would get a step again.
+func newFeed(r *run) *feed {
+	f := &feed{run: r, cuts: slices.Clone(r.saved.Cuts)}
+	switch r.Source.(type) {
+	case *TableSource, *FileSource:
+		f.joinsBatches = r.Rate == 0
+	}
+	for _, s := range r.Sinks {
+		f.joinsBatches = f.joinsBatches && sink.IsKeyedTable(s)
+	}
+	return f
 }
 
 // next returns io.EOF after the last step.
@@ -39,7 +55,11 @@ func (f *feed) next(ctx context.Context) (step, error) {
 		size = int(max(1, min(f.Rate/10, data.BatchRows)))
 	}
 	var taken Batch
-	for isFirst := true; isFirst || isExact && len(taken.Rows) < size; isFirst = false {
+	bytes := 0
+	wantsMore := func() bool {
+		return isExact && len(taken.Rows) < size || !isExact && f.joinsBatches && bytes < data.BatchBytes/2
+	}
+	for isFirst := true; isFirst || wantsMore(); isFirst = false {
 		err := f.fill(ctx)
 		if err != nil && isFirst {
 			return step{}, err
@@ -48,6 +68,9 @@ func (f *feed) next(ctx context.Context) (step, error) {
 			break
 		}
 		n := min(len(f.waiting.Rows), size-len(taken.Rows))
+		for _, row := range f.waiting.Rows[:n] {
+			bytes += row.Size()
+		}
 		taken.Rows, taken.Position = append(taken.Rows, f.waiting.Rows[:n]...), ""
 		f.waiting.Rows = f.waiting.Rows[n:]
 		if len(f.waiting.Rows) == 0 {

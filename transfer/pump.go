@@ -23,7 +23,7 @@ const stepsInFlight = 2
 func (r *run) pump(ctx context.Context) error {
 	steps, ctx := errgroup.WithContext(ctx)
 	steps.SetLimit(stepsInFlight)
-	f := feed{run: r, cuts: slices.Clone(r.saved.Cuts)}
+	f := newFeed(r)
 	var due time.Time
 	turn := make(chan struct{})
 	close(turn)

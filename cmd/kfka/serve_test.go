@@ -133,6 +133,7 @@ func TestTokensCarryTheGrant(t *testing.T) {
 	page.Eval(`location.hash = '#/messages'`)
 	page.AwaitText("main", "You may not read messages")
 	page.Press("#sign-out", "")
+	page.Await(`document.querySelector("#sign-out")`, "null") // the page before has such a form too
 	signIn(ada)
 	page.AwaitTexts("td.preview", "hers")
 	page.OpenTab(sh.serve("").url).AwaitText("#sign-in", "needs a token") // another port of the same host

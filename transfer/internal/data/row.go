@@ -29,6 +29,29 @@ func (r Row) KindAt(i int, c *Column) Kind {
 	return c.Kind
 }
 
+// Size is about what the row's values take in memory.
+func (r Row) Size() (bytes int) {
+	const valueOverhead = 24
+	for _, v := range r.Values {
+		bytes += len(v) + valueOverhead
+	}
+	return bytes
+}
+
+// Slab hands out small slices from large allocations.
+type Slab[T any] struct{ free []T }
+
+// Take returns n zero elements, with no capacity beyond them.
+func (s *Slab[T]) Take(n int) []T {
+	const slabLength = 4096
+	if n >= len(s.free) {
+		s.free = make([]T, max(n, slabLength))
+	}
+	taken := s.free[:n:n]
+	s.free = s.free[n:]
+	return taken
+}
+
 // Plain returns a value for a place that takes no JSON. There, a string of a mixed column loses its quotation marks.
 func Plain(v Value, c *Column) Value {
 	if c.Mixed {
@@ -59,10 +82,10 @@ type Gatherer struct {
 
 // Add reports whether the batch is full.
 func (g *Gatherer) Add(row Row) bool {
-	const valueOverhead = 24
-	for _, v := range row.Values {
-		g.bytes += len(v) + valueOverhead
+	if g.Rows == nil {
+		g.Rows = make([]Row, 0, min(BatchRows, BatchBytes/(row.Size()+1)+1))
 	}
+	g.bytes += row.Size()
 	g.Rows = append(g.Rows, row)
 	return len(g.Rows) >= BatchRows || g.bytes >= BatchBytes
 }

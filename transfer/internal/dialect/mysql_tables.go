@@ -59,7 +59,12 @@ const (
 	declaredBytes = 60_000
 )
 
-func (m mysql) plan(_ context.Context, _ *Session, table *Table, isNative func(*data.Column) bool) error {
+func (m mysql) plan(ctx context.Context, s *Session, table *Table, isNative func(*data.Column) bool) error {
+	if table.Name.Schema != "" { // MariaDB would make a dry run's temporary table in a database that does not exist
+		if _, err := s.texts(ctx, "SHOW TABLES FROM "+m.Quote(table.Name.Schema)+" LIKE ''"); err != nil {
+			return err
+		}
+	}
 	inline, declared := 0, 0
 	for i := range table.Columns {
 		c := &table.Columns[i]

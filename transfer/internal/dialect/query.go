@@ -86,18 +86,21 @@ func (s *Session) scan(ctx context.Context, query string, args []any, columns []
 	return cmp.Or(err, rows.Err())
 }
 
-// rowScanner gathers a row's values in one buffer, so that they share one allocation.
+// rowScanner gathers a row's values in one buffer, and copies them out together.
 type rowScanner struct {
 	syntax
 	columns []data.Column
 	cells   []cell
 	buffer  []byte
 	kinds   []data.Kind
+	bytes   data.Slab[byte]
+	values  data.Slab[data.Value]
 }
 
 func (r *rowScanner) row() data.Row {
-	own := append([]byte{}, r.buffer...)
-	values, start := make([]data.Value, len(r.cells)), 0
+	own := r.bytes.Take(len(r.buffer))
+	copy(own, r.buffer)
+	values, start := r.values.Take(len(r.cells)), 0
 	for i, c := range r.cells {
 		if !c.isNull {
 			values[i] = own[start:c.end:c.end]

@@ -88,8 +88,8 @@ func (m *columnMap) without(isLeftOut func(*data.Column) bool) *columnMap {
 }
 
 // fit returns a row of the table. With an error, it has the source's values where those do not fit.
-func (m *columnMap) fit(row data.Row) (fitted data.Row, err error) {
-	fitted.Values = make([]data.Value, len(m.pairs))
+func (m *columnMap) fit(row data.Row, slab *data.Slab[data.Value]) (fitted data.Row, err error) {
+	fitted.Values = slab.Take(len(m.pairs))
 	for i := range m.pairs {
 		p := &m.pairs[i]
 		given := row.Values[p.place]

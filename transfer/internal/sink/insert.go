@@ -24,16 +24,18 @@ func (t *Table) isRowFault(err error) bool {
 }
 
 func (t *Table) prepare(rows []data.Row, policy AtBadRow) Job {
-	c := convert(rows, policy, t.written.fit)
+	var slab data.Slab[data.Value]
+	c := convert(rows, policy, func(row data.Row) (data.Row, error) { return t.written.fit(row, &slab) })
+	fitted := formsOf(c.items)
 	// The rows of a table with a key of its own making are numbered in the order in which they are sent.
 	mayOverlap := t.db.Writers() > 1 && t.table.CanUndo && !t.isDryRun && len(c.items) > 0 && !t.numbersRows()
 	var whole dialect.Work
 	if len(c.items) > 0 {
-		whole = t.insertion(formsOf(c.items))
+		whole = t.insertion(fitted)
 	}
 	return func(ctx context.Context, turn Turn) (Outcome, error) {
 		if mayOverlap {
-			isStored, err := t.storeEarly(ctx, turn, whole, formsOf(c.items))
+			isStored, err := t.storeEarly(ctx, turn, whole, fitted)
 			if err != nil {
 				return Outcome{}, err
 			}
@@ -43,7 +45,7 @@ func (t *Table) prepare(rows []data.Row, policy AtBadRow) Job {
 		}
 		return c.storeInTurn(ctx, turn, func(part []item[data.Row]) error {
 			if len(part) == len(c.items) {
-				return t.store(ctx, formsOf(part), whole)
+				return t.store(ctx, fitted, whole)
 			}
 			return t.store(ctx, formsOf(part), t.insertion(formsOf(part)))
 		}, t.isRowFault)

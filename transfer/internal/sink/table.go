@@ -127,6 +127,12 @@ func (t *Table) Write(ctx context.Context, rows []data.Row) error {
 
 func (t *Table) passesOverRepeats(context.Context) (bool, error) { return len(t.written.key) > 0, nil }
 
+// IsKeyedTable reports whether an open sink is a table whose key the source fills.
+func IsKeyedTable(s data.Sink) bool {
+	t, isTable := s.(*Table)
+	return isTable && len(t.written.key) > 0
+}
+
 // Close implements [data.Sink].
 func (t *Table) Close() error {
 	if t.rehearsal != nil {

@@ -26,8 +26,9 @@ func (t *Table) comparer(ctx context.Context) (Comparer, error) {
 
 func (c tableComparer) Add(ctx context.Context, rows []data.Row) error {
 	expected := make([]data.Row, len(rows))
+	var slab data.Slab[data.Value]
 	for i, row := range rows {
-		expected[i], _ = c.t.all.fit(row) // a value that does not fit will not be found
+		expected[i], _ = c.t.all.fit(row, &slab) // a value that does not fit will not be found
 	}
 	// A row that the server cannot spell stays as it is, and will not be found either.
 	err := batch.Bisect(expected, func(part []data.Row) (refused []data.Row, err error) {

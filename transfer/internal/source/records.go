@@ -45,25 +45,32 @@ type scanner struct {
 	trimsSpaces bool
 	check       func(text []byte, line int) error
 	line        int // the last that has been read
-	lastWidth   int
+	// buffer and cells are used again for each record, which gets its copies from the slabs.
+	buffer   []byte
+	cells    []data.Value
+	byteSlab data.Slab[byte]
+	cellSlab data.Slab[data.Value]
 }
 
 var errTooLong = fmt.Errorf("a row is over the limit of %d bytes; is a quotation mark not closed?", wire.MaxValueBytes)
 
 // readLine returns a copy, without its end.
 func (s *scanner) readLine() (line []byte, err error) {
-	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+	s.buffer = s.buffer[:0]
+	for isPartial := true; isPartial; isPartial = errors.Is(err, bufio.ErrBufferFull) {
 		var part []byte
 		part, err = s.input.ReadSlice(s.lineEnd)
-		line = append(line, part...)
-		if len(line) > wire.MaxValueBytes {
+		s.buffer = append(s.buffer, part...)
+		if len(s.buffer) > wire.MaxValueBytes {
 			return nil, fmt.Errorf("line %d: %w", s.line+1, errTooLong)
 		}
 	}
-	if err != nil && (len(line) == 0 || !errors.Is(err, io.EOF)) {
+	if err != nil && (len(s.buffer) == 0 || !errors.Is(err, io.EOF)) {
 		return nil, err
 	}
 	s.line++
+	line = s.byteSlab.Take(len(s.buffer))
+	copy(line, s.buffer)
 	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'}), nil
 }
 
@@ -73,7 +80,7 @@ func (s *scanner) next() (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	r := record{line: s.line, cells: make([]data.Value, 0, s.lastWidth), err: s.check(rest, s.line)}
+	r := record{line: s.line, cells: s.cells[:0], err: s.check(rest, s.line)}
 	for hasMore := true; hasMore; {
 		var cell []byte
 		trimmed := bytes.TrimLeft(rest, " ")
@@ -100,7 +107,9 @@ func (s *scanner) next() (record, error) {
 		r.cells = append(r.cells, cell)
 		r.isOneQuotedCell = isQuoted && len(r.cells) == 1
 	}
-	r.lastLine, s.lastWidth = s.line, len(r.cells)
+	s.cells = r.cells
+	r.lastLine, r.cells = s.line, s.cellSlab.Take(len(s.cells))
+	copy(r.cells, s.cells)
 	return r, nil
 }
 
