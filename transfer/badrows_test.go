@@ -102,3 +102,15 @@ func TestJavaImportTakesNamesATTLAndRejects(t *testing.T) {
 	Check(t, err)
 	Equal(t, "rows, missing and different", fmt.Sprint(d.Rows, d.Missing, d.Different, d.Examples), "3 0 1 [a]")
 }
+
+func TestStrayQuotationMarkDoesNotSwallowRowsAsOneReject(t *testing.T) {
+	task := taskOf(file(t, "in.csv", "a,b\n1,\"x\n2,y\n3,\"z\"\n4,w\n"), &held{})
+	task.Rejects = tempPath(t, "rejects.jsonl")
+	wantCause(t, errorOf(task.Run(Context(t))), "the row on line 2 may lack a quotation mark")
+}
+
+func TestDryRunFindsAnIDThatTwoRowsShare(t *testing.T) {
+	task := taskOf(file(t, "in.csv", "id,topic,payload\na,t,1\na,t,1\na,t,2\n"), &transfer.LogSink{Manager: New(t, memory.New()).Manager})
+	task.DryRun = true
+	wantCause(t, errorOf(task.Run(Context(t))), "row 4", "an earlier row")
+}

@@ -78,6 +78,9 @@ func TestCSVWithTwoReadingsNeedsAFlag(t *testing.T) {
 		{"Stock, May\nsku,title\n7,vase\n", `--header-line 1, its columns are ["Stock" " May"]`, "", 2, "sku|title: 7|vase"},
 		{"Stock,May\nsku,title\n7,vase\n", `--header-line 2`, "", 2, "sku|title: 7|vase"},
 		{"name\nDoe, Jane\nRoe, Joe\n", `--header-line 1, its columns are ["name"]`, "", 1, "name: Doe, Jane Roe, Joe"},
+		{"address\nMain Street, Springfield\nElm Road, Apt 4\n", "--header-line 2", "", 1, "address: Main Street, Springfield Elm Road, Apt 4"},
+		{"name\nBob\n\nSmith, John\nDoe, Jane\n", "--header-line 4", "", 1, "name: Bob Smith, John Doe, Jane"},
+		{"id,name\n\nx,Alice,extra\ny,Bob,extra\n", "--header-line 1", "", 3, "x|Alice|extra: y|Bob|extra"},
 		{"a,b;c\n1,2;3\n", `--separator ','`, ";", 0, "a,b|c: 1,2|3"},
 	} {
 		source := file(t, "in.csv", c.text)

@@ -25,7 +25,7 @@ const (
 // behind others is found within 2 seconds, or 10 minutes if it is over a minute behind.
 func (j JavaImport) Follow(ctx context.Context) error {
 	return j.withDB(func(db *dialect.DB) error {
-		f := follower{JavaImport: j, db: db, recorded: map[string]bool{}}
+		f := follower{JavaImport: j, db: db, recorded: map[digest]bool{}}
 		if err := f.first(ctx); err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ func isLasting(err error) bool {
 type follower struct {
 	JavaImport
 	db       *dialect.DB
-	recorded map[string]bool
+	recorded map[digest]bool
 	position string // after the last row that has been read
 	// marks are earlier positions. The first is at least backOver old, or the first there was.
 	marks             []mark

@@ -19,7 +19,7 @@ import (
 // stepsInFlight lets one be sent while the one before it commits. A further one is being prepared, and one read.
 const stepsInFlight = 2
 
-// pump moves the rows. What was read before an error of the source is still stored.
+// pump moves the rows. The batches that came before an error of the source are still stored.
 func (r *run) pump(ctx context.Context) error {
 	steps, ctx := errgroup.WithContext(ctx)
 	steps.SetLimit(stepsInFlight)

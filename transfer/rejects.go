@@ -1,9 +1,14 @@
 package transfer
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -29,16 +34,68 @@ type rejection struct {
 
 func (r *run) atBadRow() sink.AtBadRow { return r.Rejects != "" }
 
-func (r *run) openRejects() (err error) {
-	if r.Rejects == "" || r.DryRun {
+// rejectionStart begins each line of the file.
+const rejectionStart = `{"row":`
+
+// digest stands for a line of the file.
+type digest [sha256.Size]byte
+
+// digestOf leaves out the row's number where that differs from run to run.
+func (r *run) digestOf(line []byte) digest {
+	switch r.Source.(type) {
+	case *FileSource, *LogSource:
+	default:
+		_, line, _ = bytes.Cut(line, []byte(","))
+	}
+	return sha256.Sum256(line)
+}
+
+func (r *run) openRejects(isResumed bool) error {
+	if r.Rejects == "" {
 		return nil
 	}
-	r.rejects.file, err = sink.OpenLines(r.Rejects)
+	err := r.readRejects(isResumed && r.recorded == nil)
+	if err == nil && !r.DryRun {
+		r.rejects.file, err = sink.OpenLines(r.Rejects)
+	}
 	if err != nil {
 		return fmt.Errorf("open the file for rejects: %w", err)
 	}
-	r.opened = append(r.opened, r.rejects.file)
+	if r.rejects.file != nil {
+		r.opened = append(r.opened, r.rejects.file)
+	}
 	return nil
+}
+
+// readRejects refuses a file that has anything else, and may note what it has.
+func (r *run) readRejects(notesLines bool) error {
+	file, err := os.Open(r.Rejects)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	lines := bufio.NewReader(file)
+	start, _ := lines.Peek(len(rejectionStart)) // a kill may have left less
+	if !strings.HasPrefix(rejectionStart, string(start)) {
+		return fmt.Errorf("%s exists, and holds something else", r.Rejects)
+	}
+	if !notesLines {
+		return nil
+	}
+	r.recorded = map[digest]bool{}
+	for {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		r.recorded[r.digestOf(line)] = true
+	}
 }
 
 func (r *run) explain(bad rejection) error {
@@ -58,11 +115,15 @@ func (r *run) reject(all []rejection) error {
 		r.rejects.first = cmp.Or(r.rejects.first, r.explain(bad).Error())
 		if r.atBadRow() == sink.Stop {
 			errs = append(errs, r.explain(bad))
-		} else if name := data.Describe(r.schema, bad.Row); !r.recorded[name] {
-			lines = r.appendRejection(lines, bad)
-			if r.recorded != nil {
-				r.recorded[name] = true
-			}
+			continue
+		}
+		line := r.appendRejection(nil, bad)
+		key := r.digestOf(line)
+		if !r.recorded[key] {
+			lines = append(lines, line...)
+		}
+		if r.recorded != nil {
+			r.recorded[key] = true
 		}
 	}
 	if r.rejects.file == nil || lines == nil {
@@ -77,7 +138,7 @@ func (r *run) reject(all []rejection) error {
 
 // appendRejection has a value that is not UTF-8 in base64, under its column's name with _base64 added.
 func (r *run) appendRejection(b []byte, bad rejection) []byte {
-	b = strconv.AppendInt(append(b, `{"row":`...), bad.Row.Number, 10)
+	b = strconv.AppendInt(append(b, rejectionStart...), bad.Row.Number, 10)
 	if bad.by != nil {
 		b = wire.AppendString(append(b, `,"sink":`...), bad.by.String())
 	}

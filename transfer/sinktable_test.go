@@ -161,3 +161,30 @@ func TestRowsThatRepeatOrReferAcrossBatchesArrive(t *testing.T) {
 		Equal(t, "rows", testdb.Number(t, l.DB(t), "SELECT COUNT(*) FROM "+name), 11_998)
 	})
 }
+
+func TestTriggersSeeAllEarlierRows(t *testing.T) {
+	l := testdb.Postgres(t)
+	tb, function := newTable(t, l, "t"), l.Name+"_count"
+	tb.define(t, "(id INT PRIMARY KEY, n INT)",
+		"CREATE FUNCTION "+function+"() RETURNS trigger AS $f$ BEGIN NEW.n = (SELECT MAX(id) FROM @T); RETURN NEW; END $f$ LANGUAGE plpgsql",
+		"CREATE TRIGGER counting BEFORE INSERT ON @T FOR EACH ROW EXECUTE FUNCTION "+function+"()")
+	defer tb.exec(t, "DROP FUNCTION "+function+" CASCADE")
+	Check(t, move(t, skewed(11_000), tb.sink()))
+	Equal(t, "rows that saw the one before", testdb.Number(t, l.DB(t), "SELECT COUNT(*) FROM "+tb.quoted()+" WHERE n = id - 1"), 10_999)
+}
+
+func TestSQLitesConflictClausesDropNoRow(t *testing.T) {
+	for _, clause := range []string{"IGNORE", "REPLACE"} {
+		tb := newTable(t, testdb.SQLite(t), "t").define(t, "(id INT PRIMARY KEY, v TEXT UNIQUE ON CONFLICT "+clause+")")
+		wantCause(t, move(t, texts("id|v", "1|a", "2|a"), tb.sink()), "row 2", "UNIQUE")
+		Equal(t, "rows", tb.lines(t), "1|a")
+	}
+}
+
+func TestUpsertIsVerifiedByTheLastRowOfEachKey(t *testing.T) {
+	to := newTable(t, testdb.SQLite(t), "t").define(t, "(id INT PRIMARY KEY, v TEXT)").sink()
+	to.Upsert = true
+	task := taskOf(file(t, "in.csv", "id,v\n1,a\n1,b\n"), to)
+	Check(t, errorOf(task.Run(Context(t))))
+	Check(t, errorOf(task.Verify(Context(t))))
+}

@@ -42,8 +42,8 @@ type Task struct {
 	DryRun bool
 
 	settings string // what a checkpoint must also agree on
-	// recorded, unless nil, has the rows that earlier runs have added to Rejects, which are not added again.
-	recorded map[string]bool
+	// recorded has the rows that earlier runs have added to Rejects, which are not added again. If it is nil, the file is asked.
+	recorded map[digest]bool
 }
 
 // Report counts the rows of one run.
@@ -205,8 +205,14 @@ func (r *run) begin(ctx context.Context, start Start) error {
 	if err := r.chooseStart(ctx); err != nil {
 		return err
 	}
+	if len(r.saved.Position) > 0 && slices.ContainsFunc(r.Sinks, sink.IsNewTable) {
+		return fmt.Errorf("a table that had the rows before the checkpoint is gone; remove %s to start afresh", r.Checkpoint)
+	}
+	if err := r.openRejects(start.Resumed); err != nil {
+		return err
+	}
 	r.saved.Finished = false
-	return cmp.Or(r.openRejects(), r.save())
+	return r.save()
 }
 
 func (r *run) tell() {

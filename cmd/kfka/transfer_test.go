@@ -49,3 +49,19 @@ func TestServerRunsTransfersOnlyBetweenItsConnections(t *testing.T) {
 	becomes("cancelled")
 	Equal(t, "rows", testdb.Number(t, reports.DB(t), "SELECT COUNT(*) FROM events"), 1)
 }
+
+func TestTransferTellsBadRowsAndDifferencesByItsStatus(t *testing.T) {
+	sh := shell{t: t, log: testdb.SQLite(t)}
+	t.Chdir(t.TempDir())
+	Check(t, os.WriteFile("good.jsonl", []byte(`{"id":1,"n":5}`), 0o600))
+	Check(t, os.WriteFile("more.csv", []byte("id,n\n2,6\n3,many\n4,8\n"), 0o600))
+	const sink = " --to shop.db --to-table counts"
+	sh.run("transfer --from-file good.jsonl --create"+sink, 0, "table counts 1")
+	sh.run("transfer --from-file good.jsonl --verify"+sink, 0, "0 missing, 0 different")
+	sh.run("transfer --from-file more.csv --dry-run"+sink, 1, `"many"`)
+	sh.run("transfer --from-file more.csv --rejects bad.jsonl"+sink, 7, "bad.jsonl")
+	rejects, err := os.ReadFile("bad.jsonl")
+	Check(t, err)
+	Equal(t, "the rejected rows", strings.Count(string(rejects), "\n"), 1)
+	sh.run("transfer --from-file more.csv --verify"+sink, 1, "1 missing")
+}

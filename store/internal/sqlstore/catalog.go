@@ -46,8 +46,9 @@ func (s *Store) tallies(ctx context.Context, ranges []contract.Range) (all []con
 				b.sql(" UNION ALL ")
 			}
 			b.sql("SELECT ").number(int64(i)).sql(", COUNT(*), COALESCE(SUM(size), 0), COALESCE(MIN(seq), 0), COALESCE(MAX(seq), 0)")
-			b.sql(" FROM (SELECT seq, size FROM ", s.cfg.Messages, s.engine.UseIndex(s.topicIndex()), " WHERE topic = ").value(r.Topic)
-			b.sql(" AND ").between(r.After, r.Through).ordered(true, r.Limit).sql(") k")
+			last := s.build("SELECT seq, size FROM ", s.cfg.Messages, s.engine.UseIndex(s.topicIndex()), " WHERE topic = ").value(r.Topic)
+			last.sql(" AND ").between(r.After, r.Through).ordered(true, r.Limit)
+			b.sql(" FROM (").page(last, r.Limit).sql(") k")
 		}
 		tallies, err := queryAll(ctx, s, b.sql(" ORDER BY 1").done(), func(rows *sql.Rows) (t contract.Tally, err error) {
 			err = rows.Scan(new(int), &t.Count, &t.Bytes, &t.FirstSeq, &t.LastSeq)

@@ -46,7 +46,7 @@ func (r search) selectRows() *builder {
 // fetch runs a statement that returns, up to the page's limit, every match in w.
 // It tests each row once more, because an index may return too much.
 func (r search) fetch(ctx context.Context, b *builder, w contract.Query) (contract.Page, error) {
-	b = r.build().fragment(r.engine.Page(Fragment{b.text.String(), b.args}, w.MaxRecords))
+	b = r.build().page(b, w.MaxRecords)
 	var page contract.Page
 	var withheld map[int64]int // the place in the page of each row that is yet to be loaded
 	err := r.query(ctx, b.done(), func(rows result) error {

@@ -68,7 +68,8 @@ func (s *Store) selectEntries(r contract.Range) statement {
 	} else {
 		b.sql(s.engine.UseIndex(s.topicIndex()), " WHERE topic = ").value(r.Topic).sql(" AND ")
 	}
-	return b.between(r.After, r.Through).ordered(false, r.Limit).done()
+	b.between(r.After, r.Through).ordered(false, r.Limit)
+	return s.build().page(b, r.Limit).done()
 }
 
 // entriesAt returns, in order, the rows that have these Seqs, which are in order too.

@@ -127,6 +127,11 @@ func (b *builder) ordered(backward bool, limit int) *builder {
 	return b.fragment(b.syntax.Limit(limit))
 }
 
+// page adds a whole query that [builder.ordered] has limited to so many rows.
+func (b *builder) page(query *builder, limit int) *builder {
+	return b.fragment(b.syntax.Page(Fragment{query.text.String(), query.args}, limit))
+}
+
 func execAll(ctx context.Context, q Querier, statements ...*builder) error {
 	for _, b := range statements {
 		if _, err := b.done().exec(ctx, q); err != nil {

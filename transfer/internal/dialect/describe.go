@@ -55,7 +55,10 @@ func (s *Session) describe(ctx context.Context, name Name) (table Table, err err
 	if err := cmp.Or(familyErr, indexesErr, figuresErr); err != nil || len(figures) == 0 {
 		return table, err
 	}
-	table.Name, table.Comment, table.CanUndo = name, figures[0][0], figures[0][2] == "1"
+	table.Name, table.Comment = name, figures[0][0]
+	table.CanUndo = figures[0][2] == "1"
+	table.HasTriggers = figures[0][3] == "1"
+	table.DropsOnConflict = figures[0][4] == "1"
 	table.Rows, _ = strconv.ParseInt(figures[0][1], 10, 64) // a view has none
 	for _, v := range columns {
 		c := s.parseType(v[2])

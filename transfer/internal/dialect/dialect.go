@@ -36,6 +36,10 @@ type Table struct {
 	Name Name
 	// CanUndo is false for an engine without transactions.
 	CanUndo bool
+	// HasTriggers says that a row may depend on those before it.
+	HasTriggers bool
+	// DropsOnConflict says that a plain INSERT may leave a row out, or delete another.
+	DropsOnConflict bool
 }
 
 // Check returns why a column would change a value that fits its kind.
@@ -73,7 +77,7 @@ type catalogue interface {
 	// catalogueQueries returns those for a table, which take its schema and its name. Their columns are:
 	//   columns: name, type, base type, not null, comment, collation, folds text, generated, has default, fixed, counter
 	//   indexes: index, column, unique, primary, prefix
-	//   table: comment, rows, can undo
+	//   table: comment, rows, can undo, has triggers, drops on conflict
 	catalogueQueries() (columns, indexes, table string)
 	// parseType returns the kind, size and scale of a type. What it does not know travels as Text.
 	parseType(declared string) data.Column

@@ -25,7 +25,8 @@ func (mysql) catalogueQueries() (columns, indexes, table string) {
 		FROM information_schema.columns` + ofTable + " ORDER BY ordinal_position"
 	indexes = `SELECT index_name, column_name, NOT non_unique, index_name = 'PRIMARY', sub_part
 		FROM information_schema.statistics` + ofTable + " AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index"
-	table = `SELECT table_comment, table_rows, COALESCE((SELECT transactions = 'YES' FROM information_schema.engines e WHERE e.engine = t.engine), 1)
+	table = `SELECT table_comment, table_rows, COALESCE((SELECT transactions = 'YES' FROM information_schema.engines e WHERE e.engine = t.engine), 1),
+		EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = t.table_schema AND event_object_table = t.table_name), 0
 		FROM information_schema.tables t` + ofTable
 	return columns, indexes, table
 }

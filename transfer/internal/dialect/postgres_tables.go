@@ -32,7 +32,9 @@ func (postgres) catalogueQueries() (columns, indexes, table string) {
 		FROM pg_index JOIN pg_class i ON i.oid = indexrelid JOIN pg_am ON pg_am.oid = relam AND amname = 'btree'
 		CROSS JOIN unnest(indkey) WITH ORDINALITY k (num, n) LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = num
 		WHERE indrelid = ` + relation + ` AND indisvalid AND indpred IS NULL AND n <= indnkeyatts ORDER BY indexrelid, n`
-	table = `SELECT obj_description(oid, 'pg_class'), GREATEST(reltuples, 0)::bigint, 1 FROM pg_class WHERE oid = ` + relation
+	table = `SELECT obj_description(oid, 'pg_class'), GREATEST(reltuples, 0)::bigint, 1, EXISTS (SELECT FROM pg_trigger
+		WHERE NOT tgisinternal AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid))))::int, 0
+		FROM pg_class c WHERE oid = ` + relation
 	return columns, indexes, table
 }
 

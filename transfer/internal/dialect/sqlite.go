@@ -63,7 +63,9 @@ func (sqlite) catalogueQueries() (columns, indexes, table string) {
 	indexes = `SELECT '', name, 1, 1, 0, pk AS n FROM pragma_table_info(?2) WHERE pk AND ?1 IS NOT NULL
 		UNION ALL SELECT l.name, i.name, l."unique", 0, 0, i.seqno FROM pragma_index_list(?2) l, pragma_index_info(l.name) i
 		WHERE l.origin <> 'pk' AND NOT l.partial ORDER BY 1, n`
-	return columns, indexes, "SELECT '', 0, 1, ?1, ?2"
+	table = `SELECT '', 0, 1, EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?2 COLLATE NOCASE),
+		EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?2 COLLATE NOCASE AND sql LIKE '%on%conflict%'), ?1`
+	return columns, indexes, table
 }
 
 // parseType allows for SQLite's one width of number.

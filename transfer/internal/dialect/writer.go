@@ -118,7 +118,11 @@ func (w *Writer) into() string {
 func (w *Writer) insertText(rows int) string {
 	beforeValues, after := w.inserting(w)
 	var b strings.Builder
-	b.WriteString("INSERT INTO " + w.into() + beforeValues + " VALUES (")
+	b.WriteString("INSERT")
+	if w.DropsOnConflict {
+		b.WriteString(" OR ABORT")
+	}
+	b.WriteString(" INTO " + w.into() + beforeValues + " VALUES (")
 	for n := range rows * len(w.Columns) {
 		if n > 0 && n%len(w.Columns) == 0 {
 			b.WriteString("),(")

@@ -27,8 +27,7 @@ func (t *Table) prepare(rows []data.Row, policy AtBadRow) Job {
 	var slab data.Slab[data.Value]
 	c := convert(rows, policy, func(row data.Row) (data.Row, error) { return t.written.fit(row, &slab) })
 	fitted := formsOf(c.items)
-	// The rows of a table with a key of its own making are numbered in the order in which they are sent.
-	mayOverlap := t.db.Writers() > 1 && t.table.CanUndo && !t.isDryRun && len(c.items) > 0 && !t.numbersRows()
+	mayOverlap := len(c.items) > 0 && t.takesBatchesEarly()
 	var whole dialect.Work
 	if len(c.items) > 0 {
 		whole = t.insertion(fitted)
@@ -50,6 +49,13 @@ func (t *Table) prepare(rows []data.Row, policy AtBadRow) Job {
 			return t.store(ctx, formsOf(part), t.insertion(formsOf(part)))
 		}, t.isRowFault)
 	}
+}
+
+// takesBatchesEarly reports whether a batch may be sent before the last has been committed.
+func (t *Table) takesBatchesEarly() bool {
+	dependsOnOrder := t.numbersRows() || t.table.HasTriggers
+	mayRepeatKeys := t.Upsert && !slices.Equal(t.source.Key, t.table.Key) // two batches would wait for each other's locks
+	return t.db.Writers() > 1 && t.table.CanUndo && !t.isDryRun && !dependsOnOrder && !mayRepeatKeys
 }
 
 // numbersRows reports whether the table has a column that the source does not fill, and that may be a counter.

@@ -1,11 +1,14 @@
 package sink
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/kfka-go/eventlog/internal/app/wire"
 	"github.com/kfka-go/eventlog/internal/base/hidden"
 	corewrite "github.com/kfka-go/eventlog/internal/core/write"
 	"github.com/kfka-go/eventlog/kfka"
@@ -20,6 +23,8 @@ type Log struct {
 	mapper   mapper
 	isDryRun bool
 	imported *Import
+	// rehearsed has a digest of the first message under each ID of a dry run.
+	rehearsed *scratch
 }
 
 // Import is what bringing in another library's log needs besides a [Mapping].
@@ -122,6 +127,29 @@ func (l *Log) checkIDs(ctx context.Context, msgs []kfka.Message) error {
 		if other, isTaken := held.byID[msg.ID]; isTaken && difference(msg, other) != "" {
 			return fmt.Errorf("%w: %q is taken, with another %s", kfka.ErrIDConflict, msg.ID, difference(msg, other))
 		}
+		if err := l.rehearse(ctx, msg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rehearse finds an ID that an earlier row has for a different message.
+func (l *Log) rehearse(ctx context.Context, msg kfka.Message) (err error) {
+	if l.rehearsed == nil {
+		l.rehearsed, err = newScratch(context.WithoutCancel(ctx), "CREATE TABLE seen (id TEXT PRIMARY KEY, digest BLOB) WITHOUT ROWID",
+			"INSERT INTO seen VALUES (?, ?) ON CONFLICT DO UPDATE SET digest = digest RETURNING digest")
+	}
+	if err != nil {
+		return err
+	}
+	digest := sha256.Sum256(wire.Append(nil, msg))
+	var first []byte
+	if err := l.rehearsed.insert.QueryRowContext(ctx, msg.ID, digest[:]).Scan(&first); err != nil {
+		return err
+	}
+	if !bytes.Equal(first, digest[:]) {
+		return fmt.Errorf("%w: an earlier row has %q for another message", kfka.ErrIDConflict, msg.ID)
 	}
 	return nil
 }
@@ -141,4 +169,11 @@ func (l *Log) passesOverRepeats(ctx context.Context) (bool, error) {
 }
 
 // Close implements [data.Sink].
-func (l *Log) Close() error { return nil }
+func (l *Log) Close() error {
+	if l.rehearsed == nil {
+		return nil
+	}
+	err := l.rehearsed.Close()
+	l.rehearsed = nil
+	return err
+}

@@ -127,6 +127,12 @@ func (t *Table) Write(ctx context.Context, rows []data.Row) error {
 
 func (t *Table) passesOverRepeats(context.Context) (bool, error) { return len(t.written.key) > 0, nil }
 
+// IsNewTable reports whether an open sink is a table that this run has made, or would make.
+func IsNewTable(s data.Sink) bool {
+	t, isTable := s.(*Table)
+	return isTable && (t.wasCreated || !t.exists)
+}
+
 // IsKeyedTable reports whether an open sink is a table whose key the source fills.
 func IsKeyedTable(s data.Sink) bool {
 	t, isTable := s.(*Table)

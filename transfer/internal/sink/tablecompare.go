@@ -56,6 +56,11 @@ func (c tableComparer) addRow(ctx context.Context, from side, row data.Row, labe
 }
 
 func (c tableComparer) Finish(ctx context.Context) (Comparison, error) {
+	if c.t.Upsert {
+		if err := c.keepLastOfEachKey(ctx); err != nil {
+			return Comparison{}, err
+		}
+	}
 	schema := c.t.all.schema
 	if schema.Key == nil { // any column is better to name a row by than its place
 		schema.Key = data.Names(schema.Columns[:min(len(schema.Columns), 3)])

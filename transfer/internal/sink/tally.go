@@ -3,14 +3,11 @@ package sink
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/maphash"
 
 	"github.com/kfka-go/eventlog/transfer/internal/data"
-	"github.com/kfka-go/eventlog/transfer/internal/dialect"
 )
 
 // tally compares two sets of rows that come in any order. It keeps a hash of each value in a
@@ -18,9 +15,7 @@ import (
 type tally struct {
 	columns []string
 	seed    maphash.Seed
-	db      *dialect.DB
-	session *dialect.Session
-	insert  *sql.Stmt
+	*scratch
 }
 
 // side is where a row is from.
@@ -33,22 +28,14 @@ const (
 
 const hashBytes = 8
 
-func newTally(ctx context.Context, columns []string) (t *tally, err error) {
-	t = &tally{columns: columns, seed: maphash.MakeSeed()}
-	t.db, err = dialect.OpenScratch()
-	if err == nil {
-		t.session, err = t.db.Begin(ctx, dialect.Writing)
-	}
-	if err == nil {
-		err = t.session.Run(ctx, "CREATE TABLE seen (key BLOB, hashes BLOB, side INTEGER, label TEXT)")
-	}
-	if err == nil {
-		t.insert, err = t.session.PrepareContext(ctx, "INSERT INTO seen VALUES (?, ?, ?, ?)")
-	}
-	if err != nil {
-		return nil, errors.Join(err, t.Close())
-	}
-	return t, nil
+func newTally(ctx context.Context, columns []string) (*tally, error) {
+	seen, err := newScratch(ctx, "CREATE TABLE seen (key BLOB, hashes BLOB, side INTEGER, label TEXT)", "INSERT INTO seen VALUES (?, ?, ?, ?)")
+	return &tally{columns: columns, seed: maphash.MakeSeed(), scratch: seen}, err
+}
+
+// keepLastOfEachKey forgets the rows so far that a later one with the same key replaces.
+func (t *tally) keepLastOfEachKey(ctx context.Context) error {
+	return t.session.Run(ctx, "DELETE FROM seen WHERE rowid NOT IN (SELECT MAX(rowid) FROM seen GROUP BY key)")
 }
 
 // add takes a key of "" for rows that have none. Equal rows with a key count once.
@@ -122,12 +109,4 @@ func (t *tally) differing(a, b []byte) (columns []string) {
 		}
 	}
 	return columns
-}
-
-// Close implements [Comparer].
-func (t *tally) Close() error {
-	if t.session != nil {
-		t.session.End()
-	}
-	return t.db.Close()
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
@@ -45,6 +46,7 @@ type File struct {
 	passedOver PassedOver
 	skip       int64 // rows that an earlier run has had
 	seen, size int64
+	checksum   uint32
 	err        error
 }
 
@@ -85,11 +87,8 @@ func (f *File) Open(ctx context.Context, position string) (s data.Schema, err er
 	if err := cmp.Or(pathErr, f.openFile()); err != nil {
 		return s, err
 	}
-	if position != "" {
-		var size int64
-		if _, err := fmt.Sscan(position, &f.skip, &size); err != nil || size != f.size {
-			return s, errors.New("the file has changed since the checkpoint; remove that to start afresh")
-		}
+	if err := f.resume(position); err != nil {
+		return s, err
 	}
 	s.Origin = "file " + path
 	s.Columns, err = open(ctx)
@@ -97,6 +96,24 @@ func (f *File) Open(ctx context.Context, position string) (s data.Schema, err er
 		return s, err
 	}
 	return s, f.chooseDecoders(s)
+}
+
+// resume takes a position: the rows that were read, the file's size and, except in format 1, its checksum.
+func (f *File) resume(position string) error {
+	checksum := crc32.NewIEEE()
+	if _, err := io.Copy(checksum, io.NewSectionReader(f.file, 0, f.size)); err != nil {
+		return err
+	}
+	f.checksum = checksum.Sum32()
+	if position == "" {
+		return nil
+	}
+	size, sum := int64(-1), f.checksum
+	_, _ = fmt.Sscan(position, &f.skip, &size, &sum) // what is missing keeps its value
+	if size != f.size || sum != f.checksum {
+		return errors.New("the file has changed since the checkpoint; remove that to start afresh")
+	}
+	return nil
 }
 
 func (f *File) opener() (func(context.Context) ([]data.Column, error), error) {
@@ -177,7 +194,7 @@ func (f *File) Next(ctx context.Context) (data.Batch, error) {
 	if len(g.Rows) == 0 {
 		return data.Batch{}, f.err
 	}
-	return data.Batch{Rows: g.Rows, Position: fmt.Sprint(f.seen, f.size)}, nil
+	return data.Batch{Rows: g.Rows, Position: fmt.Sprint(f.seen, f.size, f.checksum)}, nil
 }
 
 // Close implements [data.Source].

@@ -130,10 +130,16 @@ func (l layout) headsNumbers() bool {
 func (l layout) isBelowTitles(above []record) bool {
 	hasWord := slices.ContainsFunc(l.header.cells, func(cell data.Value) bool { return cell != nil && !hasDigit(cell) })
 	last := above[len(above)-1]
-	isSetApart := l.header.line > last.lastLine+1
 	areSingle := !slices.ContainsFunc(above, func(r record) bool { return r.width() > 1 })
-	isPadded := len(last.cells) >= l.header.width()
-	return hasWord && (isSetApart || areSingle && (isPadded || l.headsNumbers()))
+	isPadded := areSingle && len(last.cells) >= l.header.width()
+	isSetApart := l.header.line > last.lastLine+1
+	signs := 0
+	for _, holds := range []bool{areSingle, isSetApart, l.headsNumbers(), !isSpaced(l.header)} { // prose has spaces after its commas
+		if holds {
+			signs++
+		}
+	}
+	return hasWord && (isPadded || signs >= 3)
 }
 
 // rivals reports whether the first row of another layout looks as much like a header as the line above it.

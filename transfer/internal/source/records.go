@@ -99,7 +99,11 @@ func (s *scanner) next() (record, error) {
 		if !isQuoted {
 			cell = slices.Clip(unquoted)
 		} else if len(bytes.TrimSpace(unquoted)) > 0 {
-			r.err = cmp.Or(r.err, fmt.Errorf("line %d has %.20q after a closing quotation mark; double those inside a cell", s.line, unquoted))
+			stray := fmt.Errorf("line %d has %.20q after a closing quotation mark; double those inside a cell", s.line, unquoted)
+			if s.line > r.line { // the lines between may be rows, so this is more than one bad row
+				return record{}, fmt.Errorf("the row on line %d may lack a quotation mark: %w", r.line, stray)
+			}
+			r.err = cmp.Or(r.err, stray)
 		}
 		if len(cell) == 0 {
 			cell = nil
