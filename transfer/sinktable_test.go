@@ -48,6 +48,8 @@ func TestValuesThatAServerWouldChangeAreRefused(t *testing.T) {
 			makeObject(t, l, "DOMAIN "+l.Name, " AS numeric(10,2) CHECK (VALUE >= 0)")
 			cases = map[string][2]string{
 				l.Name: {"1.5", "1.555"}, "numeric(5,-2)": {"1200", "1250"}, "money": {"$1,234.50", "1.005"}, "numeric(3,1)[]": {"{1.5}", "{1.55}"},
+				"real[]": {"{0.5}", "{0.12345678901234567890}"}, "date[]": {"{2024-01-01}", `{"2024-01-01 10:00+02"}`}, "oid": {"1", "-1"},
+				"tsrange": {"[2024-01-01 10:00,)", "[2024-01-01 10:00+05,)"}, "interval": {"0.000001 sec", "0.0000001 sec"}, "MONEY": {"12.50", "12,50"},
 				"interval(0)": {"1 hour", "0.5 seconds"}, "name": {"a", strings.Repeat("a", 64)}, "char(3)": {"a", "a "}, "jsonb": {`{"a":1}`, `{"a":1,"a":2}`},
 			}
 		}

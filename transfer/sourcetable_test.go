@@ -2,6 +2,7 @@ package transfer_test
 
 import (
 	"context"
+	"database/sql"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -159,4 +160,22 @@ func TestResumedBatchKeepsItsIdempotencyKey(t *testing.T) {
 	Check(t, err)
 	Equal(t, "the key of the batch that is sent again", keys[3], keys[2])
 	Equal(t, "rows of the second run", report.Read, 12_000-1200-2000)
+}
+
+func TestKeyThatRepeatsIsRefused(t *testing.T) {
+	source := newTable(t, testdb.SQLite(t), "from").define(t, "(k INT, v TEXT)", "INSERT INTO @T VALUES (1, 'a'), (1, 'b')").source()
+	source.Key = []string{"k"}
+	to := newTable(t, testdb.SQLite(t), "to").sink()
+	to.Upsert = true
+	wantCause(t, move(t, source, to), "the same key")
+}
+
+func TestCopyWithinOneSQLiteFileWithoutAWriteAheadLog(t *testing.T) {
+	path := tempPath(t, "shop.db")
+	db, err := sql.Open("sqlite", path)
+	Check(t, err)
+	defer db.Close()
+	testdb.Exec(t, db, "CREATE TABLE a (id INT PRIMARY KEY); INSERT INTO a VALUES (1), (2)")
+	Check(t, move(t, &transfer.TableSource{DB: path, Table: "a"}, &transfer.TableSink{DB: path, Table: "b", Create: true}))
+	Equal(t, "rows", testdb.Number(t, db, "SELECT COUNT(*) FROM b"), 2)
 }

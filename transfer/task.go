@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/kfka-go/eventlog/internal/app/dburl"
 	"github.com/kfka-go/eventlog/internal/base/connstr"
 	"github.com/kfka-go/eventlog/transfer/internal/sink"
 	"github.com/kfka-go/eventlog/transfer/internal/source"
@@ -170,6 +171,9 @@ func (r *run) transfer(ctx context.Context) error {
 }
 
 func (r *run) openSource(ctx context.Context, position string) (err error) {
+	if from, isTable := r.Source.(*TableSource); isTable && !r.DryRun && r.writesTo(from.DB) {
+		source.ExpectWrites(from)
+	}
 	r.opened = append(r.opened, r.Source)
 	r.schema, err = r.Source.Open(ctx, position)
 	if err != nil {
@@ -177,6 +181,13 @@ func (r *run) openSource(ctx context.Context, position string) (err error) {
 	}
 	r.report.Total = r.schema.Rows
 	return nil
+}
+
+func (r *run) writesTo(db string) bool {
+	return slices.ContainsFunc(r.Sinks, func(s Sink) bool {
+		to, isTable := s.(*TableSink)
+		return isTable && dburl.Place(to.DB) == dburl.Place(db)
+	})
 }
 
 func (r *run) openSinks(ctx context.Context, start Start) error {

@@ -44,7 +44,7 @@ var jsonScalar = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*`)
 
 // canonicalJSON sorts the names, and keeps every digit of a number.
 func canonicalJSON(v Value) Value {
-	decoder := json.NewDecoder(bytes.NewReader(jsonScalar.ReplaceAllFunc(v, canonicalNumber)))
+	decoder := json.NewDecoder(bytes.NewReader(ReplaceJSONNumbers(v, canonicalNumber)))
 	decoder.UseNumber()
 	var tree any // JSON of any shape
 	if decoder.Decode(&tree) != nil {
@@ -62,4 +62,14 @@ func JSONNumbers(v Value) (numbers []Value) {
 		}
 	}
 	return numbers
+}
+
+// ReplaceJSONNumbers returns a JSON text with other spellings of its numbers.
+func ReplaceJSONNumbers(v Value, replace func(number []byte) []byte) Value {
+	return jsonScalar.ReplaceAllFunc(v, func(scalar []byte) []byte {
+		if scalar[0] == '"' {
+			return scalar
+		}
+		return replace(scalar)
+	})
 }

@@ -23,6 +23,8 @@ var dialects = map[migrations.Dialect]dialect{migrations.MySQL: mysql{}, migrati
 type DB struct {
 	dialect
 	pool *sql.DB
+	// folder is deleted at the end, unless it is empty.
+	folder string
 }
 
 // Open fails with [ErrNoTable] rather than create a SQLite file, unless it may.
@@ -41,13 +43,13 @@ func Open(address string, mayCreate bool) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{dialects[kind], pool}, nil
+	return &DB{dialect: dialects[kind], pool: pool}, nil
 }
 
 // OpenScratch returns a SQLite database that lives as long as its one session, in a temporary file that has no name.
 func OpenScratch() (*DB, error) {
 	pool, err := sql.Open("sqlite", "file:")
-	return &DB{sqlite{}, pool}, err
+	return &DB{dialect: sqlite{}, pool: pool}, err
 }
 
 // Close may be called on nil.
@@ -55,7 +57,15 @@ func (db *DB) Close() error {
 	if db == nil {
 		return nil
 	}
-	return db.pool.Close()
+	return errors.Join(db.pool.Close(), os.RemoveAll(db.folder))
+}
+
+// ApartFromWriters takes the place of db, for reading while the same database is written.
+func (db *DB) ApartFromWriters(ctx context.Context) (*DB, error) {
+	if c, ok := db.dialect.(copier); ok {
+		return c.copyIfLocking(ctx, db)
+	}
+	return db, nil
 }
 
 // Session is one transaction. Its settings end with it where a pooler may pass the connection on.

@@ -121,3 +121,9 @@ type respeller interface {
 	// respell returns values as such a column would give them back, or an [ErrChanged].
 	respell(ctx context.Context, s *Session, c *data.Column, values []data.Value) ([]data.Value, error)
 }
+
+// copier is a dialect in which a reader may keep writers out.
+type copier interface {
+	// copyIfLocking closes db and returns a temporary copy, if that is so. Otherwise, and with an error, it returns db.
+	copyIfLocking(ctx context.Context, db *DB) (*DB, error)
+}

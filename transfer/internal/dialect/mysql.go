@@ -28,6 +28,9 @@ func (mysql) placeholder(_ int, c *data.Column) string {
 }
 
 func (mysql) argument(v data.Value, kind data.Kind) any {
+	if kind == data.JSON && v != nil {
+		return string(withExactFloats(v))
+	}
 	if kind == data.Uint {
 		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
 			return n
@@ -139,8 +142,12 @@ func (mysql) afterInsert(ctx context.Context, s *Session) error {
 	return err
 }
 
-// beforeCommit has no counter to move, since AUTO_INCREMENT follows what is inserted.
-func (mysql) beforeCommit(context.Context, *Session, *Writer, []data.Row) error { return nil }
+// beforeCommit moves MariaDB's sequences, which never go back. AUTO_INCREMENT follows what is inserted by itself.
+func (mysql) beforeCommit(ctx context.Context, s *Session, w *Writer, rows []data.Row) error {
+	return w.eachCounter(rows, func(counter string, least, most int64) error {
+		return s.Run(ctx, fmt.Sprintf("DO SETVAL(%[1]s, %[2]d), SETVAL(%[1]s, %[3]d)", counter, least, most))
+	})
+}
 
 func (mysql) UpsertsByAnyIndex() bool { return true }
 

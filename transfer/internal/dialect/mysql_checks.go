@@ -12,6 +12,9 @@ import (
 )
 
 func (mysql) TakesAsItIs(sink, source *data.Column) bool {
+	if sink.Kind == data.JSON { // which can hold decimals that no text gives back
+		return false
+	}
 	isSameName := splitType(sink.BaseType).name == splitType(source.BaseType).name
 	// A boolean is a TINYINT, and a date may be zero.
 	return sink.Type == source.Type || sink.Kind == data.Bool && source.Kind == data.Int && source.Size == 1 ||
@@ -82,19 +85,4 @@ func mysqlFloatCheck(c *data.Column, digitsAndScale []int) Check {
 		_, err := data.Fit(strconv.AppendFloat(nil, f, 'f', -1, 8*c.Size), &asDecimal)
 		return err
 	}
-}
-
-// checkMySQLJSON knows that numbers are kept in 64 bits.
-func checkMySQLJSON(v data.Value) error {
-	for _, number := range data.JSONNumbers(v) {
-		_, notSigned := strconv.ParseInt(string(number), 10, 64)
-		_, notUnsigned := strconv.ParseUint(string(number), 10, 64)
-		if notSigned == nil || notUnsigned == nil {
-			continue
-		}
-		if _, err := data.Fit(number, &data.Column{Kind: data.Float}); err != nil {
-			return data.ErrInexact
-		}
-	}
-	return checkUniqueNames(v)
 }

@@ -21,7 +21,8 @@ func (mysql) catalogueQueries() (columns, indexes, table string) {
 	const isGenerated = "extra RLIKE '(VIRTUAL|STORED) GENERATED'"
 	columns = `SELECT column_name, column_type, column_type, is_nullable = 'NO', column_comment, collation_name,
 		collation_name NOT RLIKE '(0900|nopad)_bin$', ` + isGenerated + `,
-		column_default IS NOT NULL OR extra <> '' OR data_type = 'enum', 0, ''
+		column_default IS NOT NULL OR extra <> '' OR data_type = 'enum', 0,
+		IF(column_default RLIKE '^nextval[(][^()]+[)]$', REGEXP_REPLACE(column_default, '^nextval[(]|[)]$', ''), '')
 		FROM information_schema.columns` + ofTable + " ORDER BY ordinal_position"
 	indexes = `SELECT index_name, column_name, NOT non_unique, index_name = 'PRIMARY', sub_part
 		FROM information_schema.statistics` + ofTable + " AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index"
@@ -66,6 +67,10 @@ func (m mysql) plan(ctx context.Context, s *Session, table *Table, isNative func
 			return err
 		}
 	}
+	family, err := m.family(ctx, s)
+	if err != nil {
+		return err
+	}
 	inline, declared := 0, 0
 	for i := range table.Columns {
 		c := &table.Columns[i]
@@ -85,6 +90,9 @@ func (m mysql) plan(ctx context.Context, s *Session, table *Table, isNative func
 			}
 		}
 		retype(c, m.declare(c))
+		if c.Kind == data.JSON && family == "mariadb" { // where that is only a name for a text with a check
+			c.BaseType = "longtext"
+		}
 	}
 	table.Indexes = slices.DeleteFunc(table.Indexes, func(index data.Index) bool {
 		places, _ := data.FindAll(table.Schema, index.Columns)

@@ -176,24 +176,10 @@ func (postgres) beforeCommit(ctx context.Context, s *Session, w *Writer, rows []
 	if err := s.Run(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
 		return err
 	}
-	for i, c := range w.Columns {
-		if c.Counter == "" {
-			continue
-		}
-		var numbers []int64
-		for _, row := range rows {
-			if n, err := strconv.ParseInt(string(row.Values[i]), 10, 64); err == nil {
-				numbers = append(numbers, n)
-			}
-		}
-		if len(numbers) == 0 {
-			continue
-		}
-		if _, err := s.ExecContext(ctx, movingCounter, c.Counter, slices.Min(numbers), slices.Max(numbers)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return w.eachCounter(rows, func(counter string, least, most int64) error {
+		_, err := s.ExecContext(ctx, movingCounter, counter, least, most)
+		return err
+	})
 }
 
 func (postgres) UpsertsByAnyIndex() bool { return false }

@@ -26,10 +26,40 @@ func (postgres) CheckOf(c *data.Column) Check {
 		return inexactIf(func(v data.Value) bool { return v[2] != ':' || string(v) > "24:00:00" })
 	case c.Kind != data.Text:
 		return nil
+	case name == "money":
+		return inexactIf(func(v data.Value) bool { return !moneyForm.Match(v) })
+	case lossyFormOf(c) != nil:
+		form := lossyFormOf(c)
+		return inexactIf(func(v data.Value) bool { return form.Match(v) })
 	case name == "character" || name == "bpchar":
 		return func(v data.Value) error { return errors.Join(checkNoNUL(v), inexactIf(endsInSpace)(v)) }
 	}
 	return checkNoNUL
+}
+
+// The server passes over commas anywhere in an amount, so it would read 12,50 as 1250.
+var moneyForm = regexp.MustCompile(`^\s*[-$]*(\d{1,3}(,\d{3})+|\d*)(\.\d*)?\s*$`)
+
+const (
+	belowMicroseconds = `\.\d{6}\d*[1-9]`
+	zoneAfterTime     = `:\d\d(\.\d+)?\s*([-+]\d|Z|[A-Z]{3})`
+)
+
+// lossyForms has what the server drops without a word from a text, for the types that match each pattern.
+var lossyForms = []struct{ types, form *regexp.Regexp }{
+	{regexp.MustCompile(`^date(\[|(multi)?range)`), regexp.MustCompile(`:`)},
+	{regexp.MustCompile(`without time zone\[|^ts(multi)?range`), regexp.MustCompile(zoneAfterTime + "|" + belowMicroseconds)},
+	{regexp.MustCompile(`^interval|with time zone|^tstz(multi)?range`), regexp.MustCompile(belowMicroseconds)},
+	{regexp.MustCompile(`^oid`), regexp.MustCompile(`-`)},
+}
+
+func lossyFormOf(c *data.Column) *regexp.Regexp {
+	for _, lossy := range lossyForms {
+		if lossy.types.MatchString(c.BaseType) {
+			return lossy.form
+		}
+	}
+	return nil
 }
 
 var escapedNUL = regexp.MustCompile(`[^\\](\\\\)*\\u0000`)
@@ -56,8 +86,7 @@ func (postgres) respells(c *data.Column) bool {
 	return c.Kind == data.Text && !slices.Contains([]string{"text", "character", "character varying"}, splitType(c.BaseType).name)
 }
 
-// respell compares what the column
-// would hold with what a wider type does, such as numeric[] beside numeric(5,2)[].
+// respell compares what the column would hold with what a wider type does, such as numeric[] beside numeric(5,2)[].
 func (postgres) respell(ctx context.Context, s *Session, c *data.Column, values []data.Value) ([]data.Value, error) {
 	name := splitType(c.BaseType).name
 	given, wider := "v", bracketed.ReplaceAllString(c.BaseType, "")
@@ -68,6 +97,8 @@ func (postgres) respell(ctx context.Context, s *Session, c *data.Column, values 
 		fallthrough
 	case widerTypes[name] != "":
 		isSame = fmt.Sprintf("v::%s::%s = %s::%[2]s", c.BaseType, widerTypes[name], given)
+	case c.BaseType == "real[]" || c.BaseType == "double precision[]":
+		isSame = fmt.Sprintf("v::%s::text::numeric[] = v::numeric[]", c.BaseType)
 	case strings.HasPrefix(name, "interval"):
 		isSame = fmt.Sprintf("v::interval::%s = v::interval", c.BaseType)
 	case wider != c.BaseType:

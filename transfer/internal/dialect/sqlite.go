@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -148,6 +150,28 @@ func (sqlite) begin(ctx context.Context, conn *sql.Conn, purpose Purpose) (*sql.
 
 func (sqlite) share(ctx context.Context, db *DB, purpose Purpose, _ int, _ *Name) ([]*Session, error) {
 	return beginOne(ctx, db, purpose)
+}
+
+func (sqlite) copyIfLocking(ctx context.Context, db *DB) (*DB, error) {
+	var mode string
+	if err := db.pool.QueryRowContext(ctx, "PRAGMA journal_mode").Scan(&mode); err != nil || mode == "wal" {
+		return db, err
+	}
+	folder, err := os.MkdirTemp("", "kfka-transfer")
+	if err != nil {
+		return db, err
+	}
+	db.folder = folder
+	path := filepath.Join(folder, "copy.db")
+	if _, err := db.pool.ExecContext(ctx, "VACUUM INTO ?", path); err != nil {
+		return db, err
+	}
+	copied, err := Open(path, false)
+	if err != nil {
+		return db, err
+	}
+	copied.folder = folder
+	return copied, db.pool.Close()
 }
 
 func (sqlite) TakesAsItIs(sink, source *data.Column) bool {

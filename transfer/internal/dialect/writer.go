@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -56,6 +57,28 @@ func (w *Writer) Insertion(rows []data.Row) Work {
 // Conclude follows an insertion, once all earlier ones have been committed.
 func (w *Writer) Conclude(ctx context.Context, s *Session, rows []data.Row) error {
 	return w.beforeCommit(ctx, s, w, rows)
+}
+
+// eachCounter calls move for each column that draws from a sequence, with the range of its numbers in these rows.
+func (w *Writer) eachCounter(rows []data.Row, move func(counter string, least, most int64) error) error {
+	for i, c := range w.Columns {
+		if c.Counter == "" {
+			continue
+		}
+		var numbers []int64
+		for _, row := range rows {
+			if n, err := strconv.ParseInt(string(row.Values[i]), 10, 64); err == nil {
+				numbers = append(numbers, n)
+			}
+		}
+		if len(numbers) == 0 {
+			continue
+		}
+		if err := move(c.Counter, slices.Min(numbers), slices.Max(numbers)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *Writer) statements(rows []data.Row) Work {

@@ -2,6 +2,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,10 +32,13 @@ type Table struct {
 	db *dialect.DB
 	// isPolled says that db is its owner's, who finds late rows by other means.
 	isPolled bool
-	schema   data.Schema
-	order    order
-	sessions []*dialect.Session
-	from     position // where reading begins
+	// isWritten says that a sink of the task is in the same database.
+	isWritten bool
+	last      data.Row // of the batch before
+	schema    data.Schema
+	order     order
+	sessions  []*dialect.Session
+	from      position // where reading begins
 	// lateRows is how many more rows lie before that than earlier runs have had.
 	lateRows int64
 	start    func() *reading
@@ -44,6 +48,9 @@ type Table struct {
 
 // Poll makes a source use a pool that stays open, and go on from a position without counting the rows before that.
 func Poll(t *Table, db *dialect.DB) { t.db, t.isPolled = db, true }
+
+// ExpectWrites tells a source that the task writes to its database.
+func ExpectWrites(t *Table) { t.isWritten = true }
 
 // LateRows returns how many rows have come before the position of an open source since that was saved.
 func LateRows(t *Table) int64 { return t.lateRows }
@@ -58,6 +65,9 @@ func (t *Table) Open(ctx context.Context, saved string) (_ data.Schema, err erro
 	}
 	if !t.isPolled {
 		t.db, err = dialect.Open(t.DB, false)
+		if err == nil && t.isWritten {
+			t.db, err = t.db.ApartFromWriters(ctx)
+		}
 		if err != nil {
 			return data.Schema{}, err
 		}
@@ -74,7 +84,7 @@ func (t *Table) Open(ctx context.Context, saved string) (_ data.Schema, err erro
 	if err != nil {
 		return data.Schema{}, err
 	}
-	t.reading, t.count = nil, 0
+	t.reading, t.count, t.last = nil, 0, data.Row{}
 	t.start = func() *reading { return startReading(ctx, t) }
 	return t.schema, t.resume(ctx, saved)
 }
@@ -170,10 +180,27 @@ func (t *Table) Next(ctx context.Context) (data.Batch, error) {
 	for i := range rows {
 		t.count++
 		rows[i].Number = t.count
+		rows[i].Err = t.checkKey(t.last, rows[i])
+		t.last = rows[i]
 	}
+	t.last.Values = slices.Clone(t.last.Values) // a Transform may change the row itself
 	after := t.order.positionOf(rows[len(rows)-1])
 	after.Rows = t.from.Rows + t.count
 	return data.Batch{Rows: rows, Position: after.String()}, nil
+}
+
+// checkKey finds a key that is none, by the rows that follow each other with it.
+func (t *Table) checkKey(last, row data.Row) error {
+	if len(t.schema.Key) == 0 || last.Values == nil {
+		return nil
+	}
+	for n, i := range t.order.places {
+		c := &t.order.columns[n]
+		if row.Values[i] == nil || last.Values[i] == nil || !bytes.Equal(row.Values[i], last.Values[i]) || row.KindAt(i, c) != last.KindAt(i, c) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the row before it has the same key; %q must be unique", t.schema.Key)
 }
 
 // Close implements [data.Source].
