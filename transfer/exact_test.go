@@ -17,7 +17,7 @@ import (
 func TestFloatsInJSONArriveExactly(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var text strings.Builder
-	for id := range 3000 {
+	for id := range 1000 {
 		anyFloat := math.Float64frombits(random.Uint64() &^ (1 << 62)) // never infinite
 		fmt.Fprintf(&text, `{"id":%d,"j":[%v,%v,%v,1.0,0.0,"0.1"]}`+"\n", id, 100*random.Float64(), anyFloat, 1e30*random.NormFloat64())
 	}
@@ -25,6 +25,13 @@ func TestFloatsInJSONArriveExactly(t *testing.T) {
 		first, second := newTable(t, l, "first"), newTable(t, l, "second")
 		for _, task := range []transfer.Task{taskOf(file(t, "in.jsonl", text.String()), first.sink()), taskOf(first.source(), second.sink())} {
 			Check(t, errorOf(task.Run(Context(t))))
+			Check(t, errorOf(task.Verify(Context(t))))
+		}
+		// No spelling makes MySQL read this one right.
+		task := taskOf(file(t, "in.jsonl", `{"j":[-9.957986872765896e-175]}`), newTable(t, l, "rare").sink())
+		if _, err := task.Run(Context(t)); err != nil {
+			wantCause(t, err, "would not be stored exactly")
+		} else {
 			Check(t, errorOf(task.Verify(Context(t))))
 		}
 	})

@@ -43,26 +43,24 @@ func withExactFloats(v data.Value) data.Value {
 	})
 }
 
-// spellForMySQL tries ever more digits of a float, without a point.
+// spellForMySQL tries ever more digits of a float, without a point, and with ever more zeros after them.
 func spellForMySQL(number []byte) (spelling []byte, ok bool) {
-	const fewestDigits, mostDigits = 16, 200
+	const shortest, mostZeros = -1, 280
 	f, err := strconv.ParseFloat(string(number), 64)
 	if err != nil {
 		return number, false
 	}
 	sign := number[:len(number)-len(bytes.TrimPrefix(number, []byte("-")))]
 	f = math.Abs(f)
-	for count := fewestDigits; count <= mostDigits; count++ {
-		precision := count - 1
-		if count == fewestDigits {
-			precision = -1 // as few as tell it from its neighbours
-		}
-		mantissa, power, _ := strings.Cut(strconv.FormatFloat(f, 'e', precision, 64), "e")
-		digits := strings.Replace(mantissa, ".", "", 1)
-		exponent, _ := strconv.Atoi(power)
-		exponent -= len(digits) - 1
-		if readAsMySQL(digits, exponent, len(sign) > 0) == f {
-			return []byte(string(sign) + digits + "e" + strconv.Itoa(exponent)), true
+	for zeros := range mostZeros {
+		for _, precision := range []int{shortest, 16, 17, 18, 19, 20} {
+			mantissa, power, _ := strings.Cut(strconv.FormatFloat(f, 'e', precision, 64), "e")
+			digits := strings.Replace(mantissa, ".", "", 1) + strings.Repeat("0", zeros)
+			exponent, _ := strconv.Atoi(power)
+			exponent -= len(digits) - 1
+			if readAsMySQL(digits, exponent, len(sign) > 0) == f {
+				return []byte(string(sign) + digits + "e" + strconv.Itoa(exponent)), true
+			}
 		}
 	}
 	return number, false
