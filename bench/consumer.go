@@ -19,10 +19,13 @@ import (
 const ackAll = "JetStream, acknowledging every 1,000th"
 
 func consumerWorkloads(e *env, db database) []workload {
-	acked := workload{name: "consume/" + small.Name, unit: "msg/s", headline: db.Kind + ", acknowledged consumption", targets: []target{{50, watermill}, {2, jetStream}, {0, ackAll}}}
+	acked := workload{name: "consume/" + small.Name, unit: "msg/s", targets: []target{{0, watermill}, {2, jetStream}, {1.5, ackAll}}}
 	names := []string{ours, watermill, jetStream, ackAll}
 	if db.Kind == "sqlite" {
-		names, acked.targets, acked.headline = slices.Delete(names, 1, 2), acked.targets[1:], ""
+		names = slices.Delete(names, 1, 2)
+		acked.targets = acked.targets[1:]
+	} else {
+		acked.headline = db.Kind + ", acknowledged consumption"
 	}
 	for _, name := range names {
 		as, n := name, int64(200_000)

@@ -16,11 +16,13 @@ import (
 )
 
 type flags struct {
-	MySQL    string        `name:"mysql" env:"KFKA_TEST_MYSQL" placeholder:"DSN" help:"A MySQL database to fill and empty. Without it, its workloads are left out."`
-	Postgres string        `env:"KFKA_TEST_POSTGRES" placeholder:"URL" help:"Likewise for PostgreSQL, which needs max_connections of 400."`
+	MySQL    string        `name:"mysql" env:"KFKA_TEST_MYSQL" placeholder:"DSN" help:"A MySQL database to fill and empty."`
+	Postgres string        `env:"KFKA_TEST_POSTGRES" placeholder:"URL" help:"A PostgreSQL database, with 400 connections."`
 	Workload string        `short:"w" default:"." placeholder:"REGEXP" help:"Run only the workloads whose names match."`
 	Rounds   int           `default:"5" help:"How often each contender runs."`
 	Time     time.Duration `default:"1s" help:"The length of one timed run."`
+	Busy     bool          `help:"Keep one core busy in another process."`
+	Slow     bool          `help:"Hold each of the servers' commits for 2.5 ms. That leaves JetStream's disk as fast as it is."`
 	Keep     bool          `help:"Keep the large logs on the servers, and use them again."`
 	List     bool          `help:"Print the workloads' names."`
 	Profile  string        `placeholder:"FILE" help:"Write a CPU profile."`
@@ -33,7 +35,7 @@ func main() {
 	serveChild(ctx)
 	var f flags
 	cli := kong.Parse(&f, kong.Name("bench"), kong.Description("Measures kfka beside its peers, and prints a Markdown table."))
-	err := run(ctx, f)
+	err := f.handicapped(ctx, func(f flags) error { return run(ctx, f) })
 	stop()
 	cli.FatalIfErrorf(err)
 }
@@ -55,9 +57,11 @@ func run(ctx context.Context, f flags) error {
 	for _, db := range e.databases {
 		for _, w := range workloads(e, db) {
 			if f.Only != "" {
-				w.contenders, w.targets = slices.DeleteFunc(w.contenders, func(c contender) bool { return c.name != f.Only }), nil
+				w.contenders = slices.DeleteFunc(w.contenders, func(c contender) bool { return c.name != f.Only })
+				w.targets = nil
 			}
-			if w.name = db.Kind + "/" + w.name; pick.MatchString(w.name) && len(w.contenders) > 0 {
+			w.name = db.Kind + "/" + w.name
+			if pick.MatchString(w.name) && len(w.contenders) > 0 {
 				picked = append(picked, w)
 			}
 		}
@@ -103,7 +107,10 @@ func workloads(e *env, db database) []workload {
 		return slices.Concat(inProcessWorkloads(), shapeWorkloads(e, db), apiWorkloads(e, db))
 	}
 	// Those that count idle queries come before any log that lasts, whose Manager polls too.
-	return slices.Concat(publishWorkloads(e, db), replicaWorkloads(e, db), listenerWorkloads(e, db), sseWorkloads(db), readWorkloads(e, db), shapeWorkloads(e, db),
-		keyWorkloads(e, db), scheduleWorkloads(e, db),
-		consumerWorkloads(e, db), jobWorkloads(e, db), apiWorkloads(e, db), commandWorkloads(e, db), producerWorkloads(db), transferWorkloads(e, db))
+	return slices.Concat(
+		publishWorkloads(e, db), replicaWorkloads(e, db), listenerWorkloads(e, db), sseWorkloads(db),
+		readWorkloads(e, db), shapeWorkloads(e, db), keyWorkloads(e, db), scheduleWorkloads(e, db),
+		consumerWorkloads(e, db), jobWorkloads(e, db), apiWorkloads(e, db), commandWorkloads(e, db),
+		producerWorkloads(db), transferWorkloads(e, db),
+	)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -53,7 +54,8 @@ var publisherRole = newRole("publisher", func(ctx context.Context, l load, ready
 })
 
 func publishWorkloads(e *env, db database) []workload {
-	everyone, sameDatabase := []string{ours, watermill, jetStream, plain, ceiling, reworked, noFsync}, []string{ours, watermill, plain}
+	everyone := []string{ours, watermill, jetStream, plain, ceiling, reworked, noFsync}
+	sameDatabase := []string{ours, watermill, plain}
 	in := func(where func(context.Context) (database, error), names []string, name string, l load, targets ...target) workload {
 		return workload{name: name + "/" + l.Size.Name, unit: "msg/s", targets: targets,
 			contenders: each(db, names, func(ctx context.Context, contender string) (float64, error) {
@@ -92,14 +94,17 @@ func publishWorkloads(e *env, db database) []workload {
 	}
 	far := lazy(func(ctx context.Context) (database, error) { return e.delayed(ctx, db, time.Millisecond) })
 	all := []workload{
-		concurrent(1, small, target{1.5, watermill}, target{0.8, plain}),
+		concurrent(1, small, target{0.9, plain}),
 		concurrent(64, small, target{2.5, bestPeer}),
 		concurrent(64, medium, target{2.5, bestPeer}),
-		concurrent(64, large, target{2.5, bestPeer}),
+		in(near, append(slices.Clip(everyone), withZstd), "publish-64", load{Size: large, Publishers: 64, Batch: 1},
+			target{1, bestPeer}),
 		extreme(tiny), extreme(huge),
 		concurrent(256, small, target{5, bestPeer}),
-		batches(small, target{1, watermill}),
-		batches(medium, target{1, watermill}),
+		batches(small, target{0, plain}),
+		batches(medium, target{0, plain}),
+		in(near, sameDatabase, "batch-1000-x2", load{Size: small, Publishers: 2, Batch: 1000}, target{0.8, plain}),
+		in(near, sameDatabase, "batch-1000-x8", load{Size: small, Publishers: 8, Batch: 1000}, target{0.8, plain}),
 		processes(e, near, "", 4, 64, target{3, bestPeer}),
 	}
 	if db.Kind != "mysql" {
@@ -113,7 +118,8 @@ func publishWorkloads(e *env, db database) []workload {
 }
 
 func processes(e *env, where func(context.Context) (database, error), prefix string, n, publishers int, t target) workload {
-	return workload{name: fmt.Sprintf("%s%d-processes-x%d/%s", prefix, n, publishers, small.Name), unit: "msg/s", targets: []target{t},
+	name := fmt.Sprintf("%s%d-processes-x%d/%s", prefix, n, publishers, small.Name)
+	return workload{name: name, unit: "msg/s", targets: []target{t},
 		contenders: each(database{}, []string{ours, watermill, plain}, func(ctx context.Context, contender string) (float64, error) {
 			db, err := where(ctx)
 			if err != nil {

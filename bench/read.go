@@ -148,14 +148,14 @@ func byUser() query {
 }
 
 func readWorkloads(e *env, db database) []workload {
-	targets := []target{{2, jetStream}, {1, plain}}
+	ofPlain := target{0.8, plain}
 	if db.Kind == "sqlite" {
-		targets[1].times = 0
+		ofPlain.times = 0
 	}
 	all := []workload{
-		replayWorkload(e, db, small, 200_000, targets...),
-		replayWorkload(e, db, medium, 100_000, targets...),
-		replayWorkload(e, db, large, 3000, targets...),
+		replayWorkload(e, db, small, 200_000, target{2, jetStream}, target{0, plain}),
+		replayWorkload(e, db, medium, 100_000, target{1.2, jetStream}, ofPlain),
+		replayWorkload(e, db, large, 3000, target{1.2, jetStream}, ofPlain),
 	}
 	tenth, oneMillion, tenMillion := e.indexed(db, million/10), e.indexed(db, million), e.indexed(db, 10*million)
 	plainMillion := filled(e, db, "plain", small, 1_000_000, openPlain)

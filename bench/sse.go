@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -31,8 +33,21 @@ type audience struct {
 	ConnectLate    bool          // connecting is part of what is timed
 }
 
-// audienceRole returns how long it took until every client had every message.
-var audienceRole = newRole("audience", func(ctx context.Context, a audience, ready func()) (time.Duration, error) {
+// reception is how long it took until every client had every message.
+type reception struct {
+	Took time.Duration
+	// DelayP99 is from each message's time to its arrival, at every timedEvery-th client, in milliseconds.
+	DelayP99 float64
+}
+
+const (
+	crowd      = 2000
+	timedEvery = 100
+	// broadcastTime is about how long a broadcast lasts.
+	broadcastTime = 3 * time.Second
+)
+
+var audienceRole = newRole("audience", func(ctx context.Context, a audience, ready func()) (reception, error) {
 	var start time.Time
 	if a.ConnectLate {
 		ready()
@@ -40,17 +55,21 @@ var audienceRole = newRole("audience", func(ctx context.Context, a audience, rea
 	}
 	var g errgroup.Group
 	connected := make(chan error, a.Clients)
-	for range a.Clients {
+	delays := make([][]float64, a.Clients)
+	for i := range a.Clients {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", a.Address)
 		if err != nil {
-			return 0, err
+			return reception{}, err
 		}
 		defer conn.Close()
-		g.Go(func() error { return a.listen(conn, connected) })
+		g.Go(func() (err error) {
+			delays[i], err = a.listen(conn, connected, i%timedEvery == 0)
+			return err
+		})
 	}
 	for range a.Clients {
 		if err := <-connected; err != nil {
-			return 0, err
+			return reception{}, err
 		}
 	}
 	if !a.ConnectLate {
@@ -59,39 +78,90 @@ var audienceRole = newRole("audience", func(ctx context.Context, a audience, rea
 	}
 	time.Sleep(a.Idle)
 	err := g.Wait()
-	return time.Since(start), err
+	r := reception{Took: time.Since(start)}
+	if all := slices.Concat(delays...); len(all) > 0 {
+		r.DelayP99 = quantile(all, 0.99)
+	}
+	return r, err
 })
 
-func (a audience) listen(conn net.Conn, connected chan<- error) error {
-	err := conn.SetDeadline(time.Now().Add(time.Minute))
+func (a audience) listen(conn net.Conn, connected chan<- error, isTimed bool) (delays []float64, err error) {
+	err = conn.SetDeadline(time.Now().Add(time.Minute))
 	_, writeErr := fmt.Fprintf(conn, "GET /v1/stream?%s HTTP/1.1\r\nHost: bench\r\n\r\n", a.Query)
 	response, readErr := http.ReadResponse(bufio.NewReaderSize(conn, 16<<10), nil) //nolint:bodyclose // the connection is closed
-	if connected <- errors.Join(err, writeErr, readErr); readErr != nil {
-		return readErr
+	connected <- errors.Join(err, writeErr, readErr)
+	if readErr != nil {
+		return nil, readErr
 	}
 	got := 0
 	for lines := bufio.NewScanner(response.Body); got < a.Want && lines.Scan(); {
-		if bytes.HasPrefix(lines.Bytes(), []byte(`data: {"seq"`)) {
-			got++
+		if !bytes.HasPrefix(lines.Bytes(), []byte(`data: {"seq"`)) {
+			continue
+		}
+		got++
+		if isTimed {
+			var msg struct{ Time time.Time }
+			if err := json.Unmarshal(lines.Bytes()[len("data: "):], &msg); err != nil {
+				return nil, err
+			}
+			delays = append(delays, millis(time.Since(msg.Time)))
 		}
 	}
-	return arrived(int64(got), int64(a.Want))
+	return delays, arrived(int64(got), int64(a.Want))
 }
 
-// broadcastRate publishes one message after another, each as soon as the last is accepted.
-func broadcastRate(ctx context.Context, address string, ready func() error, publish func([]kfka.Message) error) (float64, error) {
-	a, pool := audience{Address: address, Clients: 2000, Want: 100}, newEvents(small)
-	took, err := audienceRole.run(ctx, 1, a, func() error {
+// broadcast is messages for a crowd of streams. Each is published once the last has been accepted, and its interval has passed.
+type broadcast struct {
+	messages int
+	interval time.Duration
+}
+
+func (b broadcast) run(ctx context.Context, address string, ready func() error, publish func([]kfka.Message) error) (reception, error) {
+	pool := newEvents(small)
+	received, err := audienceRole.run(ctx, 1, audience{Address: address, Clients: crowd, Want: b.messages}, func() error {
 		err := ready()
-		for i := int64(0); i < int64(a.Want) && err == nil; i++ {
-			err = publish(pool.batch(i, 1))
+		start := time.Now()
+		for i := 0; i < b.messages && err == nil; i++ {
+			time.Sleep(time.Until(start.Add(time.Duration(i) * b.interval)))
+			err = publish(pool.batch(int64(i), 1))
 		}
 		return err
 	})
 	if err != nil {
-		return 0, err
+		return reception{}, err
 	}
-	return float64(a.Clients*a.Want) / took[0].Seconds(), nil
+	return received[0], nil
+}
+
+func (b broadcast) rate(r reception) float64 { return float64(crowd*b.messages) / r.Took.Seconds() }
+
+func (b broadcast) through(ctx context.Context, k *kfkaLog, address string) (reception, error) {
+	return b.run(ctx, address, nothing, func(msgs []kfka.Message) error { return k.publish(ctx, msgs) })
+}
+
+// broadcastWorkloads has the most deliveries a second, and the delay when they are held to four times go-sse's.
+func broadcastWorkloads(db database) []workload {
+	const lead = 4
+	fastest := served(db, func(ctx context.Context, k *kfkaLog, address string) (float64, error) {
+		b := broadcast{messages: 1500}
+		r, err := b.through(ctx, k, address)
+		return b.rate(r), err
+	})
+	steady := served(db, func(ctx context.Context, k *kfkaLog, address string) (float64, error) {
+		theirs, err := goSSEBroadcast(ctx)
+		if err != nil {
+			return 0, err
+		}
+		interval := time.Duration(crowd / (lead * theirs) * float64(time.Second))
+		r, err := broadcast{messages: int(broadcastTime / interval), interval: interval}.through(ctx, k, address)
+		return r.DelayP99, err
+	})
+	return []workload{
+		{name: "sse/broadcast-2000/rate", unit: "deliveries/s", targets: []target{{lead, goSSE}}, contenders: []contender{
+			fastest, {goSSE, goSSEBroadcast},
+		}},
+		{name: "sse/broadcast-2000/p99-at-4x", unit: "ms", targets: []target{{100, ""}}, contenders: []contender{steady}},
+	}
 }
 
 // countingReplayer tells when go-sse's clients have subscribed.
@@ -113,17 +183,20 @@ func goSSEBroadcast(ctx context.Context) (float64, error) {
 	server.Config.ErrorLog = log.New(new(lineCount), "", 0) // it complains of each client at shutdown
 	server.Start()
 	defer server.Close()
-	value, err := broadcastRate(ctx, server.Listener.Addr().String(), func() error { return await(ctx, &counter.subscribed, 2000) }, func(msgs []kfka.Message) error {
+	b := broadcast{messages: 200}
+	ready := func() error { return await(ctx, &counter.subscribed, crowd) }
+	r, err := b.run(ctx, server.Listener.Addr().String(), ready, func(msgs []kfka.Message) error {
 		event := &sse.Message{ID: sse.ID(newID())}
 		event.AppendData(string(wire.Append(nil, msgs[0])))
 		return events.Publish(event)
 	})
-	return value, errors.Join(err, events.Shutdown(ctx))
+	return b.rate(r), errors.Join(err, events.Shutdown(ctx))
 }
 
 // whileIdle measures the server with 10,000 clients that get nothing.
 func whileIdle(ctx context.Context, address string, measure func() (float64, error)) (value float64, err error) {
-	_, err = audienceRole.run(ctx, 1, audience{Address: address, Query: "topic=quiet", Clients: users, Idle: 1500 * time.Millisecond}, func() (err error) {
+	idle := audience{Address: address, Query: "topic=quiet", Clients: users, Idle: 1500 * time.Millisecond}
+	_, err = audienceRole.run(ctx, 1, idle, func() (err error) {
 		value, err = measure()
 		return err
 	})
@@ -138,15 +211,16 @@ func reconnectStorm(ctx context.Context, k *kfkaLog, address string) (seconds, c
 	if err != nil {
 		return 0, 0, err
 	}
-	var took []time.Duration
+	returning := audience{Address: address, Query: "topic=topic-07&after=15000", Clients: 5000, Want: int(missed), ConnectLate: true}
+	var received []reception
 	opened, err := k.counted(ctx, "Connections", func() (err error) {
-		took, err = audienceRole.run(ctx, 1, audience{Address: address, Query: "topic=topic-07&after=15000", Clients: 5000, Want: int(missed), ConnectLate: true}, nothing)
+		received, err = audienceRole.run(ctx, 1, returning, nothing)
 		return err
 	})
 	if err != nil {
 		return 0, 0, err
 	}
-	return took[0].Seconds(), float64(opened), nil
+	return received[0].Took.Seconds(), float64(opened), nil
 }
 
 func sseWorkloads(db database) []workload {
@@ -156,13 +230,7 @@ func sseWorkloads(db database) []workload {
 	one := func(name, unit string, run func(context.Context, *kfkaLog, string) (float64, error), targets ...target) workload {
 		return workload{name: name, unit: unit, targets: targets, contenders: []contender{served(db, run)}}
 	}
-	return []workload{
-		{name: "sse/broadcast-2000", unit: "deliveries/s", targets: []target{{2, goSSE}}, contenders: []contender{
-			served(db, func(ctx context.Context, k *kfkaLog, address string) (float64, error) {
-				return broadcastRate(ctx, address, nothing, func(msgs []kfka.Message) error { return k.publish(ctx, msgs) })
-			}),
-			{goSSE, goSSEBroadcast},
-		}},
+	return append(broadcastWorkloads(db),
 		one("sse/idle-10k/memory", "KiB each", func(ctx context.Context, _ *kfkaLog, address string) (float64, error) {
 			before := heapAndStacks()
 			return whileIdle(ctx, address, func() (float64, error) { return (heapAndStacks() - before) / users / 1024, nil })
@@ -181,5 +249,5 @@ func sseWorkloads(db database) []workload {
 			_, connections, err := reconnectStorm(ctx, k, address)
 			return connections, err
 		}, target{12, ""}),
-	}
+	)
 }

@@ -34,6 +34,8 @@ func (p place) open(ctx context.Context) (system, error) {
 		return openPlain(ctx, p)
 	case ceiling:
 		return openCeiling(ctx, p)
+	case withZstd:
+		return openKfka(ctx, p, nil, kfka.WithCompression(kfka.Zstd()))
 	}
 	return openKfka(ctx, p, nil)
 }

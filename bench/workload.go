@@ -17,6 +17,7 @@ import (
 // The contenders that targets refer to.
 const (
 	ours      = "kfka"
+	withZstd  = "kfka with zstd"
 	watermill = "Watermill"
 	reworked  = "Watermill with a custom schema"
 	jetStream = "JetStream"

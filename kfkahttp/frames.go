@@ -63,7 +63,8 @@ func (fs *frames) get(logID string, batch kfka.Batch, i int) *frame {
 	}
 	f.once.Do(func() {
 		var msg kfka.Message
-		if msg, f.err = batch.Message(i); f.err == nil {
+		msg, f.err = batch.Message(i)
+		if f.err == nil {
 			f.json = wire.Append(make([]byte, 0, len(msg.Payload)*9/8+256), msg)
 		}
 		fs.count(f)
@@ -87,12 +88,15 @@ func (fs *frames) count(f *frame) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	f.size = int64(cap(f.json)) + 512
-	fs.order, fs.bytes = append(fs.order, f), fs.bytes+f.size
+	fs.order = append(fs.order, f)
+	fs.bytes += f.size
 	for fs.bytes > framesBytes && len(fs.order) > 1 {
 		oldest := fs.order[0]
 		if fs.bySeq[oldest.header.Seq] == oldest {
 			delete(fs.bySeq, oldest.header.Seq)
 		}
-		fs.order[0], fs.order, fs.bytes = nil, fs.order[1:], fs.bytes-oldest.size
+		fs.order[0] = nil
+		fs.order = fs.order[1:]
+		fs.bytes -= oldest.size
 	}
 }

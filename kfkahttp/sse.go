@@ -12,7 +12,8 @@ import (
 func (h *Handler) serveSSE(w http.ResponseWriter, r *http.Request) error {
 	out := &sse{output: h.newOutput(w)}
 	err := h.withStream(r, func(ctx context.Context, s *stream) error {
-		if err := out.begin(fmt.Sprintf(": a heartbeat every %d ms\n", h.heartbeat.Milliseconds())); errors.Is(err, http.ErrNotSupported) {
+		err := out.begin(fmt.Sprintf(": a heartbeat every %d ms\n", h.heartbeat.Milliseconds()))
+		if errors.Is(err, http.ErrNotSupported) {
 			h.m.Logger().Error("kfka: a middleware's ResponseWriter needs an Unwrap method for streams to work")
 		} else if err == nil && r.Method != http.MethodHead {
 			defer out.hurryAfter(ctx)()
@@ -68,7 +69,8 @@ func (s *sse) message(c cursor, json []byte) error {
 		}
 		return s.write([]byte("\n\n"))
 	}
-	if *b = append(append(*b, json...), "\n\n"...); len(*b) >= writeChunk {
+	*b = append(append(*b, json...), "\n\n"...)
+	if len(*b) >= writeChunk {
 		return s.flush()
 	}
 	return nil

@@ -156,36 +156,53 @@ func (s *stream) run(ctx context.Context, out transport) {
 	ticker := time.NewTicker(s.heartbeat)
 	defer ticker.Stop()
 	// The first heartbeat gives a cursor to a client that loses its connection before any message.
-	for beat := true; ; {
-		if s.pendingReset != "" {
-			if out.reset(s.at, s.pendingReset) != nil {
-				return
-			}
-			s.pendingReset = ""
-		}
-		if beat && out.heartbeat(s.at) != nil {
-			return
-		}
+	isBeatDue := true
+	var period int64 // the pacer's, in which this stream last wrote
+	for s.announce(out, isBeatDue) == nil {
+		isBeatDue = false
+		began := time.Now()
 		if err := s.drain(ctx, out); err != nil {
 			if s.recover(ctx, err) != nil {
 				return
 			}
-			beat = false
 			continue
 		}
 		drained := time.Now()
 		select {
 		case <-s.sub.Ready():
-			// Among many streams, one that has just written waits for more to send at once.
-			beat, _ = false, retry.Sleep(ctx, s.streams.pace()-time.Since(drained))
+			pause := s.streams.pacer.pause(time.Now(), drained.Sub(began), &period)
+			if retry.Sleep(ctx, pause-time.Since(drained)) != nil {
+				return
+			}
 		case <-ticker.C:
-			// Polling moves the position past messages that do not match.
-			err := s.drain(ctx, out)
-			if beat = true; err == nil && s.catchUp(ctx) != nil || err != nil && s.recover(ctx, err) != nil {
+			isBeatDue = true
+			if s.advance(ctx, out) != nil {
 				return
 			}
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// announce sends a reset that is pending, and a heartbeat if one is due.
+func (s *stream) announce(out transport, isBeatDue bool) error {
+	if s.pendingReset != "" {
+		if err := out.reset(s.at, s.pendingReset); err != nil {
+			return err
+		}
+		s.pendingReset = ""
+	}
+	if isBeatDue {
+		return out.heartbeat(s.at)
+	}
+	return nil
+}
+
+// advance moves the cursor past the messages that do not match.
+func (s *stream) advance(ctx context.Context, out transport) error {
+	if err := s.drain(ctx, out); err != nil {
+		return s.recover(ctx, err)
+	}
+	return s.catchUp(ctx)
 }

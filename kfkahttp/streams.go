@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/kfka-go/eventlog/internal/app/answer"
@@ -14,13 +13,13 @@ import (
 // streams counts the open streams, and ends them at a shutdown.
 type streams struct {
 	limit int
+	pacer pacer
 
 	mu      sync.Mutex
 	open    map[*context.CancelFunc]*http.Server
 	stopped map[*http.Server]bool // has an entry for each server that is watched; nil stands for all
 	begun   int64
 	ended   watermark.Mark
-	count   atomic.Int64 // of open
 }
 
 // enter returns the context of a new stream, and a function to call at its end.
@@ -47,23 +46,15 @@ func (s *streams) enter(r *http.Request, expires time.Time) (context.Context, fu
 	} else {
 		ctx, cancel = context.WithDeadline(r.Context(), expires)
 	}
-	s.open[&cancel], s.begun = server, s.begun+1
-	s.count.Add(1)
+	s.open[&cancel] = server
+	s.begun++
 	return ctx, func() {
-		s.count.Add(-1)
 		cancel()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.open, &cancel)
 		s.ended.Store(s.ended.Load() + 1)
 	}, nil
-}
-
-// pace is the least time between two writes to one stream. A write costs about
-// 5 µs, so writing to every stream once takes well under this, and leaves the
-// processors to the publishers for the rest.
-func (s *streams) pace() time.Duration {
-	return min(time.Duration(s.count.Load())*15*time.Microsecond, 100*time.Millisecond)
 }
 
 func (s *streams) init() {

@@ -22,24 +22,39 @@ type printer struct {
 	*app
 	*bufio.Writer
 	limit, count uint64
+	line         []byte // used again for each message
 }
 
 func (a *app) newPrinter(limit uint64) *printer {
 	return &printer{app: a, Writer: bufio.NewWriterSize(a.out, 256<<10), limit: limit}
 }
 
-// print takes a line that has been appended to the printer's AvailableBuffer.
+// print takes a line that has been appended to p.line[:0].
 func (p *printer) print(line []byte) (more bool, err error) {
+	p.line = line
 	_, err = p.Write(line)
 	p.count++
 	return err == nil && p.count != p.limit, err
+}
+
+func (p *printer) printBatch(batch kfka.Batch) (more bool, err error) {
+	for i := range batch.Len() {
+		msg, err := batch.Message(i)
+		if err != nil {
+			return false, err
+		}
+		if more, err := p.print(p.appendMessage(p.line[:0], msg)); !more {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 func printAll[T kfka.Message | kfka.ScheduledMessage](out *printer, msgs iter.Seq2[T, error], appendLine func([]byte, T) []byte) error {
 	for msg, err := range msgs {
 		more := false
 		if err == nil {
-			more, err = out.print(appendLine(out.AvailableBuffer(), msg))
+			more, err = out.print(appendLine(out.line[:0], msg))
 		}
 		if !more {
 			return errors.Join(err, out.Flush())
@@ -70,17 +85,16 @@ func (c *tailCmd) Run(a *app) error {
 		}
 		defer sub.Close()
 		out := a.newPrinter(c.Select.Limit)
-		for more := true; more && err == nil; err = errors.Join(err, out.Flush()) {
-			var batch kfka.Batch
-			batch, err = sub.Next(a.ctx)
-			for i := 0; i < batch.Len() && more && err == nil; i++ {
-				var msg kfka.Message
-				if msg, err = batch.Message(i); err == nil {
-					more, err = out.print(a.appendMessage(out.AvailableBuffer(), msg))
-				}
+		for {
+			batch, err := sub.Next(a.ctx)
+			if err != nil {
+				return err
+			}
+			more, err := out.printBatch(batch)
+			if err := errors.Join(err, out.Flush()); err != nil || !more {
+				return err
 			}
 		}
-		return err
 	})
 	if a.ctx.Err() != nil {
 		return nil //nolint:nilerr // an interrupt is how a tail ends

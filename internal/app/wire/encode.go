@@ -83,10 +83,22 @@ func appendKey(b []byte, msg kfka.Message) []byte {
 	return b
 }
 
-// special marks the bytes that need a closer look: 0xC2 begins the C1 controls.
-var special = func() (table [256]bool) {
+// These say how a byte stands in a string of JSON.
+const (
+	asItIs         = 0
+	afterBackslash = 1
+	// needsLook is for the control characters, and for 0xC2, which begins the C1 controls.
+	needsLook = 2
+)
+
+var spellings = func() (table [256]uint8) {
 	for c := range table {
-		table[c] = c < ' ' || c == '"' || c == '\\' || c == 0x7F || c == 0xC2
+		switch {
+		case c == '"' || c == '\\':
+			table[c] = afterBackslash
+		case c < ' ' || c == 0x7F || c == 0xC2:
+			table[c] = needsLook
+		}
 	}
 	return table
 }()
@@ -94,28 +106,52 @@ var special = func() (table [256]bool) {
 // AppendString quotes valid UTF-8. It escapes every control character, so that
 // the result is also harmless on a terminal.
 func AppendString[T string | []byte](b []byte, s T) []byte {
-	const hex = "0123456789abcdef"
-	b = append(b, '"')
-	plain := 0
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if !special[c] || c == 0xC2 && s[i+1] >= 0xA0 {
-			continue
+	b = append(slices.Grow(b, len(s)+len(s)/4+len(`""`)), '"')
+	for len(s) > 0 {
+		var taken int
+		b, taken = appendPrintable(b, s)
+		s = s[taken:]
+		if len(s) > 0 && spellings[s[0]] == needsLook {
+			b, taken = appendControl(b, s)
+			s = s[taken:]
 		}
-		b = append(b, s[plain:i]...)
-		switch c {
-		case '"', '\\':
-			b = append(b, '\\', c)
-		case '\n':
-			b = append(b, `\n`...)
-		case 0xC2:
-			i++
-			c = s[i]
-			fallthrough
-		default:
-			b = append(b, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		}
-		plain = i + 1
 	}
-	return append(append(b, s[plain:]...), '"')
+	return append(b, '"')
+}
+
+// appendPrintable takes some bytes, and stops at one that needs a look. A payload of JSON has a
+// quotation mark every few bytes, so a branch for those would often be mispredicted.
+func appendPrintable[T string | []byte](b []byte, s T) (_ []byte, taken int) {
+	const chunk = 128
+	var escaped [2 * chunk]byte
+	var length uint
+	s = s[:min(len(s), chunk)]
+	for ; taken < len(s); taken++ {
+		c := s[taken]
+		spelling := spellings[c]
+		if spelling == needsLook {
+			break
+		}
+		escaped[uint8(length)] = '\\' // which the byte itself replaces, if it needs none
+		length += uint(spelling)
+		escaped[uint8(length)] = c
+		length++
+	}
+	return append(b, escaped[:length]...), taken
+}
+
+// appendControl takes a character that begins with a byte that needs a look.
+func appendControl[T string | []byte](b []byte, s T) (_ []byte, taken int) {
+	const hex = "0123456789abcdef"
+	c, taken := s[0], 1
+	if c == 0xC2 {
+		c, taken = s[1], 2
+	}
+	switch {
+	case c >= 0xA0:
+		return append(b, s[:taken]...), taken
+	case c == '\n':
+		return append(b, `\n`...), taken
+	}
+	return append(b, '\\', 'u', '0', '0', hex[c>>4], hex[c&15]), taken
 }

@@ -50,14 +50,16 @@ func (r search) fetch(ctx context.Context, b *builder, w contract.Query) (contra
 	var page contract.Page
 	var withheld map[int64]int // the place in the page of each row that is yet to be loaded
 	err := r.query(ctx, b.done(), func(rows result) error {
-		page = contract.Page{Records: make([]contract.Record, 0, min(int64(w.MaxRecords), w.Through-w.After)), Rest: r.q.Past(w.Last())}
+		most := min(int64(w.MaxRecords), w.Through-w.After)
+		page = contract.Page{Records: make([]contract.Record, 0, most), Rest: r.q.Past(w.Last())}
 		withheld = map[int64]int{}
 		scanner := newRecordScanner()
 		for bytes := 0; rows.Next(); {
-			rec, size, err := scanner.scanOrSize(rows.Rows)
+			size, err := scanner.scanOrSize(rows.Rows)
 			if err != nil {
 				return err
 			}
+			rec := scanner.rec
 			if isWithheld(rec) {
 				withheld[rec.Seq] = len(page.Records)
 			}

@@ -33,15 +33,16 @@ func (s *Store) eachRecord(ctx context.Context, st statement, found func(contrac
 
 // recordScanner reads rows into records.
 type recordScanner struct {
-	rec    contract.Record
-	micros int64
-	text   string
-	dest   []any
+	rec         contract.Record
+	seq, micros integerCell
+	text        textCell
+	payload     bytesCell
+	dest        []any
 }
 
 func newRecordScanner() *recordScanner {
 	s := &recordScanner{}
-	s.dest = []any{&s.rec.Seq, &s.micros, &s.text, &s.rec.Payload}
+	s.dest = []any{&s.seq, &s.micros, &s.text, &s.payload}
 	return s
 }
 
@@ -49,39 +50,42 @@ func (s *recordScanner) scan(rows *sql.Rows) (contract.Record, error) {
 	if err := rows.Scan(s.dest...); err != nil {
 		return contract.Record{}, err
 	}
-	return s.record()
+	err := s.parse()
+	return s.rec, err
 }
 
-// scanOrSize reads a row of [search.selectRows]. One that was withheld has no text,
+// scanOrSize reads a row of [search.selectRows] into s.rec. A row that was withheld has no text,
 // and its size in the place of its time; its record has only the Seq.
-func (s *recordScanner) scanOrSize(rows *sql.Rows) (rec contract.Record, size int, err error) {
+func (s *recordScanner) scanOrSize(rows *sql.Rows) (size int, err error) {
 	if err := rows.Scan(s.dest...); err != nil {
-		return contract.Record{}, 0, err
+		return 0, err
 	}
-	if s.text == "" {
-		return contract.Record{Seq: s.rec.Seq}, int(s.micros), nil
+	if s.text.value == "" {
+		s.rec = contract.Record{Seq: int64(s.seq)}
+		return int(s.micros), nil
 	}
-	rec, err = s.record()
-	return rec, rec.Size(), err
+	err = s.parse()
+	return s.rec.Size(), err
 }
 
 func isWithheld(rec contract.Record) bool { return rec.ID == "" }
 
-func (s *recordScanner) record() (contract.Record, error) {
+func (s *recordScanner) parse() error {
 	r := &s.rec
-	r.Time = fromMicros(s.micros)
-	r.Seq = max(r.Seq, -r.Seq) // a stub is stored under the negative of its Seq
-	rest := s.text
+	r.Seq = int64(max(s.seq, -s.seq)) // a stub is stored under the negative of its Seq
+	r.Time = fromMicros(int64(s.micros))
+	r.Payload = s.payload.value
+	rest := s.text.value
 	last := len(lineColumns) - 1
 	for i := range last {
-		line, after, whole := strings.Cut(rest, "\n")
-		if !whole || !lineColumns[i].read(r, line) {
-			return contract.Record{}, fmt.Errorf("row %d is damaged", r.Seq)
+		end := strings.IndexByte(rest, '\n')
+		if end < 0 || !lineColumns[i].read(r, rest[:end]) {
+			return fmt.Errorf("row %d is damaged", r.Seq)
 		}
-		rest = after
+		rest = rest[end+1:]
 	}
 	lineColumns[last].read(r, rest)
-	return *r, nil
+	return nil
 }
 
 // read takes the column's line, and reports whether that is well formed.
