@@ -21,7 +21,7 @@ import (
 	"github.com/kfka-go/eventlog/migrations"
 )
 
-// counterSteps changes the step under running publishers, and then gives a session one of its own.
+// counterSteps changes auto_increment_increment under running publishers, and then gives one session a step of its own.
 func counterSteps(t *testing.T, s *testserver.Server, l testdb.Log) {
 	if l.Dialect != migrations.MySQL {
 		t.Skip("only MySQL and MariaDB have auto_increment_increment")
@@ -34,7 +34,7 @@ func counterSteps(t *testing.T, s *testserver.Server, l testdb.Log) {
 }
 
 // wantConsecutiveBatches checks the history of Managers that publish at once, some of
-// whose appends fail. Each of the others is a further way to reach the log.
+// whose appends fail. Each address in others gets a further Manager on the same log.
 func wantConsecutiveBatches(t *testing.T, l testdb.Log, halfway func(), others ...testdb.Log) {
 	t.Helper()
 	journal, err := openJournal(filepath.Join(t.TempDir(), "journal"))

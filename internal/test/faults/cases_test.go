@@ -42,7 +42,7 @@ func TestCases(t *testing.T) {
 				t.Run(c.name, func(t *testing.T) { c.run(t, s, s.Log(fmt.Sprint("case", logs.Add(1)))) })
 			}
 		}
-		// These only use the server, so those that mostly wait run beside the others.
+		// These cases leave the server as it is, so the cases that mostly wait run beside the rest.
 		var lanes sync.WaitGroup
 		defer lanes.Wait() // a case that panics must not end the test under the others
 		lanes.Go(func() { inTurn(serverCase{"FrozenWriterStallsReadersBriefly", frozenWriter}) })
@@ -66,7 +66,7 @@ func TestCases(t *testing.T) {
 			serverCase{"NoAppendRaisesAWarning", noWarnings},
 		)
 		lanes.Wait()
-		// These need the server to themselves. The replica follows it until it is promoted.
+		// These cases need the server to themselves. The replica follows the server until the failover.
 		inTurn(
 			serverCase{"LargeMessagesAfterSmallOnesTravelOnce", largeAfterSmall},
 			serverCase{"ManyLogsShareADefaultPostgreSQL", manyLogs},
@@ -101,13 +101,13 @@ func lostCommitReply(t *testing.T, s *testserver.Server, l testdb.Log) {
 	network.loseReplies()
 	gate.open()
 	rows := func() int64 { return testdb.Number(t, db, "SELECT COUNT(*) FROM "+l.Table("messages")) }
-	Eventually(t, "it is committed", func() bool { return rows() == 2 })
+	Eventually(t, "the append is committed", func() bool { return rows() == 2 })
 	network.heal()
 	WantSeqs(t, <-published, 2)
 	Equal(t, "rows", rows(), 2)
 }
 
-// With no answer ever coming, each of these would otherwise wait for half a minute or for ever.
+// With no answer ever coming, each of these calls would otherwise wait for half a minute or for ever.
 func noCallOutlivesItsContext(t *testing.T, s *testserver.Server, l testdb.Log) {
 	network, all := newNetwork(t, s), predicate.All()
 	m := at(l, s.At(network.Listen)).Manager(t)
@@ -154,7 +154,7 @@ func restartAndRestore(t *testing.T, s *testserver.Server, l testdb.Log) {
 	backup := s.Clone()
 	s.Restart()
 	later := l.Manager(t).PutOn("t", "t")
-	Eventually(t, "it has caught up", func() bool { return in.WaitCaughtUp(m.Ctx) == nil })
+	Eventually(t, "the listener has caught up", func() bool { return in.WaitCaughtUp(m.Ctx) == nil })
 	WantSeqs(t, in.All(), 1, later[0].Seq, later[1].Seq)
 
 	s.Kill()
@@ -182,13 +182,26 @@ func transferThroughPooler(t *testing.T, l testdb.Log) {
 	db := l.DB(t)
 	source := &transfer.TableSource{DB: l.Address, Query: "SELECT n FROM generate_series(1, 4100) n", Key: []string{"n"}, Readers: 2}
 	for _, mode := range []transfer.Mode{transfer.Fastest, transfer.Values, transfer.Prepared} {
-		task := transfer.Task{Source: source, Sinks: []transfer.Sink{&transfer.TableSink{DB: l.Address, Table: "by_" + string(mode), Create: true, Mode: mode}}}
+		sink := &transfer.TableSink{DB: l.Address, Table: "by_" + string(mode), Create: true, Mode: mode}
+		task := transfer.Task{Source: source, Sinks: []transfer.Sink{sink}}
 		_, runErr := task.Run(Context(t))
 		_, verifyErr := task.Verify(Context(t))
 		Check(t, errors.Join(runErr, verifyErr))
 		Equal(t, "extra_float_digits", testdb.Number(t, db, "SELECT current_setting('extra_float_digits')"), 1)
 	}
 }
+
+// pgBouncerConfig takes the server's port, and then PgBouncer's own port.
+const pgBouncerConfig = `[databases]
+postgres = host=127.0.0.1 port=%d user=kfka
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 5
+`
 
 func TestPgBouncerInTransactionMode(t *testing.T) {
 	program, err := exec.LookPath("pgbouncer")
@@ -197,13 +210,15 @@ func TestPgBouncerInTransactionMode(t *testing.T) {
 	}
 	s, port := testserver.Start(t, testserver.Postgres), testserver.FreePort(t)
 	config := filepath.Join(s.Dir, "pgbouncer.ini")
-	Check(t, os.WriteFile(config, fmt.Appendf(nil, "[databases]\npostgres = host=127.0.0.1 port=%d user=kfka\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"+
-		"listen_port = %d\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 5\n", s.Port, port), 0o644))
+	Check(t, os.WriteFile(config, fmt.Appendf(nil, pgBouncerConfig, s.Port, port), 0o644))
 	bouncer := s.Command(program, config)
 	Check(t, bouncer.Start())
-	t.Cleanup(func() { _, _ = bouncer.Process.Kill(), bouncer.Wait() })
+	t.Cleanup(func() {
+		_ = bouncer.Process.Kill()
+		_ = bouncer.Wait()
+	})
 	l := at(s.Log("pooled"), s.At(fmt.Sprint("127.0.0.1:", port)))
-	Eventually(t, "it listens", func() bool { return l.DB(t).PingContext(t.Context()) == nil })
+	Eventually(t, "PgBouncer listens", func() bool { return l.DB(t).PingContext(t.Context()) == nil })
 
 	logs := 0
 	storetest.RunQuick(t, func(t *testing.T) func() kfka.MessageStore {

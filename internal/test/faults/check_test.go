@@ -23,7 +23,7 @@ type call struct {
 	size                 int
 	first                int64
 	called, acknowledged int64
-	committed            bool // its transaction is, so it must be in the log even without a Seq
+	committed            bool // the batch's transaction has committed, so the batch must be in the log even without a Seq
 }
 
 // row is a message by its Seq and what its payload says it is.
@@ -58,7 +58,9 @@ func (h *history) addCalls(journal []byte) {
 		case "call":
 			h.calls[f[1]] = &call{name: f[1], size: int(number(f[2])), called: number(f[3])}
 		case "ack":
-			h.calls[f[1]].first, h.calls[f[1]].acknowledged = number(f[2]), number(f[3])
+			answered := h.calls[f[1]]
+			answered.first = number(f[2])
+			answered.acknowledged = number(f[3])
 		case "committed":
 			h.calls[f[1]].committed = true
 		default:
@@ -87,11 +89,12 @@ func (h *history) readLog(m Log) {
 	h.stats = m.Figures()
 }
 
-// acknowledged returns those calls in the log's order, and their number of messages.
+// acknowledged returns the answered calls in the log's order, and their number of messages.
 func (h *history) acknowledged() (calls []*call, messages int) {
 	for _, c := range h.calls {
 		if c.first > 0 {
-			calls, messages = append(calls, c), messages+c.size
+			calls = append(calls, c)
+			messages += c.size
 		}
 	}
 	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.first, b.first) })
@@ -176,7 +179,7 @@ func (h *history) checkOrder() error {
 	calls, _ := h.acknowledged()
 	var latestStart int64
 	// Porcupine's memory is quadratic, so it gets windows. The first operation of
-	// each stands for all earlier calls, which had all begun by latestStart.
+	// each window stands for all earlier calls, which had all begun by latestStart.
 	for window := range slices.Chunk(calls, 4000) {
 		operations := []porcupine.Operation{{Call: latestStart, Output: 0, Return: math.MaxInt64}}
 		for i, c := range window {

@@ -38,7 +38,8 @@ func (s *faulty) Commit(ctx context.Context, c contract.Commit) (int64, error) {
 func (s *faulty) Read(ctx context.Context, q contract.Query) (contract.Page, error) {
 	page, err := s.Store.Read(ctx, q)
 	if s.read != nil {
-		page.Records, s.read = s.read(page.Records), nil
+		page.Records = s.read(page.Records)
+		s.read = nil
 	}
 	return page, err
 }
@@ -101,10 +102,10 @@ func TestCheckerCatchesOneBadMessage(t *testing.T) {
 	}
 }
 
-// hasty is a store that claims to have settled all that it has, so its readers skip gaps.
-type hasty struct{ contract.Store }
+// gapSkipping is a store that claims to have settled all of its rows, so its readers skip gaps.
+type gapSkipping struct{ contract.Store }
 
-func (s hasty) State(ctx context.Context) (contract.State, error) {
+func (s gapSkipping) State(ctx context.Context) (contract.State, error) {
 	st, err := s.Store.State(ctx)
 	st.Settled.Seq = st.Last
 	return st, err
@@ -113,7 +114,8 @@ func (s hasty) State(ctx context.Context) (contract.State, error) {
 func checkerCatchesSkippedGap(t *testing.T, _ *testserver.Server, l testdb.Log) {
 	var calls, laterCalls bytes.Buffer
 	slow, quick := New(t, recorded{l.Open(t), &calls}), New(t, recorded{l.Open(t), &laterCalls})
-	sound, skipping := l.Manager(t).Listen(kept), New(t, hasty{l.Open(t)}, kfka.WithoutSequencing()).Listen(kept)
+	sound := l.Manager(t).Listen(kept)
+	skipping := New(t, gapSkipping{l.Open(t)}, kfka.WithoutSequencing()).Listen(kept)
 	Check(t, publishBatch(quick.Ctx, quick.Manager, &laterCalls, fence, 1))
 
 	g := closeGate(t, l, held+"/0")

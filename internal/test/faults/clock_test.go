@@ -45,7 +45,8 @@ func appendFromTheFuture(t *testing.T, l testdb.Log, id string) {
 	}
 	seq := commit(t, store, id)
 	if l.Dialect == migrations.Postgres {
-		testdb.Exec(t, db, fmt.Sprintf("UPDATE %s SET appended_us = appended_us + %d WHERE seq = %d", l.Table("messages"), year.Microseconds(), seq))
+		const postdate = "UPDATE %s SET appended_us = appended_us + %d WHERE seq = %d"
+		testdb.Exec(t, db, fmt.Sprintf(postdate, l.Table("messages"), year.Microseconds(), seq))
 	}
 	Check(t, store.Abilities().Settler.Settle(t.Context(), seq))
 	appended := time.UnixMicro(testdb.Number(t, db, "SELECT MAX(appended_us) FROM "+l.Table("messages")))

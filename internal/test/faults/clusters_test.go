@@ -29,7 +29,8 @@ func newCluster(t *testing.T, kind testserver.Kind) cluster {
 	}
 	c := cluster{t: t}
 	for range 3 {
-		c.nodes, c.ports = append(c.nodes, testserver.New(t, kind)), append(c.ports, testserver.FreePort(t))
+		c.nodes = append(c.nodes, testserver.New(t, kind))
+		c.ports = append(c.ports, testserver.FreePort(t))
 	}
 	return c
 }
@@ -55,7 +56,7 @@ func holds(s *testserver.Server, query string) (yes bool) {
 
 // endure stops appends in flight before each kill. writer returns a node that takes writes.
 func (c cluster) endure(writer func(kill int) *testserver.Server, rejoin func(*testserver.Server)) {
-	// Each address begins with another node, so all that take writes have writers.
+	// Each address begins with another node, so every node that takes writes has writers.
 	crew := newCrew(c.t, writer(0).Log("faults"), c.address(0), c.address(1), c.address(2))
 	var recoveries []time.Duration
 	for kill := range *nodeKills {
@@ -98,13 +99,22 @@ func groupReplication(t *testing.T, singlePrimary bool) {
 		Eventually(t, "the node is online", func() bool { return holds(s, fmt.Sprintf(online, members)) })
 	}
 	for i, s := range c.nodes {
-		s.Restart() // makes the database, while it may
+		s.Restart() // makes the database, before the node becomes read-only
 		s.Kill()
 		s.Flags = []string{
-			"--super-read-only", fmt.Sprint("--server-id=", i+1), "--gtid-mode=ON", "--enforce-gtid-consistency", "--report-host=127.0.0.1",
-			"--plugin-load-add=group_replication.so", "--group-replication-group-name=aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa", "--group-replication-start-on-boot=OFF",
-			fmt.Sprint("--group-replication-local-address=127.0.0.1:", c.ports[i]), "--group-replication-group-seeds=" + c.peers(),
-			"--group-replication-ip-allowlist=127.0.0.1", "--group-replication-member-expel-timeout=0", "--group-replication-message-cache-size=128M",
+			"--super-read-only",
+			fmt.Sprint("--server-id=", i+1),
+			"--gtid-mode=ON",
+			"--enforce-gtid-consistency",
+			"--report-host=127.0.0.1",
+			"--plugin-load-add=group_replication.so",
+			"--group-replication-group-name=aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa",
+			"--group-replication-start-on-boot=OFF",
+			fmt.Sprint("--group-replication-local-address=127.0.0.1:", c.ports[i]),
+			"--group-replication-group-seeds=" + c.peers(),
+			"--group-replication-ip-allowlist=127.0.0.1",
+			"--group-replication-member-expel-timeout=0",
+			"--group-replication-message-cache-size=128M",
 			fmt.Sprint("--group-replication-single-primary-mode=", singlePrimary),
 			fmt.Sprint("--group-replication-enforce-update-everywhere-checks=", !singlePrimary),
 		}
@@ -130,19 +140,25 @@ func TestGalera(t *testing.T) {
 	join := func(s *testserver.Server) {
 		s.Restart()
 		members = min(members+1, 3)
-		Eventually(t, "the node is in step", func() bool {
-			return holds(s, fmt.Sprintf("SELECT COUNT(*) = 2 FROM information_schema.global_status WHERE (variable_name, variable_value) IN "+
-				"(('WSREP_LOCAL_STATE', '4'), ('WSREP_CLUSTER_SIZE', '%d'))", members))
-		})
+		const synced = "SELECT COUNT(*) = 2 FROM information_schema.global_status " +
+			"WHERE (variable_name, variable_value) IN (('WSREP_LOCAL_STATE', '4'), ('WSREP_CLUSTER_SIZE', '%d'))"
+		Eventually(t, "the node is synced", func() bool { return holds(s, fmt.Sprintf(synced, members)) })
 	}
 	for i, s := range c.nodes {
 		s.Restart() // makes the database
 		s.Kill()
+		const providerOptions = "gmcast.listen_addr=tcp://127.0.0.1:%d;ist.recv_addr=127.0.0.1:%d;pc.recovery=false"
 		flags := []string{
-			"--wsrep-on", "--wsrep-provider=" + library, "--binlog-format=ROW", "--innodb-autoinc-lock-mode=2", "--wsrep-sst-method=rsync",
-			"--wsrep-cluster-address=gcomm://" + c.peers(), fmt.Sprint("--wsrep-node-address=127.0.0.1:", c.ports[i]), fmt.Sprint("--wsrep-node-name=node", i),
+			"--wsrep-on",
+			"--wsrep-provider=" + library,
+			"--binlog-format=ROW",
+			"--innodb-autoinc-lock-mode=2",
+			"--wsrep-sst-method=rsync",
+			"--wsrep-cluster-address=gcomm://" + c.peers(),
+			fmt.Sprint("--wsrep-node-address=127.0.0.1:", c.ports[i]),
+			fmt.Sprint("--wsrep-node-name=node", i),
 			fmt.Sprint("--wsrep-sst-receive-address=127.0.0.1:", testserver.FreePort(t)),
-			fmt.Sprintf("--wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:%d;ist.recv_addr=127.0.0.1:%d;pc.recovery=false", c.ports[i], testserver.FreePort(t)),
+			"--wsrep-provider-options=" + fmt.Sprintf(providerOptions, c.ports[i], testserver.FreePort(t)),
 		}
 		s.Flags = flags
 		s.NoSetUp = true

@@ -19,7 +19,7 @@ func manyLogs(t *testing.T, s *testserver.Server, l testdb.Log) {
 	if l.Dialect != migrations.Postgres {
 		t.Skip("it is PostgreSQL that allows few connections")
 	}
-	const logs, idlePerLog = 34, 2 // one polls, and one waits for notifications
+	const logs, idlePerLog = 34, 2 // one connection polls, and one waits for notifications
 	db := oneSession(t, l)
 	Equal(t, "max_connections", testdb.Number(t, db, "SELECT current_setting('max_connections')::int"), 100)
 	connections := func() int64 {
@@ -35,7 +35,7 @@ func manyLogs(t *testing.T, s *testserver.Server, l testdb.Log) {
 	}
 	t.Log("connections once all are open:", connections())
 
-	var readers sync.WaitGroup // they fill one pool
+	var readers sync.WaitGroup // the readers fill one pool
 	for range 12 {
 		readers.Go(func() {
 			for range 20 {

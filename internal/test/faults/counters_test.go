@@ -24,7 +24,7 @@ type logEnd struct {
 
 type logEnds []logEnd
 
-// prepareEnds returns logs that have a hole and end with a failed append. One is
+// prepareEnds returns logs that have a hole and end with a failed append. One log is
 // settled, one is not, and one has been cleared.
 func prepareEnds(t *testing.T, l testdb.Log) (ends logEnds) {
 	t.Helper()
@@ -52,7 +52,7 @@ func prepareEnds(t *testing.T, l testdb.Log) (ends logEnds) {
 	return ends
 }
 
-// wantToGoOn stops the test unless each log, on that server, gives out only new Seqs.
+// wantToGoOn stops the test unless each log, opened on s, gives out only new Seqs.
 func (ends logEnds) wantToGoOn(t *testing.T, s *testserver.Server) {
 	t.Helper()
 	for _, end := range ends {
@@ -60,7 +60,7 @@ func (ends logEnds) wantToGoOn(t *testing.T, s *testserver.Server) {
 		m := New(t, store)
 		want := slices.Clone(end.live)
 		last := end.last
-		for range 3 { // the first append may mend the counter, and the others rely on it
+		for range 3 { // the first append may mend the counter, and later appends rely on the counter
 			seqs := Seqs(m.PutOn("t", "t"))
 			if seqs[0] <= last {
 				t.Fatalf("%s: a batch got the Seqs %v, after %d had been given", end.Name, seqs, last)

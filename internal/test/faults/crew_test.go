@@ -54,14 +54,15 @@ func newCrew(t *testing.T, direct testdb.Log, addresses ...string) *crew {
 	c.own, err = openJournal(filepath.Join(dir, "own"))
 	Check(t, err)
 	t.Cleanup(func() { Check(t, c.own.Close()) })
-	// The noise needs its own floor before any expires. Clusters want a key on every table.
+	// The noise needs its own floor before any of its messages expires. Clusters want a key on every table.
 	m := New(t, recorded{direct.Open(t), c.own}, kfka.WithRetention(noisePolicy))
 	m.Sweep()
 	Check(t, publishBatch(m.Ctx, m.Manager, c.own, fence, 1))
 	Check(t, m.Close(m.Ctx))
-	testdb.Exec(t, direct.DB(t), "CREATE TABLE "+projection+" (seq BIGINT NOT NULL, n "+map[string]string{
-		"mysql": "BIGINT AUTO_INCREMENT", "postgres": "BIGSERIAL", "sqlite": "INTEGER",
-	}[string(direct.Dialect)]+" PRIMARY KEY)")
+	serial := map[migrations.Dialect]string{
+		migrations.MySQL: "BIGINT AUTO_INCREMENT", migrations.Postgres: "BIGSERIAL", migrations.SQLite: "INTEGER",
+	}[direct.Dialect]
+	testdb.Exec(t, direct.DB(t), "CREATE TABLE "+projection+" (seq BIGINT NOT NULL, n "+serial+" PRIMARY KEY)")
 
 	Check(t, shopOf(direct).Manager(t, kfka.WithRetention(shopPolicy)).Close(m.Ctx))
 
@@ -113,7 +114,8 @@ func (c *crew) start(m *member) {
 	Check(c.t, os.Truncate(m.args.Journal, length))
 	Check(c.t, os.Truncate(m.args.Appends, int64(len(c.read(m.args.Appends)))))
 	c.starts++
-	m.args.Name, m.args.After = fmt.Sprint("p", c.starts), last.seq
+	m.args.Name = fmt.Sprint("p", c.starts)
+	m.args.After = last.seq
 	m.process = m.role.Start(c.t, m.args)
 }
 
@@ -154,7 +156,7 @@ func (c *crew) mixPayloads(meanwhile func()) {
 	Check(c.t, os.Remove(file))
 }
 
-// awaitProjection waits for as long as the projection grows, since its handler dawdles on purpose.
+// awaitProjection waits for as long as the projection grows, since the projector's handler is slow on purpose.
 func (c *crew) awaitProjection(m Log, last int64) {
 	db := c.direct.DB(c.t)
 	for rows := int64(-1); ; {
@@ -193,7 +195,10 @@ func (c *crew) finish() int {
 	c.awaitProjection(m, last.seq)
 	for _, reader := range c.members {
 		if reader.kind == "listener" {
-			Eventually(t, "a listener has caught up", func() bool { got, _ := c.lastLine(reader); return got.seq >= last.seq })
+			Eventually(t, "a listener has caught up", func() bool {
+				got, _ := c.lastLine(reader)
+				return got.seq >= last.seq
+			})
 			h.listeners = append(h.listeners, parseRows(c.journal(reader)))
 		}
 		reader.process.Kill()
@@ -207,11 +212,12 @@ func (c *crew) finish() int {
 	db := c.direct.DB(t)
 	Equal(t, "rows in the projection", testdb.Number(t, db, "SELECT COUNT(*) FROM "+projection), int64(len(h.log)))
 	Equal(t, "different rows in the projection", testdb.Number(t, db, "SELECT COUNT(DISTINCT seq) FROM "+projection), int64(len(h.log)))
-	Equal(t, "rows in the projection that are no kept message", testdb.Number(t, db,
-		"SELECT COUNT(*) FROM "+projection+" s LEFT JOIN "+c.direct.Table("messages")+" m ON m.seq = s.seq AND m.topic = 'kept' WHERE m.seq IS NULL"), 0)
-	Equal(t, "rows in the projection that came after a later one of their key", testdb.Number(t, db, fmt.Sprintf(
-		"SELECT COUNT(*) FROM (SELECT seq, LAG(seq) OVER (PARTITION BY seq %% %d ORDER BY n) AS earlier FROM %s) pairs WHERE earlier > seq",
-		projectedKeys, projection)), 0)
+	strays := "SELECT COUNT(*) FROM " + projection + " s LEFT JOIN " + c.direct.Table("messages") +
+		" m ON m.seq = s.seq AND m.topic = 'kept' WHERE m.seq IS NULL"
+	Equal(t, "rows in the projection that are no kept message", testdb.Number(t, db, strays), 0)
+	pairs := fmt.Sprintf("SELECT seq, LAG(seq) OVER (PARTITION BY seq %% %d ORDER BY n) AS earlier FROM %s", projectedKeys, projection)
+	reordered := "SELECT COUNT(*) FROM (" + pairs + ") pairs WHERE earlier > seq"
+	Equal(t, "rows in the projection that came after a later one of their key", testdb.Number(t, db, reordered), 0)
 	_, messages := h.acknowledged()
 	return messages
 }
@@ -219,7 +225,7 @@ func (c *crew) finish() int {
 // awaitQuiet ends the log with a message that is kept, and waits until all noise has expired.
 func (c *crew) awaitQuiet(m Log) {
 	time.Sleep(time.Second) // the server may still be working on a dead publisher's statement
-	m.Figures()             // which waits for what transactions have staged
+	m.Figures()             // Stats waits for what transactions have staged
 	Check(c.t, publishBatch(m.Ctx, m.Manager, c.own, "last", 1))
 	Eventually(c.t, "the noise has expired", func() bool {
 		m.Sweep()

@@ -47,16 +47,36 @@ func TestFaults(t *testing.T) {
 				crash(meanwhile)
 			}},
 			fault{"kill the database", 1, crash},
-			fault{"cut the connections", 2, func(meanwhile func()) { network.Stop(); meanwhile(); Check(t, network.Start()) }},
-			fault{"delay", 1, func(meanwhile func()) { network.delay(); meanwhile(); network.heal() }},
-			fault{"slow link", 1, func(meanwhile func()) { network.throttle(40); c.mixPayloads(meanwhile); network.heal() }},
+			fault{"cut the connections", 2, func(meanwhile func()) {
+				network.Stop()
+				meanwhile()
+				Check(t, network.Start())
+			}},
+			fault{"delay", 1, func(meanwhile func()) {
+				network.delay()
+				meanwhile()
+				network.heal()
+			}},
+			fault{"slow link", 1, func(meanwhile func()) {
+				network.throttle(40)
+				c.mixPayloads(meanwhile)
+				network.heal()
+			}},
 			fault{"silence the connections", 1, func(func()) {
 				hangUp := network.silence()
 				c.awaitProgress(clock()) // the publishers must find their own way out
 				hangUp()
 			}},
-			fault{"lose replies", 3, func(meanwhile func()) { network.loseReplies(); meanwhile(); network.heal() }},
-			fault{"read-only", 2, func(meanwhile func()) { s.SetReadOnly(true); meanwhile(); s.SetReadOnly(false) }},
+			fault{"lose replies", 3, func(meanwhile func()) {
+				network.loseReplies()
+				meanwhile()
+				network.heal()
+			}},
+			fault{"read-only", 2, func(meanwhile func()) {
+				s.SetReadOnly(true)
+				meanwhile()
+				s.SetReadOnly(false)
+			}},
 			fault{"exhaust the connections", 1, func(meanwhile func()) {
 				network.Stop()
 				release := exhaust(t, s)
@@ -77,7 +97,7 @@ func faultsOfSQLite(t *testing.T) {
 	l := testdb.Log{Dialect: migrations.SQLite, Address: filepath.Join(dir, "log.db"), Name: "faults"}
 	resize := func(size string) error { return unix.Mount("", dir, "", unix.MS_REMOUNT, "size="+size) }
 	newCrew(t, l, l.Address).endure(fault{"fill the disk", 4, func(meanwhile func()) {
-		// Without its slack, the very next commit needs more room.
+		// Once the WAL is truncated, the very next commit needs more room.
 		testdb.Exec(t, l.DB(t), "PRAGMA wal_checkpoint(TRUNCATE)")
 		Eventually(t, "the disk is as small as what is on it", func() bool {
 			var fs unix.Statfs_t
@@ -97,7 +117,12 @@ func toggleFlags(s *testserver.Server) {
 	case s.Dialect == migrations.Postgres:
 		s.Flags = []string{"--synchronous_commit=off", "--wal_writer_delay=10s", "--default_transaction_isolation=repeatable read"}
 	default:
-		s.Flags = []string{"--autocommit=0", "--completion-type=CHAIN", "--transaction-isolation=READ-UNCOMMITTED", "--max-prepared-stmt-count=0"}
+		s.Flags = []string{
+			"--autocommit=0",
+			"--completion-type=CHAIN",
+			"--transaction-isolation=READ-UNCOMMITTED",
+			"--max-prepared-stmt-count=0",
+		}
 	}
 }
 
@@ -105,11 +130,18 @@ func toggleFlags(s *testserver.Server) {
 func exhaust(t *testing.T, s *testserver.Server) (release func()) {
 	db, err := s.Log("").Connect()
 	Check(t, err)
+	const mostConnections = 500
 	var held []*sql.Conn
-	for conn, err := db.Conn(t.Context()); err == nil && len(held) < 500; conn, err = db.Conn(t.Context()) {
+	for {
+		conn, err := db.Conn(t.Context())
+		if err != nil {
+			break
+		}
 		held = append(held, conn)
+		if len(held) == mostConnections {
+			t.Fatalf("the server has given %d connections, and refused none", len(held))
+		}
 	}
-	Equal(t, "the server has refused a connection", len(held) < 500, true)
 	return func() {
 		for _, conn := range held {
 			Check(t, conn.Close())
@@ -144,16 +176,19 @@ func (c *crew) endure(faults ...fault) {
 			}
 		}},
 	)
-	var urn []fault
+	var weighted []fault
 	for _, f := range faults {
-		urn = append(urn, slices.Repeat([]fault{f}, f.weight)...)
+		weighted = append(weighted, slices.Repeat([]fault{f}, f.weight)...)
 	}
 	counts, total := map[string]int{}, 0
-	enough := func() bool { _, n := c.calls().acknowledged(); return n >= *messageCount }
+	enough := func() bool {
+		_, messages := c.calls().acknowledged()
+		return messages >= *messageCount
+	}
 	longest := map[string]time.Duration{}
 	c.awaitProgress(clock())
 	for ; total < max(*faultCount, len(faults)) || !enough(); total++ {
-		f := urn[g.IntN(len(urn))]
+		f := weighted[g.IntN(len(weighted))]
 		if total < len(faults) {
 			f = faults[total]
 		}

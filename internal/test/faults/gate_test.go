@@ -16,7 +16,7 @@ import (
 )
 
 // On MySQL, an append that waits for an ID also locks the IDs next to it, up to the nearest
-// that exist. So gated IDs begin with held, which sorts before all others, and the log
+// existing IDs. So gated IDs begin with held, which sorts before all other IDs, and the log
 // first gets an ID that begins with fence, which sorts between.
 const (
 	held  = "!held"
@@ -38,8 +38,9 @@ func closeGate(t *testing.T, l testdb.Log, id string) *gate {
 	g := &gate{t: t, l: l, id: id, db: l.DB(t)}
 	g.db.SetMaxIdleConns(0) // under completion_type=CHAIN a connection is never out of a transaction again
 	g.tx = testdb.Begin(t, g.db)
-	_, err := g.tx.ExecContext(t.Context(), fmt.Sprintf("INSERT INTO %s (seq, appended_us, size, time_us, id, topic, type, encoding, properties, payload) "+
-		"VALUES (%d, 0, 0, 0, '%s', '', '', '', '', '')", l.Table("messages"), -clock(), id))
+	const insert = "INSERT INTO %s (seq, appended_us, size, time_us, id, topic, type, encoding, properties, payload) " +
+		"VALUES (%d, 0, 0, 0, '%s', '', '', '', '', '')"
+	_, err := g.tx.ExecContext(t.Context(), fmt.Sprintf(insert, l.Table("messages"), -clock(), id))
 	Check(t, err)
 	return g
 }
@@ -68,7 +69,7 @@ func (g *gate) isReached() bool {
 
 // open lets the append go on.
 func (g *gate) open() {
-	_ = g.tx.Rollback() // a cluster may have done that
+	_ = g.tx.Rollback() // a cluster may have rolled the transaction back already
 	Check(g.t, g.db.Close())
 }
 
@@ -81,7 +82,8 @@ func inBackground(work func() error) <-chan error {
 // commitOf returns a commit of noise with these IDs.
 func commitOf(ids ...string) (c contract.Commit) {
 	for _, id := range ids {
-		c.Records = append(c.Records, contract.Record{ID: id, Topic: "noise", Time: time.Now().UTC().Truncate(time.Microsecond), Properties: noProperties})
+		now := time.Now().UTC().Truncate(time.Microsecond)
+		c.Records = append(c.Records, contract.Record{ID: id, Topic: "noise", Time: now, Properties: noProperties})
 	}
 	return c
 }
@@ -92,7 +94,7 @@ func failAppend(ctx context.Context, store contract.Store, id string) error {
 	return err
 }
 
-// holdAppend returns once a commit of the ID has its number, and waits. The function lets it finish.
+// holdAppend returns once a commit of the ID has drawn its number and waits at a gate. finish lets the commit go on.
 func holdAppend(t *testing.T, l testdb.Log, id string) (finish func()) {
 	t.Helper()
 	store, g := l.Open(t), closeGate(t, l, id)

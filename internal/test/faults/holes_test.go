@@ -69,7 +69,7 @@ func (c *crew) rollBackAppend(meanwhile func()) {
 }
 
 // freezeWithNumbers returns a member that is frozen in the transaction that sequences a staged
-// batch. All others are stopped until it has begun that, so that none of them comes first.
+// batch. The other members are stopped until that transaction has begun, so that none of them comes first.
 func (c *crew) freezeWithNumbers() *member {
 	victim := c.members[publishers] // a listener, which sequences too
 	c.withManager(func(m Log) {

@@ -20,7 +20,7 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// link is a relay that can treat the connections it has apart from new ones.
+// link is a relay that can treat its open connections differently from new connections.
 type link struct {
 	host     string
 	target   atomic.Pointer[string]
@@ -36,7 +36,10 @@ type circuit struct {
 	silent         atomic.Bool
 }
 
-func (c *circuit) close() { _, _ = c.client.Close(), c.server.Close() }
+func (c *circuit) close() {
+	_ = c.client.Close()
+	_ = c.server.Close()
+}
 
 func newLink(t *testing.T, target string) *link {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -85,7 +88,8 @@ func (c *circuit) pump(to, from net.Conn, count *atomic.Int64) {
 			return
 		}
 		count.Add(int64(n))
-		if _, failed := to.Write(buffer[:n]); err != nil || failed != nil {
+		_, writeErr := to.Write(buffer[:n])
+		if err != nil || writeErr != nil {
 			c.close()
 			return
 		}
@@ -116,7 +120,7 @@ func silentConnections(t *testing.T, s *testserver.Server, l testdb.Log) {
 		delivered <- msg.Seq
 		return nil
 	})
-	var readers sync.WaitGroup // they fill the pool with idle connections
+	var readers sync.WaitGroup // the readers fill the pool with idle connections
 	for range 12 {
 		readers.Go(func() {
 			for range 20 {
@@ -126,7 +130,8 @@ func silentConnections(t *testing.T, s *testserver.Server, l testdb.Log) {
 	}
 	readers.Wait()
 
-	defer link.silence()()
+	hangUp := link.silence()
+	defer hangUp()
 	start := time.Now()
 	publisher.PutOn("t")
 	select {
@@ -162,7 +167,8 @@ func largeAfterSmall(t *testing.T, s *testserver.Server, l testdb.Log) {
 
 	network.throttle(40)
 	for _, filter := range []predicate.Predicate{predicate.All(), predicate.Topic("t", "t0", "t1"), predicate.TopicPrefix("t")} {
-		page, err := m.Store().Read(m.Ctx, contract.Query{Filter: filter, After: small - 10, Through: small + large, MaxRecords: 8192, MaxBytes: 2 << 20})
+		query := contract.Query{Filter: filter, After: small - 10, Through: small + large, MaxRecords: 8192, MaxBytes: 2 << 20}
+		page, err := m.Store().Read(m.Ctx, query)
 		Check(t, err)
 		Equal(t, "messages in the page", len(page.Records), 12)
 		Equal(t, "bytes of the second large payload", bytes.Count(page.Records[11].Payload, []byte{1}), size)

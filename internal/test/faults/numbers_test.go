@@ -13,7 +13,7 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// recorded is a store that writes each append into a journal, before it and after it.
+// recorded is a store that writes each append into a journal, before the call and after the answer.
 type recorded struct {
 	contract.Store
 	journal io.Writer
@@ -30,7 +30,7 @@ func (s recorded) Commit(ctx context.Context, c contract.Commit) (int64, error) 
 	switch {
 	case err == nil:
 		_, err = fmt.Fprintln(s.journal, "done", len(c.Records), first)
-	case errors.Is(err, contract.ErrUnstaged): // it has failed before drawing numbers
+	case errors.Is(err, contract.ErrUnstaged): // the append has failed before drawing numbers
 		_, _ = fmt.Fprintln(s.journal, "withdrawn", len(c.Records)) // without the line the check is only weaker
 	}
 	return first, err

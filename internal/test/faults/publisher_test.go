@@ -64,7 +64,7 @@ type worker struct {
 func (w worker) run(ctx context.Context) error {
 	for n := 0; retry.Sleep(ctx, rand.N(w.args.Pause)) == nil; n++ {
 		name := fmt.Sprintf("%s.%d", w.name, n)
-		if _, absent := os.Stat(w.args.MixSwitch); absent == nil {
+		if _, err := os.Stat(w.args.MixSwitch); err == nil {
 			name = mixed + name
 		}
 		size := 1 + rand.IntN(2)*rand.IntN(w.args.MaxBatch)
@@ -88,7 +88,7 @@ func (w worker) publish(ctx context.Context, name string, size int) error {
 	return publishInTransaction(ctx, w.m, w.db, w.journal, name, size)
 }
 
-// repeatID makes an append fail on an ID that the log has. Half go past the Manager,
+// repeatID makes an append fail on an ID that the log has. Half of these appends bypass the Manager,
 // which then does not know of the hole, as if another process had made it and died.
 func (w worker) repeatID(ctx context.Context, id string) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -117,7 +117,8 @@ func batchOf(name string, size int) []kfka.Message {
 func insist(ctx context.Context, try func() error) error {
 	for failures := 0; ; failures++ {
 		err := try()
-		if err == nil || errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrVersionConflict) {
+		refused := errors.Is(err, kfka.ErrIDConflict) || errors.Is(err, kfka.ErrInvalidMessage) || errors.Is(err, kfka.ErrVersionConflict)
+		if err == nil || refused {
 			return err
 		}
 		if err := retry.Database.Wait(ctx, failures); err != nil {
@@ -127,7 +128,7 @@ func insist(ctx context.Context, try func() error) error {
 }
 
 // publishBatch publishes until it has an answer, always under the same IDs, and
-// records the call before it and the answer after it.
+// records the call before publishing and the answer afterwards.
 func publishBatch(ctx context.Context, m *kfka.Manager, journal io.Writer, name string, size int) error {
 	msgs := batchOf(name, size)
 	if _, err := fmt.Fprintln(journal, "call", name, size, clock()); err != nil {

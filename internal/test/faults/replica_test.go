@@ -23,8 +23,8 @@ import (
 // pair has the cases that need a replica of their server.
 type pair struct{ replica *testserver.Server }
 
-// glance is how long a reader is given to do what it must not.
-const glance = 300 * time.Millisecond
+// observationTime is how long a reader is given to do what it must not.
+const observationTime = 300 * time.Millisecond
 
 // awaitRow waits until the replica has a row.
 func (p pair) awaitRow(t *testing.T, l testdb.Log, seq int64) {
@@ -40,12 +40,13 @@ type replicaReader struct {
 	in        *kfkatest.Collector
 }
 
-// readers returns one that has been told that it may only read, and one that has not.
-// They may not write, and the log's lock on the replica is taken, so they can use neither.
+// readers returns one reader that has been told that it may only read, and one that has not.
+// They may not write, and the log's lock on the replica is taken, so they can rely on neither writes nor the lock.
 func (p pair) readers(t *testing.T, l testdb.Log) (readers []replicaReader) {
 	t.Helper()
 	p.awaitRow(t, l, 1)
-	if l.Dialect == migrations.MySQL { // the first append changes the lock's row afterwards, and that must not wait for this test
+	if l.Dialect == migrations.MySQL {
+		// The first append changes the lock's row afterwards, and the replica must apply that change before this test locks the row.
 		applied := "SELECT removed_seq IS NULL FROM " + l.Table("lock")
 		Eventually(t, "the replica has all of the first append", func() bool { return holds(p.replica, applied) })
 	}
@@ -71,7 +72,7 @@ func (p pair) readers(t *testing.T, l testdb.Log) (readers []replicaReader) {
 // wantWaitingAt stops the test if a listener, a replay or Stats goes past the gap after seq.
 func (r replicaReader) wantWaitingAt(seq int64) {
 	r.T.Helper()
-	ctx, cancel := context.WithTimeout(r.Ctx, glance)
+	ctx, cancel := context.WithTimeout(r.Ctx, observationTime)
 	defer cancel()
 	counted := inBackground(func() error {
 		_, err := r.Stats(ctx)
@@ -126,7 +127,7 @@ func (p pair) passesSettledHole(t *testing.T, _ *testserver.Server, l testdb.Log
 	for _, r := range readers {
 		r.wantWaitingAt(1)
 	}
-	l.Manager(t) // which settles the log although nobody asks it anything
+	l.Manager(t) // an idle Manager settles the log
 	for _, r := range readers {
 		r.wantLog(1, 4)
 	}
@@ -140,7 +141,8 @@ func (p pair) failover(t *testing.T, s *testserver.Server, l testdb.Log) {
 	p.awaitRow(t, l, 1)
 
 	name := newLink(t, hostOf(s))
-	behindOneName, withBothHosts := at(l, s.AsUser(name.host)), at(l, s.AsUser(hostOf(s)+","+hostOf(p.replica)))
+	behindOneName := at(l, s.AsUser(name.host))
+	withBothHosts := at(l, s.AsUser(hostOf(s)+","+hostOf(p.replica)))
 	managers := []Log{behindOneName.Manager(t), withBothHosts.Manager(t)}
 	inboxes := []*kfkatest.Collector{behindOneName.Manager(t).Listen(predicate.All()), withBothHosts.Manager(t).Listen(predicate.All())}
 	for _, m := range managers {

@@ -42,7 +42,7 @@ func clock() int64 {
 // mixed begins the name of a batch that has large payloads among its tiny ones.
 const mixed = "mixed-"
 
-// payloadOf returns the message's name, and for some a filling of up to 1 MiB.
+// payloadOf returns the message's name, and for some messages of a mixed batch a filling of up to 1 MiB.
 func payloadOf(name string) []byte {
 	payload := []byte(name)
 	batch, place, _ := strings.Cut(name, "/")
@@ -62,7 +62,7 @@ func nameIn(payload []byte) string {
 	return string(name)
 }
 
-// listen records each delivery. Like a service, it resumes after the last that it has recorded.
+// listen records each delivery. Like a service, it resumes after the last Seq that it has recorded.
 func listen(ctx context.Context, m *kfka.Manager, journal io.Writer, after int64) error {
 	sub, err := m.Subscribe(ctx, kept.After(after))
 	for failures := 0; errors.Is(err, kfka.ErrUnavailable) && retry.Database.Wait(ctx, failures) == nil; failures++ {
@@ -109,7 +109,10 @@ func openJournal(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 }
 
-func newRole(name string, run func(context.Context, *kfka.Manager, io.Writer, roleArgs) error, opts ...kfka.Option) testproc.Role[roleArgs] {
+// roleFunc is the work of one member of the crew.
+type roleFunc func(ctx context.Context, m *kfka.Manager, journal io.Writer, a roleArgs) error
+
+func newRole(name string, run roleFunc, opts ...kfka.Option) testproc.Role[roleArgs] {
 	return testproc.NewRole(name, func(ctx context.Context, a roleArgs) error {
 		journal, err := openJournal(a.Journal)
 		if err != nil {
@@ -137,7 +140,7 @@ var (
 	readOnlyListener = newRole("read-only listener", listenAsRole, kfka.WithoutSequencing())
 )
 
-// replayer reads the history again and again, each time after the last that it has recorded.
+// replayer reads the history again and again, each time after the last Seq that it has recorded.
 var replayer = newRole("replayer", func(ctx context.Context, m *kfka.Manager, journal io.Writer, a roleArgs) error {
 	after := a.After
 	for retry.Sleep(ctx, 100*time.Millisecond) == nil {
@@ -160,7 +163,7 @@ var replayer = newRole("replayer", func(ctx context.Context, m *kfka.Manager, jo
 // projectedKeys is how many keys the projector deals the messages to, by their Seqs.
 const projectedKeys = 8
 
-// misbehave fails, dawdles or hangs for a few messages, once in each process. On SQLite a
+// misbehave fails, is slow or hangs for a few messages, once in each process. On SQLite a
 // transaction that lies idle would stop the publishers, so there it only fails.
 func misbehave(met map[int64]bool, seq int64, mayWait bool) error {
 	if met[seq] {
@@ -175,7 +178,7 @@ func misbehave(met map[int64]bool, seq int64, mayWait bool) error {
 		time.Sleep(1200 * time.Millisecond)
 	case seq%20_011 == 300 && mayWait:
 		met[seq] = true
-		time.Sleep(3 * time.Second) // past the lease, and deaf to its context
+		time.Sleep(3 * time.Second) // past the lease, and ignoring the handler's context
 	}
 	return nil
 }
@@ -183,9 +186,10 @@ func misbehave(met map[int64]bool, seq int64, mayWait bool) error {
 // projector writes each Seq into a table where a repeat, or a key out of order, would show.
 var projector = newRole("projector", func(ctx context.Context, m *kfka.Manager, _ io.Writer, a roleArgs) error {
 	bySeq := consumer.ByKey("seq", func(msg kfka.Message) string { return fmt.Sprint(msg.Seq % projectedKeys) })
+	opts := []consumer.Option{consumer.WithPartitioner(bySeq), consumer.WithPartitions(3), consumer.WithLease(2 * time.Second)}
 	met := map[int64]bool{}
 	open := func() (*consumer.Consumer, error) {
-		return consumer.Open(ctx, m, projection, kept, consumer.WithPartitioner(bySeq), consumer.WithPartitions(3), consumer.WithLease(2*time.Second))
+		return consumer.Open(ctx, m, projection, kept, opts...)
 	}
 	c, err := open()
 	for failures := 0; err != nil && retry.Database.Wait(ctx, failures) == nil; failures++ {
@@ -207,11 +211,11 @@ var projector = newRole("projector", func(ctx context.Context, m *kfka.Manager, 
 	}), consumer.Options{BatchSize: 5000, MaxBackoff: time.Second})
 })
 
-// evictor makes its own noise.
+// evictor publishes on the topic "noise", and evicts what has expired there.
 var evictor = newRole("evictor", func(ctx context.Context, m *kfka.Manager, _ io.Writer, _ roleArgs) error {
 	for retry.Sleep(ctx, 50*time.Millisecond) == nil {
 		short, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-		_, _ = m.Publish(short, kfka.Message{Topic: "noise"}) // it may fail, or be left in flight
+		_, _ = m.Publish(short, kfka.Message{Topic: "noise"}) // the append may fail, or be left in flight
 		cancel()
 	}
 	return nil

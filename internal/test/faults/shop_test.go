@@ -115,7 +115,11 @@ func (s shop) forget(ctx context.Context, id string) error {
 		_, err := s.m.Erase(ctx, predicate.All().Key(id))
 		return err
 	}
-	return errors.Join(insist(ctx, publish), insist(ctx, erase), s.promise(false, id), insist(ctx, publish))
+	publishErr := insist(ctx, publish)
+	eraseErr := insist(ctx, erase)
+	promiseErr := s.promise(false, id)
+	repeatErr := insist(ctx, publish) // must not bring the message back
+	return errors.Join(publishErr, eraseErr, promiseErr, repeatErr)
 }
 
 // checkShop runs when the shopkeepers have stopped.
@@ -124,7 +128,7 @@ func checkShop(t *testing.T, m Log, journal []byte) {
 		waiting, err := Collect(m.Scheduled(m.Ctx, predicate.All()))
 		return err == nil && len(waiting) == 0
 	})
-	m.Figures() // which waits for what transactions have staged
+	m.Figures() // Stats waits for what transactions have staged
 	m.Sweep()
 	log := m.History(predicate.All())
 	Equal(t, "the shop's count", m.Figures().Count, int64(len(log)))

@@ -5,6 +5,7 @@ package faults
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
@@ -27,7 +28,8 @@ func TestSoak(t *testing.T) {
 	}
 	s := testserver.Start(t, testserver.MySQL)
 	l, retention := s.Log("soak"), kfka.WithRetention(evict.Policy{MaxAge: *soakFor / 20})
-	writer, reader, db := l.Manager(t, retention), l.Manager(t, retention), l.DB(t)
+	writer, reader := l.Manager(t, retention), l.Manager(t, retention)
+	db := l.DB(t)
 	ctx, stop := context.WithTimeout(t.Context(), *soakFor)
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -70,7 +72,8 @@ func TestSoak(t *testing.T) {
 		"goroutines":  func() int64 { return int64(runtime.NumGoroutine()) },
 		"connections": func() int64 { return testdb.Number(t, db, "SELECT COUNT(*) FROM information_schema.processlist") },
 		"table in KiB": func() int64 {
-			return testdb.Number(t, db, "SELECT file_size DIV 1024 FROM information_schema.innodb_tablespaces WHERE name = 'kfka/"+l.Table("messages")+"'")
+			const fileSize = "SELECT file_size DIV 1024 FROM information_schema.innodb_tablespaces WHERE name = 'kfka/%s'"
+			return testdb.Number(t, db, fmt.Sprintf(fileSize, l.Table("messages")))
 		},
 	}
 	samples := map[string][]int64{}
@@ -81,7 +84,8 @@ func TestSoak(t *testing.T) {
 	}
 	for name, all := range samples {
 		second, last := slices.Max(all[len(all)/4:len(all)/2]), slices.Max(all[len(all)*3/4:])
-		if t.Logf("%s: at most %d in the second quarter, and %d in the last", name, second, last); last > second*5/4+5 {
+		t.Logf("%s: at most %d in the second quarter, and %d in the last", name, second, last)
+		if last > second*5/4+5 {
 			t.Errorf("%s has not levelled off", name)
 		}
 	}

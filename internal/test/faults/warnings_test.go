@@ -14,7 +14,8 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-const countWarnings = "SELECT SUM(sum_warnings) FROM performance_schema.events_statements_summary_by_user_by_event_name WHERE user = 'watched'"
+const countWarnings = "SELECT SUM(sum_warnings) " +
+	"FROM performance_schema.events_statements_summary_by_user_by_event_name WHERE user = 'watched'"
 
 // noWarnings counts by the server's own statistics, for a user that nothing else has.
 func noWarnings(t *testing.T, s *testserver.Server, l testdb.Log) {
