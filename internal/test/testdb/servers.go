@@ -13,7 +13,7 @@ import (
 	tcpostgres "github.com/testcontainers/testcontainers-go/modules/postgres"
 )
 
-// Missing skips a test that lacks something, except in CI, where it fails it.
+// Missing skips a test that lacks something, except in CI, where the test fails.
 func Missing(t testing.TB, format string, args ...any) {
 	t.Helper()
 	if os.Getenv("KFKA_TEST_REQUIRE") != "" {
@@ -46,9 +46,14 @@ var mysqlServer = &server{
 	variable: "KFKA_TEST_MYSQL",
 	example:  "kfka:kfka@tcp(127.0.0.1:3306)/kfka",
 	start: func(ctx context.Context) (testcontainers.Container, string, error) {
-		c, err := tcmysql.Run(ctx, "mysql:8.4", tcmysql.WithUsername("root"), tcmysql.WithPassword("test"),
-			testcontainers.WithCmd("--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--max-connections=500", "--skip-name-resolve",
-				"--innodb-file-per-table=0"))
+		flags := testcontainers.WithCmd(
+			"--innodb-buffer-pool-size=1G",
+			"--innodb-redo-log-capacity=1G",
+			"--max-connections=500",
+			"--skip-name-resolve",
+			"--innodb-file-per-table=0",
+		)
+		c, err := tcmysql.Run(ctx, "mysql:8.4", tcmysql.WithUsername("root"), tcmysql.WithPassword("test"), flags)
 		if err != nil {
 			return c, "", err
 		}
@@ -73,7 +78,8 @@ var postgresServer = &server{
 func (s *server) address(t testing.TB) string {
 	t.Helper()
 	s.once.Do(func() {
-		if s.dsn = os.Getenv(s.variable); s.dsn != "" {
+		s.dsn = os.Getenv(s.variable)
+		if s.dsn != "" {
 			return
 		}
 		defer func() {

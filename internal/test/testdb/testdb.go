@@ -25,8 +25,8 @@ import (
 )
 
 // Main runs a package's tests, stops the servers that they started, and fails
-// if a goroutine is left, but for those that are excused.
-func Main(m *testing.M, excused ...goleak.Option) {
+// if a goroutine is left that the options do not ignore.
+func Main(m *testing.M, ignored ...goleak.Option) {
 	code := m.Run()
 	if !stopServers() && code == 0 {
 		code = 1
@@ -37,7 +37,7 @@ func Main(m *testing.M, excused ...goleak.Option) {
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
 		goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1"),
 	}
-	if err := goleak.Find(append(docker, excused...)...); err != nil && code == 0 {
+	if err := goleak.Find(append(docker, ignored...)...); err != nil && code == 0 {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
@@ -85,7 +85,10 @@ func EachServer(t *testing.T, test func(t *testing.T, log Log)) {
 }
 
 // Tables are the suffixes of the tables that a log has on every database.
-var Tables = []string{"head", "messages", "versions", "staged", "scheduled", "rejected", "consumers", "positions", "members", "acks", "deliveries"}
+var Tables = []string{
+	"head", "messages", "versions", "staged", "scheduled", "rejected",
+	"consumers", "positions", "members", "acks", "deliveries",
+}
 
 // Table returns the full name of one of the log's tables.
 func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffix }
@@ -93,7 +96,7 @@ func (l Log) Table(suffix string) string { return "kfka_" + l.Name + "_" + suffi
 // Drop removes the log's tables.
 func (l Log) Drop(t testing.TB, db *sql.DB) {
 	t.Helper()
-	for _, table := range append([]string{"leases"}, Tables...) { // that one is of format 1
+	for _, table := range append([]string{"leases"}, Tables...) { // only format 1 has leases
 		drop(t, db, "TABLE IF EXISTS "+l.Table(table))
 	}
 	switch l.Dialect {

@@ -18,7 +18,7 @@ import (
 // barrierPatience is how long Settle waits for the commits in flight.
 const barrierPatience = 100 * time.Millisecond
 
-// Store keeps every record that has drawn a number, and shows those that have been committed.
+// Store keeps every record that has drawn a number, and shows only the committed records.
 type Store struct {
 	*memory.Store
 
@@ -56,7 +56,7 @@ func (s *Store) End(seq int64, commits bool) {
 	}
 }
 
-// Barriers returns how many have been begun.
+// Barriers returns how many barriers have been begun.
 func (s *Store) Barriers() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -125,10 +125,12 @@ func (s *Store) barrier(through int64) error {
 	s.mu.Lock()
 	s.barriers++
 	s.mu.Unlock()
-	for start := time.Now(); s.lowestInFlight() <= through; time.Sleep(time.Millisecond) {
+	start := time.Now()
+	for s.lowestInFlight() <= through {
 		if time.Since(start) > barrierPatience {
 			return contract.ErrUnavailable
 		}
+		time.Sleep(time.Millisecond)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// Few enough to collide often, and alike under every comparison but a byte-exact one.
+// These values are few enough to collide often, and alike under every comparison but a byte-exact one.
 var (
 	Topics   = []string{"a", "A", "a ", "á", "a.b", "a%", "a_", "b", "b'\\", "😀", "a\U0010FFFF", "a\U0010FFFFz", "\uD7FF!"}
 	Keys     = []string{"k", "K", "k ", "ḱ", "1", "01", "a", "'\\?", "😀", strings.Repeat("é", 127) + "a"}
@@ -116,7 +116,8 @@ func (g Gen) wide() Filter {
 			q = g.property(name)
 		}
 		if both := p.And(q.Predicate); len(both.Conditions()) == 2 {
-			branches, tests = append(branches, both), append(tests, func(f Fields) bool { return p.Wants(f) && q.Wants(f) })
+			branches = append(branches, both)
+			tests = append(tests, func(f Fields) bool { return p.Wants(f) && q.Wants(f) })
 		}
 	}
 	return Filter{predicate.Any(branches...), func(f Fields) bool {

@@ -61,10 +61,12 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 // Eventually waits until done reports true, for what has no event to wait on.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(patience)
+	for !done() {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 

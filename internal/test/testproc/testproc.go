@@ -79,7 +79,7 @@ func (r Role[A]) Start(t testing.TB, args A) *Process {
 	testlog.Check(t, err)
 	testlog.Check(t, cmd.Start())
 	p := &Process{Process: cmd.Process, t: t, cmd: cmd, stdin: stdin, Out: bufio.NewScanner(stdout)}
-	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it, unless it was waited for
+	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed the process, unless the test has waited for it
 	return p
 }
 

@@ -35,7 +35,8 @@ func (s *Server) mysqlPrograms(withTables bool, tables []string) (dump, restore 
 	if s.Name == MariaDB.Name {
 		dump, restore = []string{"mariadb-dump"}, []string{"mariadb"}
 	}
-	dump = slices.Concat(dump, login, []string{"--single-transaction", "--hex-blob", fmt.Sprint("--no-create-info=", !withTables), "kfka"}, tables)
+	dumpFlags := []string{"--single-transaction", "--hex-blob", fmt.Sprint("--no-create-info=", !withTables)}
+	dump = slices.Concat(dump, login, dumpFlags, []string{"kfka"}, tables)
 	return dump, slices.Concat(restore, login, []string{"kfka"})
 }
 

@@ -20,7 +20,7 @@ type Kind struct {
 	At func(hosts string) string
 
 	binary, variable string
-	elsewhere        string // a pattern for where it is if not on the PATH
+	elsewhere        string // a pattern for where the binary is if not on the PATH
 	refusesRoot      bool
 	create, run      func(*Server) []string
 }
@@ -48,16 +48,26 @@ func mysqlFlags(s *Server, program string, more ...string) []string {
 	return append(flags, more...)
 }
 
+// mysqlSetUp gives the user only the privileges that the manual asks for.
+const mysqlSetUp = `SET sql_log_bin = 0;
+CREATE DATABASE IF NOT EXISTS kfka;
+CREATE USER IF NOT EXISTS app@localhost;
+GRANT SELECT, INSERT, UPDATE, DELETE ON kfka.* TO app@localhost;
+`
+
 func mysqlRun(s *Server, more ...string) []string {
 	if !s.NoSetUp {
-		// The user has only the privileges that the manual asks for. If this write fails, so does the start.
 		setUp := filepath.Join(s.Dir, "init.sql")
-		_ = os.WriteFile(setUp, []byte("SET sql_log_bin = 0;\nCREATE DATABASE IF NOT EXISTS kfka;\nCREATE USER IF NOT EXISTS app@localhost;\n"+
-			"GRANT SELECT, INSERT, UPDATE, DELETE ON kfka.* TO app@localhost;\n"), 0o644)
+		_ = os.WriteFile(setUp, []byte(mysqlSetUp), 0o644) // if this write fails, so does the start
 		more = append(more, "--init-file="+setUp)
 	}
-	return mysqlFlags(s, s.program, append(more, "--bind-address=127.0.0.1", fmt.Sprint("--port=", s.Port), "--socket="+filepath.Join(s.Dir, "socket"),
-		"--innodb-buffer-pool-size=256M")...)
+	more = append(more,
+		"--bind-address=127.0.0.1",
+		fmt.Sprint("--port=", s.Port),
+		"--socket="+filepath.Join(s.Dir, "socket"),
+		"--innodb-buffer-pool-size=256M",
+	)
+	return mysqlFlags(s, s.program, more...)
 }
 
 var kinds = []Kind{MySQL, MariaDB, Postgres}
@@ -70,7 +80,8 @@ var (
 		run:    func(s *Server) []string { return mysqlRun(s, "--mysqlx=OFF") },
 	}
 	MariaDB = Kind{
-		Name: "MariaDB", Dialect: migrations.MySQL, At: mysqlAt, binary: "mariadbd", variable: "KFKA_TEST_MARIADBD", elsewhere: "/usr/sbin/mariadbd",
+		Name: "MariaDB", Dialect: migrations.MySQL, At: mysqlAt, binary: "mariadbd", variable: "KFKA_TEST_MARIADBD",
+		elsewhere:   "/usr/sbin/mariadbd",
 		refusesRoot: true, // in Galera's copying of data between nodes
 		create: func(s *Server) []string {
 			return mysqlFlags(s, "mariadb-install-db", "--auth-root-authentication-method=normal", "--skip-test-db")
@@ -82,7 +93,8 @@ var (
 		elsewhere: "/usr/lib/postgresql/*/bin/postgres", refusesRoot: true,
 		At: func(hosts string) string { return "postgres://kfka@" + hosts + "/postgres?sslmode=disable" },
 		create: func(s *Server) []string {
-			return []string{filepath.Join(filepath.Dir(s.program), "initdb"), "-D", s.data(), "-U", "kfka", "-E", "UTF8", "--no-locale", "--no-sync"}
+			initdb := filepath.Join(filepath.Dir(s.program), "initdb")
+			return []string{initdb, "-D", s.data(), "-U", "kfka", "-E", "UTF8", "--no-locale", "--no-sync"}
 		},
 		run: func(s *Server) []string {
 			return []string{s.program, "-D", s.data(), "-h", "127.0.0.1", "-p", fmt.Sprint(s.Port), "-k", s.Dir}

@@ -25,7 +25,7 @@ func StartPair(t testing.TB, kind Kind) (primary, replica *Server) {
 		replica.Restart()
 		return primary, replica
 	}
-	testlog.Check(t, replica.Command("rm", "-f", filepath.Join(replica.data(), "auto.cnf")).Run()) // it has the server's UUID
+	testlog.Check(t, replica.Command("rm", "-f", filepath.Join(replica.data(), "auto.cnf")).Run()) // the file has the primary's UUID
 	primary.Flags = []string{"--server-id=1", "--log-bin=binlog"}
 	replica.Flags = []string{"--server-id=2", "--read-only"}
 	replica.launch()

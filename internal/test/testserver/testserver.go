@@ -113,7 +113,8 @@ func empty(t testing.TB, kind Kind) *Server {
 // Command returns a command that runs as the server's user.
 func (s *Server) Command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
-	cmd.Dir, cmd.SysProcAttr = s.Dir, &syscall.SysProcAttr{Credential: s.as, Setpgid: true}
+	cmd.Dir = s.Dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.as, Setpgid: true}
 	return cmd
 }
 
@@ -132,7 +133,7 @@ func (s *Server) Restart() {
 	s.t.Helper()
 	testlog.Eventually(s.t, s.Name+" answers", func() bool {
 		select {
-		case <-s.exited: // as when the port or the data of the one before were not free yet
+		case <-s.exited: // as when the port or the data of the previous server were not free yet
 			out, _ := os.ReadFile(filepath.Join(s.Dir, "log"))
 			s.t.Logf("%s has exited: %s", s.Name, out[max(0, len(out)-600):])
 			s.Kill()
@@ -151,31 +152,31 @@ func (s *Server) launch() {
 	log, err := os.Create(filepath.Join(s.Dir, "log"))
 	testlog.Check(s.t, err)
 	defer log.Close()
-	cmd, exited := s.Command(append(s.run(s), s.Flags...)...), make(chan struct{})
+	cmd := s.Command(append(s.run(s), s.Flags...)...)
+	exited := make(chan struct{})
 	cmd.Stdout, cmd.Stderr = log, log
 	testlog.Check(s.t, cmd.Start())
 	s.cmd, s.exited = cmd, exited
 	go func() {
 		defer close(exited)
-		_ = cmd.Wait() // it is killed
+		_ = cmd.Wait() // the server ends by being killed
 	}()
 }
 
 // Kill ends the server with SIGKILL, if it is running.
 func (s *Server) Kill() {
-	if s.cmd != nil {
-		// PostgreSQL's workers each have a process group of their own.
-		children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", s.cmd.Process.Pid))
-		defer func() {
-			for child := range strings.FieldsSeq(string(children)) {
-				if pid, err := strconv.Atoi(child); err == nil {
-					_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
-				}
-			}
-		}()
-		_ = syscall.Kill(-s.cmd.Process.Pid, syscall.SIGKILL) // it may have ended
-		<-s.exited
-		s.cmd, s.exited = nil, nil
+	if s.cmd == nil {
+		return
+	}
+	// PostgreSQL's workers each have a process group of their own.
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%[1]d/task/%[1]d/children", s.cmd.Process.Pid))
+	_ = syscall.Kill(-s.cmd.Process.Pid, syscall.SIGKILL) // the server may have ended
+	<-s.exited
+	s.cmd, s.exited = nil, nil
+	for child := range strings.FieldsSeq(string(children)) {
+		if pid, err := strconv.Atoi(child); err == nil {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // the worker may have ended
+		}
 	}
 }
 

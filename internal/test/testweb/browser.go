@@ -40,16 +40,16 @@ func Open(t testing.TB, url string) Page {
 	// The default options turn off background networking, metrics and sync.
 	opts := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.IgnoreCertErrors) // a test makes its own
+		chromedp.IgnoreCertErrors) // a test makes its own certificates
 	if os.Geteuid() == 0 {
-		opts = append(opts, chromedp.NoSandbox) // it does not start as root otherwise
+		opts = append(opts, chromedp.NoSandbox) // Chromium does not start as root otherwise
 	}
 	ctx, stopBrowser := chromedp.NewExecAllocator(testlog.Context(t), opts...)
 	t.Cleanup(stopBrowser)
 	return Page{t, ctx}.OpenTab(url)
 }
 
-// OpenTab opens another in the same browser.
+// OpenTab opens another tab in the same browser.
 func (p Page) OpenTab(url string) Page {
 	p.t.Helper()
 	ctx, closeTab := chromedp.NewContext(p.ctx)
@@ -59,13 +59,13 @@ func (p Page) OpenTab(url string) Page {
 	return tab
 }
 
-// AwaitText waits until the first element that a selector finds has a text in its own.
+// AwaitText waits until the first element that a selector finds contains the text.
 func (p Page) AwaitText(selector, text string) {
 	p.t.Helper()
 	p.Await(fmt.Sprintf(`(own => own?.includes(%q) || own)(document.querySelector(%q)?.textContent)`, text, selector), "true")
 }
 
-// AwaitTexts waits until the texts of all that a selector finds are these, with commas between.
+// AwaitTexts waits until the texts of all elements that a selector finds, joined with commas, equal texts.
 func (p Page) AwaitTexts(selector, texts string) {
 	p.t.Helper()
 	p.Await(fmt.Sprintf(`[...document.querySelectorAll(%q)].map(element => element.textContent.trim())`, selector), texts)

@@ -62,5 +62,5 @@ func openInFirefox(t *testing.T, page string) {
 	cmd.Stderr = t.Output()
 	cmd.WaitDelay = 10 * time.Second
 	testlog.Check(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it
+	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed Firefox
 }

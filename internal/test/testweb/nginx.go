@@ -19,7 +19,7 @@ http {
   server { listen ADDRESS; location / { proxy_pass BACKEND; DIRECTIVES } }
 }`
 
-// Nginx starts one in front of a server, with its defaults but for the directives, and returns its URL.
+// Nginx starts nginx in front of a server, with its defaults but for the directives, and returns its URL.
 func Nginx(t *testing.T, backend, directives string) string {
 	t.Helper()
 	program, err := exec.LookPath("nginx")
@@ -35,7 +35,7 @@ func Nginx(t *testing.T, backend, directives string) string {
 	testlog.Check(t, os.WriteFile(file, []byte(config), 0o600))
 	cmd := exec.CommandContext(t.Context(), program, "-e", "stderr", "-c", file)
 	testlog.Check(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // the test's end has killed it
+	t.Cleanup(func() { _ = cmd.Wait() }) // the test's end has killed nginx
 	testlog.Eventually(t, "nginx listens", func() bool {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
 		return err == nil && conn.Close() == nil
