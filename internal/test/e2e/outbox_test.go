@@ -60,7 +60,9 @@ func TestOnlyCommittedTransactionsPublish(t *testing.T) {
 		}
 		wantIDs(t, m.History(predicate.All()), "c a b")
 		WantError(t, m.PublishTx(m.Ctx, s.Begin(), kfka.Message{}), kfka.ErrInvalidMessage)
-		Equal(t, "a nil transaction is refused", m.PublishTx(m.Ctx, (*sql.Tx)(nil), withIDs("x")...) != nil, true)
+		if err := m.PublishTx(m.Ctx, (*sql.Tx)(nil), withIDs("x")...); err == nil {
+			t.Fatal("a nil transaction was accepted")
+		}
 	})
 }
 
@@ -107,8 +109,11 @@ func TestTransactionsKeepTheIDRules(t *testing.T) {
 		wantIDs(t, next.History(predicate.All()), "held late same new")
 		rejected, err := next.Rejected(m.Ctx, 0)
 		Check(t, err)
-		if len(rejected) != 1 || rejected[0].ID != "late" || rejected[0].Topic != "t" || !strings.Contains(rejected[0].Reason, "another topic") {
-			t.Fatalf("rejected: %+v", rejected)
+		if len(rejected) != 1 {
+			t.Fatalf("rejected %+v, want one message", rejected)
+		}
+		if got := rejected[0]; got.ID != "late" || got.Topic != "t" || !strings.Contains(got.Reason, "another topic") {
+			t.Fatalf("rejected %+v, want the message late on topic t, because its ID is on another topic", got)
 		}
 	})
 }
@@ -135,7 +140,8 @@ func TestIdleManagerSequencesForADeadProcess(t *testing.T) {
 		p, db := commitAndHang.Start(t, l), l.DB(t)
 		Equal(t, "errors", p.Line(), "<nil> <nil>")
 		p.Kill()
-		Eventually(t, "it is in the log", func() bool { return testdb.Number(t, db, "SELECT COUNT(*) FROM "+l.Table("messages")) == 1 })
+		countRows := "SELECT COUNT(*) FROM " + l.Table("messages")
+		Eventually(t, "the message is in the log", func() bool { return testdb.Number(t, db, countRows) == 1 })
 	})
 }
 
@@ -148,7 +154,11 @@ func TestRacingManagersSequenceEachMessageOnceAndInOrder(t *testing.T) {
 			wg.Go(func() {
 				n := 0
 				for i := range transactions {
-					msgs := make([]kfka.Message, 1+i%3+1200*(i/19)) // the last is larger than a move
+					size := 1 + i%3
+					if i == transactions-1 {
+						size += 1200 // more than is moved into the log at once
+					}
+					msgs := make([]kfka.Message, size)
 					for j := range msgs {
 						n++
 						msgs[j] = kfka.Message{Topic: fmt.Sprint(w), Type: fmt.Sprint(n)}
@@ -202,10 +212,22 @@ func TestCaughtUpMeansEveryCommittedTransaction(t *testing.T) {
 			}
 		}
 		var waits sync.WaitGroup
-		waits.Go(func() { err := listener.WaitCaughtUp(m.Ctx); want("listener", heard.Load(), err) })
-		waits.Go(func() { err := c.WaitCaughtUp(m.Ctx); want("consumer", consumed.Load(), err) })
-		waits.Go(func() { msgs, err := Collect(m.Read(m.Ctx, predicate.All())); want("read", int64(len(msgs)), err) })
-		waits.Go(func() { msg, err := m.Get(m.Ctx, "last"); want("get", msg.Seq, err) })
+		waits.Go(func() {
+			err := listener.WaitCaughtUp(m.Ctx)
+			want("listener", heard.Load(), err)
+		})
+		waits.Go(func() {
+			err := c.WaitCaughtUp(m.Ctx)
+			want("consumer", consumed.Load(), err)
+		})
+		waits.Go(func() {
+			msgs, err := Collect(m.Read(m.Ctx, predicate.All()))
+			want("read", int64(len(msgs)), err)
+		})
+		waits.Go(func() {
+			msg, err := m.Get(m.Ctx, "last")
+			want("get", msg.Seq, err)
+		})
 		waits.Go(func() {
 			msgs, err := Collect(m.Read(m.Ctx, predicate.All().LastSeenID("last")))
 			want("resume", count+int64(len(msgs)), err)
@@ -233,7 +255,7 @@ func TestTransactionNeverWaitsForASecondConnection(t *testing.T) {
 			if _, err := tx.ExecContext(m.Ctx, "UPDATE "+counter+" SET n = n + 1 WHERE id = 1"); err != nil {
 				return err
 			}
-			// The others hold every connection until this returns, so a wait would outlast any limit.
+			// The other callers hold every connection until PublishTx returns, so a wait would outlast any limit.
 			ctx, cancel := context.WithTimeout(m.Ctx, 20*time.Second)
 			defer cancel()
 			if err := m.PublishTx(ctx, tx, withIDs(id)...); err != nil {

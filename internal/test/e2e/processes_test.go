@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -95,15 +94,18 @@ var evictor = testproc.NewRole("evictor", func(ctx context.Context, l testdb.Log
 func seedExpired(t *testing.T, l testdb.Log, thousands int) {
 	t.Helper()
 	db := l.DB(t)
-	const count = "(SELECT 0 AS n UNION ALL SELECT 1 UNION ALL SELECT 2 UNION ALL SELECT 3 UNION ALL SELECT 4 " +
+	const digits = "(SELECT 0 AS n UNION ALL SELECT 1 UNION ALL SELECT 2 UNION ALL SELECT 3 UNION ALL SELECT 4 " +
 		"UNION ALL SELECT 5 UNION ALL SELECT 6 UNION ALL SELECT 7 UNION ALL SELECT 8 UNION ALL SELECT 9)"
+	const insert = `INSERT INTO %s (seq, appended_us, size, id, topic, type, time_us, encoding, properties, payload)
+		SELECT seq, 1, 13, 10000000 + seq, 'old', '', 1, '', '{}', ''
+		FROM (SELECT %d + 1 + a.n + 10*b.n + 100*c.n + 1000*d.n + 10000*e.n AS seq
+			FROM %[3]s a, %[3]s b, %[3]s c, %[3]s d, %[3]s e) s
+		ORDER BY seq`
 	for base := 0; base < thousands*1000; base += 100_000 {
-		testdb.Exec(t, db, fmt.Sprintf(`INSERT INTO %s (seq, appended_us, size, id, topic, type, time_us, encoding, properties, payload)
-			SELECT seq, 1, 13, 10000000 + seq, 'old', '', 1, '', '{}', ''
-			FROM (SELECT %d + 1 + a.n + 10*b.n + 100*c.n + 1000*d.n + 10000*e.n AS seq FROM %[3]s a, %[3]s b, %[3]s c, %[3]s d, %[3]s e) s ORDER BY seq`,
-			l.Table("messages"), base, count))
+		testdb.Exec(t, db, fmt.Sprintf(insert, l.Table("messages"), base, digits))
 	}
-	testdb.Exec(t, db, fmt.Sprintf("UPDATE %s SET seq = %d, appended_us = 1, total_count = %[2]d, total_size = %[2]d * 13", l.Table("head"), thousands*1000))
+	const updateHead = "UPDATE %s SET seq = %d, appended_us = 1, total_count = %[2]d, total_size = %[2]d * 13"
+	testdb.Exec(t, db, fmt.Sprintf(updateHead, l.Table("head"), thousands*1000))
 }
 
 func TestBacklogDrainsThroughInterruptedEvictors(t *testing.T) {
@@ -116,16 +118,20 @@ func TestBacklogDrainsThroughInterruptedEvictors(t *testing.T) {
 		var published atomic.Int64
 		var stop atomic.Bool
 		var wg sync.WaitGroup
-		halt := func() { stop.Store(true); wg.Wait() }
+		halt := func() {
+			stop.Store(true)
+			wg.Wait()
+		}
 		defer halt()
 		for range 8 {
 			wg.Go(func() {
-				for ; !stop.Load(); time.Sleep(5 * time.Millisecond) {
+				for !stop.Load() {
 					if _, err := m.Publish(m.Ctx, kfka.Message{Topic: "new"}); err != nil {
 						t.Error(err)
 						return
 					}
 					published.Add(1)
+					time.Sleep(5 * time.Millisecond)
 				}
 			})
 		}
@@ -133,9 +139,12 @@ func TestBacklogDrainsThroughInterruptedEvictors(t *testing.T) {
 		start := func() []*testproc.Process {
 			return []*testproc.Process{evictor.Start(t, l), evictor.Start(t, l), evictor.Start(t, l)}
 		}
-		progress := []string{"SELECT floor_seq FROM " + l.Table("head"), "SELECT MIN(seq) - 1 FROM " + l.Table("messages")}
-		for _, query := range slices.Insert(progress, 1, progress[1]) { // once while hiding, twice while deleting
-			before, publishedBefore, processes := testdb.Number(t, db, query), published.Load(), start()
+		hidden := "SELECT floor_seq FROM " + l.Table("head")
+		deleted := "SELECT MIN(seq) - 1 FROM " + l.Table("messages")
+		for _, query := range []string{hidden, deleted, deleted} { // kill once while hiding, and twice while deleting
+			before := testdb.Number(t, db, query)
+			publishedBefore := published.Load()
+			processes := start()
 			Eventually(t, "eviction and publishing both advance", func() bool {
 				return testdb.Number(t, db, query) >= min(before+backlog/20, backlog) && published.Load() > publishedBefore+8
 			})

@@ -39,18 +39,20 @@ func newProjection(t *testing.T, l testdb.Log) projectorArgs {
 	return projectorArgs{Log: l, Table: table}
 }
 
-// event n has the type k if it is the kth of its account.
+// events gives event n the type k if it is the kth event of its account.
 func events(from, to int) (msgs []kfka.Message) {
 	for n := from; n < to; n++ {
-		msgs = append(msgs, kfka.Message{Topic: "t", Type: fmt.Sprint(n / accounts), Properties: map[string]string{"account": fmt.Sprint(n % accounts)}})
+		properties := map[string]string{"account": fmt.Sprint(n % accounts)}
+		msgs = append(msgs, kfka.Message{Topic: "t", Type: fmt.Sprint(n / accounts), Properties: properties})
 	}
 	return msgs
 }
 
-// projector counts each account's events, and those that come out of turn.
+// projector counts each account's events, and the events that come out of order.
 var projector = testproc.NewRole("projector", func(ctx context.Context, a projectorArgs) error {
 	return withManager(ctx, a.Log, nil, []kfka.Option{kfka.WithLogger(slog.New(slog.DiscardHandler))}, func(m *kfka.Manager) error {
-		c, err := consumer.Open(ctx, m, "totals", predicate.Topic("t"), consumer.WithPartitioner(consumer.ByProperty("account")), consumer.WithLease(time.Second))
+		byAccount := consumer.WithPartitioner(consumer.ByProperty("account"))
+		c, err := consumer.Open(ctx, m, "totals", predicate.Topic("t"), byAccount, consumer.WithLease(time.Second))
 		if err != nil {
 			return err
 		}
@@ -67,8 +69,8 @@ var projector = testproc.NewRole("projector", func(ctx context.Context, a projec
 		}
 		return c.Run(ctx, consumer.EachTx(func(ctx context.Context, tx *sql.Tx, msg kfka.Message) error {
 			pause("before")
-			_, err := tx.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET disorder = disorder + ABS(events - %s), events = events + 1 WHERE account = %s",
-				a.Table, msg.Type, msg.Properties["account"]))
+			const update = "UPDATE %s SET disorder = disorder + ABS(events - %s), events = events + 1 WHERE account = %s"
+			_, err := tx.ExecContext(ctx, fmt.Sprintf(update, a.Table, msg.Type, msg.Properties["account"]))
 			pause("after")
 			return err
 		}), consumer.Options{Workers: workers, BatchSize: 200})
@@ -77,7 +79,10 @@ var projector = testproc.NewRole("projector", func(ctx context.Context, a projec
 
 func waitForProjection(m Log, seq int64) {
 	m.T.Helper()
-	Eventually(m.T, "the consumer exists", func() bool { return !errors.Is(consumer.WaitFor(m.Ctx, m.Manager, "totals", 0), consumer.ErrNotFound) })
+	Eventually(m.T, "the consumer exists", func() bool {
+		err := consumer.WaitFor(m.Ctx, m.Manager, "totals", 0)
+		return !errors.Is(err, consumer.ErrNotFound)
+	})
 	Check(m.T, consumer.WaitFor(m.Ctx, m.Manager, "totals", seq))
 }
 
@@ -94,14 +99,18 @@ func TestProjectionStaysExactWhileMembersAreKilled(t *testing.T) {
 		total = 5000
 	}
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
-		m, a, random, db := l.Manager(t), newProjection(t, l), testgen.New(1), l.DB(t)
+		m := l.Manager(t)
+		a := newProjection(t, l)
+		random := testgen.New(1)
+		db := l.DB(t)
+		projected := func() int64 { return testdb.Number(t, db, "SELECT SUM(events) FROM "+a.Table) }
 		members := []*testproc.Process{projector.Start(t, a), projector.Start(t, a), projector.Start(t, a)}
 		const kills = 10
 		for round := range kills {
 			from, to := round*total/kills, (round+1)*total/kills
 			m.Put(events(from, to)...)
 			reach := int64(from*2/3 + random.IntN(total/kills/3))
-			Eventually(t, "the projection is under way", func() bool { return testdb.Number(t, db, "SELECT SUM(events) FROM "+a.Table) > reach })
+			Eventually(t, "the projection is under way", func() bool { return projected() > reach })
 			victim := random.IntN(len(members))
 			members[victim].Kill()
 			members[victim] = projector.Start(t, a)

@@ -24,7 +24,11 @@ func TestReadWithManyAgesTakesFewQueriesAndWritesNothing(t *testing.T) {
 		var topics []string
 		for n := range 1000 {
 			topics = append(topics, fmt.Sprint("t", n))
-			policy.TopicMaxAge[topics[n]] = map[bool]time.Duration{true: time.Nanosecond, false: time.Hour}[n%2 == 0]
+			maxAge := time.Hour
+			if n%2 == 0 {
+				maxAge = time.Nanosecond
+			}
+			policy.TopicMaxAge[topics[n]] = maxAge
 		}
 		plain := l.Manager(t)
 		plain.PutOn(topics...)

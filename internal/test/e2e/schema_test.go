@@ -24,6 +24,13 @@ func openError(t *testing.T, l testdb.Log, opts ...dburl.Option) error {
 	return err
 }
 
+func wantErrorWith(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got error %v, want one with %q", err, text)
+	}
+}
+
 func TestPrintedSchemaServesWithMigrationsOff(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
 		off, indexed := dburl.WithoutMigrations(), dburl.WithIndexedProperties("userId")
@@ -46,7 +53,7 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 		testdb.Exec(t, l.DB(t), "UPDATE "+l.Table("head")+" SET schema_version = 99")
 		err := openError(t, l)
 		WantError(t, err, migrations.ErrSchemaTooNew)
-		Equal(t, "it names the table and the version", strings.Contains(err.Error(), l.Table("head")+" has version 99"), true)
+		wantErrorWith(t, err, l.Table("head")+" has version 99")
 	})
 }
 
@@ -78,13 +85,14 @@ func TestNamedLogsShareNothing(t *testing.T) {
 		WantSeqs(t, b.History(predicate.All()), 1)
 
 		l.Name = "x; DROP TABLE y"
-		Equal(t, "a bad name is refused", strings.Contains(openError(t, l).Error(), "log name"), true)
+		wantErrorWith(t, openError(t, l), "log name")
 	})
 }
 
 func TestTableIsReadable(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
-		l.Manager(t).Put(kfka.Message{ID: "1", Topic: "chat", Type: "said", Properties: map[string]string{"user": "Zoë"}, Payload: []byte("hi")})
+		properties := map[string]string{"user": "Zoë"}
+		l.Manager(t).Put(kfka.Message{ID: "1", Topic: "chat", Type: "said", Properties: properties, Payload: []byte("hi")})
 		var row [5]string
 		err := l.DB(t).QueryRowContext(t.Context(), "SELECT id, topic, type, properties, payload FROM "+l.Table("messages")).
 			Scan(&row[0], &row[1], &row[2], &row[3], &row[4])
@@ -142,10 +150,10 @@ func TestIndexWaitsForADumpWithoutHoldingUpOthers(t *testing.T) {
 			_, err := dburl.Open(ctx, l.Address, dburl.WithLog(l.Name), dburl.WithIndexedProperties("userId"))
 			opened <- err
 		}()
-		waiting := map[migrations.Dialect]string{
-			migrations.MySQL:    "SELECT COUNT(*) FROM information_schema.processlist WHERE info LIKE 'ALTER TABLE %s %%'",
-			migrations.Postgres: "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'CREATE INDEX %%%s%%'",
-		}[l.Dialect]
+		waiting := "SELECT COUNT(*) FROM information_schema.processlist WHERE info LIKE 'ALTER TABLE %s %%'"
+		if l.Dialect == migrations.Postgres {
+			waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'CREATE INDEX %%%s%%'"
+		}
 		isWaiting := func() bool { return testdb.Number(t, db, fmt.Sprintf(waiting, l.Table("messages"))) > 0 }
 		Eventually(t, "the index waits", isWaiting)
 		WantSeqs(t, m.Put(user), 10_001)

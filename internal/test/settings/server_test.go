@@ -13,7 +13,7 @@ import (
 	"github.com/kfka-go/eventlog/migrations"
 )
 
-// server is one whose settings a test may change.
+// server is a database server whose settings a test may change.
 type server struct {
 	*testserver.Server
 	admin *sql.DB // one connection, made before any change
@@ -89,7 +89,7 @@ func (s *server) reconnectSince(t *testing.T, connection int64) {
 	Eventually(t, "the connections are gone", func() bool {
 		id := testdb.Number(t, s.admin, fmt.Sprint("SELECT COALESCE(MIN(id), 0) ", mysqlSessions, connection, " AND id <= ", last))
 		if id > 0 {
-			_, _ = s.admin.ExecContext(t.Context(), fmt.Sprint("KILL ", id)) // it may have ended
+			_, _ = s.admin.ExecContext(t.Context(), fmt.Sprint("KILL ", id)) // the session may have ended
 		}
 		return id == 0
 	})

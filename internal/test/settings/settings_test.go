@@ -27,7 +27,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = driver.SetLogger(&driver.NopLogger{}) // it would report each connection that a test ends
+	_ = driver.SetLogger(&driver.NopLogger{}) // the driver would report each connection that a test ends
 	testdb.Main(m)
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// These are the settings under which a server cannot do all of its work.
+// The tests in this file use settings under which a server cannot do all of its work.
 
 func (s *server) host() string { return fmt.Sprint("127.0.0.1:", s.Port) }
 
@@ -28,6 +28,11 @@ func (s *server) host() string { return fmt.Sprint("127.0.0.1:", s.Port) }
 func (s *server) unprivileged(l testdb.Log) testdb.Log {
 	l.Address = s.AsUser(s.host())
 	return l
+}
+
+func commitOneRecord(t *testing.T, store contract.Store) error {
+	_, err := store.Commit(t.Context(), contract.Commit{Records: []contract.Record{{ID: "x", Topic: "t", Properties: "{}"}}})
+	return err
 }
 
 func expiredIsHiddenOnAReadOnlyServer(t *testing.T, s *server) {
@@ -43,16 +48,18 @@ func expiredIsHiddenOnAReadOnlyServer(t *testing.T, s *server) {
 }
 
 func publishingResumesAfterReadOnlyTransactions(t *testing.T, s *server) {
-	readOnly := []setting{{map[string]string{
-		testserver.MySQL.Name: "transaction_read_only", testserver.MariaDB.Name: "tx_read_only", testserver.Postgres.Name: "default_transaction_read_only",
-	}[s.Name], "ON"}}
+	variables := map[string]string{
+		testserver.MySQL.Name:    "transaction_read_only",
+		testserver.MariaDB.Name:  "tx_read_only",
+		testserver.Postgres.Name: "default_transaction_read_only",
+	}
+	readOnly := []setting{{variables[s.Name], "ON"}}
 	for _, borrowed := range []bool{false, true} {
 		l, before := s.newLog(), s.lastConnection(t)
 		store, _ := openStore(t, l, borrowed)
 		s.apply(t, readOnly)
 		s.reconnectSince(t, before)
-		_, err := store.Commit(t.Context(), contract.Commit{Records: []contract.Record{{ID: "x", Topic: "t", Properties: "{}"}}})
-		WantError(t, err, kfka.ErrUnavailable)
+		WantError(t, commitOneRecord(t, store), kfka.ErrUnavailable)
 		st, err := store.State(t.Context())
 		Check(t, err)
 		Equal(t, "the server is seen to be read-only", st.Replica, true)
@@ -83,14 +90,14 @@ func writableHostIsFound(t *testing.T, s *server) {
 	s.Stop()
 	reader := s.Clone()
 	s.Restart()
-	reader.Flags, reader.NoSetUp = []string{"--innodb-read-only"}, true
+	reader.Flags = []string{"--innodb-read-only"}
+	reader.NoSetUp = true
 	reader.Restart()
 	defer reader.Kill()
 	l.Address = s.At(fmt.Sprint("127.0.0.1:", reader.Port, ",", s.host()))
 	WantSeqs(t, l.Manager(t).PutOn("t"), 2)
 
-	_, err := reader.Log(l.Name).Open(t).Commit(t.Context(), contract.Commit{Records: []contract.Record{{ID: "x", Topic: "t", Properties: "{}"}}})
-	WantError(t, err, kfka.ErrUnavailable)
+	WantError(t, commitOneRecord(t, reader.Log(l.Name).Open(t)), kfka.ErrUnavailable)
 }
 
 func offlineModeIsAnOutage(t *testing.T, s *server) {
@@ -108,14 +115,13 @@ func offlineModeIsAnOutage(t *testing.T, s *server) {
 	WantSeqs(t, live.All(), 1)
 }
 
-// A trigger stands in for ProxySQL, which sends this number when it finds no server.
+// A trigger stands in for ProxySQL, which sends error 9001 when it finds no server.
 func proxyWithoutAServerIsAnOutage(t *testing.T, s *server) {
 	l := s.newLog()
 	store := l.Open(t)
 	testdb.Exec(t, s.admin, "CREATE TRIGGER proxy BEFORE INSERT ON "+l.Table("messages")+
 		" FOR EACH ROW SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 9001")
-	_, err := store.Commit(t.Context(), contract.Commit{Records: []contract.Record{{ID: "x", Topic: "t", Properties: "{}"}}})
-	WantError(t, err, kfka.ErrUnavailable)
+	WantError(t, commitOneRecord(t, store), kfka.ErrUnavailable)
 }
 
 func openTransactionOnABorrowedConnectionIsNotJoined(t *testing.T, s *server) {
@@ -142,7 +148,7 @@ func noSuccessBeforeTheStandbyHasIt(t *testing.T, s *server) {
 	const waiting = " FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query NOT LIKE '%probe%'"
 	msg := kfka.Message{ID: "x", Topic: "t"}
 
-	// The first Manager's wait is cancelled, which leaves the row in sight. Then both find it there.
+	// The first Manager's wait is cancelled, which leaves the row visible. Then both Managers find the row.
 	for _, m := range []Log{first, second} {
 		ctx, giveUp := context.WithCancel(m.Ctx)
 		defer giveUp()
@@ -165,7 +171,8 @@ func noSuccessBeforeTheStandbyHasIt(t *testing.T, s *server) {
 		if err := m.Close(ctx); err != nil && !errors.Is(err, context.Canceled) {
 			t.Fatal(err)
 		}
-		Eventually(t, "nothing waits", func() bool { return testdb.Number(t, s.admin, "SELECT count(pg_cancel_backend(pid))"+waiting) == 0 })
+		const cancelWaiting = "SELECT count(pg_cancel_backend(pid))" + waiting
+		Eventually(t, "nothing waits", func() bool { return testdb.Number(t, s.admin, cancelWaiting) == 0 })
 	}
 	s.reset(t, absent)
 	WantSeqs(t, l.Manager(t).Put(msg), 1)
@@ -186,10 +193,12 @@ func TestServerThatCannotDoEverything(t *testing.T) {
 		{"ProxyWithoutAServerIsAnOutage", proxyWithoutAServerIsAnOutage},
 		{"WritableHostIsFound", writableHostIsFound},
 	}
+	mysqlOnly := []troubleTest{{"OfflineModeIsAnOutage", offlineModeIsAnOutage}}
+	postgresOnly := []troubleTest{{"NoSuccessBeforeTheStandbyHasIt", noSuccessBeforeTheStandbyHasIt}}
 	tests := map[string][]troubleTest{
-		testserver.MySQL.Name:    slices.Concat(everywhere, []troubleTest{{"OfflineModeIsAnOutage", offlineModeIsAnOutage}}, mysqlFamily),
+		testserver.MySQL.Name:    slices.Concat(everywhere, mysqlOnly, mysqlFamily),
 		testserver.MariaDB.Name:  slices.Concat(everywhere, mysqlFamily),
-		testserver.Postgres.Name: slices.Concat(everywhere, []troubleTest{{"NoSuccessBeforeTheStandbyHasIt", noSuccessBeforeTheStandbyHasIt}}),
+		testserver.Postgres.Name: slices.Concat(everywhere, postgresOnly),
 	}
 	eachServer(t, func(t *testing.T, s *server) {
 		for _, test := range tests[s.Name] {

@@ -96,7 +96,7 @@ func wantMigrated(t *testing.T, l testdb.Log, want snapshot) {
 	t.Helper()
 	m := New(t, l.Open(t, dburl.WithoutMigrations()))
 	wantSnapshot(t, m, want)
-	for n := range int64(2) { // on MySQL only the second takes its number from the counter
+	for n := range int64(2) { // on MySQL only the second append takes its number from the counter
 		WantSeqs(t, m.PutOn("next"), want.Stats.LastSeq+1+n)
 	}
 	wantNoWorkTables(t, l)

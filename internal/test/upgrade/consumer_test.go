@@ -31,7 +31,8 @@ func TestConsumerResumesEachPartitionAndRedrives(t *testing.T) {
 		Equal(t, "redriven messages", redriven, 1)
 
 		var payloadOfPoison []byte
-		for _, msg := range consumeAll(t, m, "mailer", 2, consumer.WithPartitions(2), consumer.WithPartitioner(consumer.ByProperty("user"))) {
+		byUser := consumer.WithPartitioner(consumer.ByProperty("user"))
+		for _, msg := range consumeAll(t, m, "mailer", 2, consumer.WithPartitions(2), byUser) {
 			if msg.ID == "poison" {
 				payloadOfPoison = msg.Payload
 			}

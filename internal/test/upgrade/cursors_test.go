@@ -37,7 +37,8 @@ func TestBrowsersResumeFromTheirCursors(t *testing.T) {
 		for _, query := range queries {
 			next := getPage(t, server.URL+"/v1/messages?after="+pages[query].Cursor+"&"+query)
 			Equal(t, "the next page's first Seq, with "+query, next.Messages[0].Seq, want[query])
-			Equal(t, "the next event's Seq, with "+query, firstEvent(t, server.URL+"/v1/stream?"+query, events[query].cursor).Seq, want[query])
+			resumed := firstEvent(t, server.URL+"/v1/stream?"+query, events[query].cursor)
+			Equal(t, "the next event's Seq, with "+query, resumed.Seq, want[query])
 		}
 	})
 }

@@ -37,8 +37,10 @@ func TestLargeLogMigratesBesideAPublisher(t *testing.T) {
 				m.PutOn("new")
 				resumed := time.Now()
 				seen := ask[report](old, "report")
-				t.Logf("%d rows took %v; the old publisher's longest pause was %v; from its last message to the first new one was %v", *largeRows,
-					took.Round(time.Millisecond), seen.LongestPause.Round(time.Millisecond), resumed.Sub(seen.LastAck).Round(time.Millisecond))
+				pause := seen.LongestPause.Round(time.Millisecond)
+				handover := resumed.Sub(seen.LastAck).Round(time.Millisecond)
+				t.Logf("%d rows took %v", *largeRows, took.Round(time.Millisecond))
+				t.Logf("the old publisher's longest pause was %v; from its last message to the first new one was %v", pause, handover)
 
 				want := int64(*largeRows + len(seen.Published) + 1)
 				Equal(t, "count", m.Figures().Count, want)

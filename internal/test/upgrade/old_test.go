@@ -15,7 +15,7 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-// oldProcess is a running testdata/format1, which has the commands.
+// oldProcess is a running testdata/format1, whose source lists the commands that it takes.
 type oldProcess struct {
 	t       *testing.T
 	cmd     *exec.Cmd
@@ -29,7 +29,7 @@ type answer struct {
 	TooNew bool
 }
 
-// snapshot answers the command of that name.
+// snapshot is the answer to the command "snapshot".
 type snapshot struct {
 	Messages  []kfka.Message
 	Stats     kfka.Stats
@@ -37,7 +37,7 @@ type snapshot struct {
 	Consumers []consumer.Info
 }
 
-// report answers the command of that name.
+// report is the answer to the command "report".
 type report struct {
 	Published    map[string]int64
 	Staged       []string
@@ -72,7 +72,7 @@ func startOld(t *testing.T, l testdb.Log, indexed ...string) *oldProcess {
 }
 
 func (p *oldProcess) kill() {
-	_ = p.cmd.Process.Kill() // it may have been killed before
+	_ = p.cmd.Process.Kill() // the process may have been killed before
 	_ = p.cmd.Wait()
 }
 

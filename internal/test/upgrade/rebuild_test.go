@@ -105,7 +105,8 @@ func TestChangeInPlaceThatMeetsAFirstMessageCanBeInterrupted(t *testing.T) {
 	wantMigrated(t, l, before)
 }
 
-// One process has seen no message and changes the table in place. Another has seen one, and dies between its renames.
+// One process has seen no message and changes the table in place. Another has seen a message,
+// and dies between its renames.
 func TestChangeInPlaceAndRebuildMayCross(t *testing.T) {
 	l, exec := onMySQL(t)
 	old := startOld(t, l)
@@ -160,7 +161,7 @@ func TestCopyFromBeforeARestoreIsRefused(t *testing.T) {
 	wantRefusal(t, l, old, "or from before a restore; drop it")
 }
 
-// A dump of format 1 does not know the lock table, so restoring it leaves that.
+// A dump of format 1 does not know the lock table, so a restore leaves that table behind.
 func TestLockTableFromBeforeARestoreDoesNotPassForAMigration(t *testing.T) {
 	restored := func(t *testing.T) (testdb.Log, func(string), *oldProcess) {
 		l, exec := onMySQL(t)

@@ -76,7 +76,7 @@ func distinct(seqs []int64) []int64 {
 	return slices.Compact(slices.Sorted(slices.Values(seqs)))
 }
 
-// publishWithHoles leaves numbers out on a server, where an append that meets its ID has drawn some.
+// publishWithHoles leaves numbers out on a server, where an append that meets its ID has already drawn numbers.
 func publishWithHoles(t *testing.T, l testdb.Log, m Log) (acknowledged []kfka.Message) {
 	other := l.Manager(t)
 	for round := range 10 {

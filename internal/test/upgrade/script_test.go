@@ -51,7 +51,8 @@ func client(t *testing.T, l testdb.Log, stopAtError bool) *exec.Cmd {
 	Check(t, err)
 	host, port, err := net.SplitHostPort(cfg.Addr)
 	Check(t, err)
-	cmd := exec.CommandContext(ctx, "mysql", "--no-defaults", "--protocol=tcp", "-h", host, "-P", port, "-u", cfg.User, fmt.Sprint("--force=", !stopAtError), cfg.DBName)
+	login := []string{"--no-defaults", "--protocol=tcp", "-h", host, "-P", port, "-u", cfg.User}
+	cmd := exec.CommandContext(ctx, "mysql", append(login, fmt.Sprint("--force=", !stopAtError), cfg.DBName)...)
 	cmd.Env = append(os.Environ(), "MYSQL_PWD="+cfg.Passwd)
 	return cmd
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // asApplication returns the log for a new user, who may only read and write the rows of
-// format 1's tables, and of those that grant adds.
+// format 1's tables, and of the tables that grant adds.
 func asApplication(t *testing.T, l testdb.Log) (app testdb.Log, grant func(table string)) {
 	if l.Dialect == migrations.SQLite {
 		return l, nil
@@ -35,7 +35,7 @@ func asApplication(t *testing.T, l testdb.Log) (app testdb.Log, grant func(table
 	return app, grant
 }
 
-// createMySQLUser names this host, because MariaDB's anonymous user would come before one for any host.
+// createMySQLUser names this host, because MariaDB's anonymous user would come before a user for any host.
 func createMySQLUser(t *testing.T, l testdb.Log) (user, address string) {
 	db := l.DB(t)
 	var host string

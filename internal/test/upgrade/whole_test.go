@@ -9,7 +9,7 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// startUsed returns a process whose log has a floor, a topic's floor above that, and compressed messages.
+// startUsed returns a process whose log has a floor, a higher floor for one topic, and compressed messages.
 func startUsed(t *testing.T, l testdb.Log, indexed ...string) *oldProcess {
 	old := startOld(t, l, indexed...)
 	old.do("fill", 30, "orders")
