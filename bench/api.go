@@ -71,7 +71,8 @@ func postingRate(ctx context.Context, k *kfkaLog, address string, l load) (float
 	p := posting{k, map[string][]byte{}, make(chan *bufio.ReadWriter, l.Publishers)}
 	for _, msg := range newEvents(l.Size) {
 		body := wire.Append(nil, msg)
-		p.requests[requestKey(msg)] = fmt.Appendf(nil, "POST /v1/messages HTTP/1.1\r\nHost: bench\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+		const request = "POST /v1/messages HTTP/1.1\r\nHost: bench\r\nContent-Length: %d\r\n\r\n%s"
+		p.requests[requestKey(msg)] = fmt.Appendf(nil, request, len(body), body)
 	}
 	for range l.Publishers {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -105,7 +106,8 @@ type route func(ctx context.Context, address, query string, want int64) (int64, 
 func byEvents(ctx context.Context, address, query string, want int64) (got int64, err error) {
 	err = get(ctx, "http://"+address+"/v1/stream?"+query, func(body io.Reader) error {
 		lines := bufio.NewScanner(body)
-		for lines.Buffer(make([]byte, 64<<10), wire.MaxValueBytes); got < want && lines.Scan(); {
+		lines.Buffer(make([]byte, 64<<10), wire.MaxValueBytes)
+		for got < want && lines.Scan() {
 			if bytes.HasPrefix(lines.Bytes(), []byte(`data: {"seq"`)) {
 				got++
 			}
@@ -116,15 +118,18 @@ func byEvents(ctx context.Context, address, query string, want int64) (got int64
 }
 
 func bySocket(ctx context.Context, address, query string, want int64) (got int64, err error) {
-	conn, _, err := websocket.Dial(ctx, "ws://"+address+"/v1/ws?"+query, nil) //nolint:bodyclose // Dial has
+	conn, _, err := websocket.Dial(ctx, "ws://"+address+"/v1/ws?"+query, nil) //nolint:bodyclose // Dial has closed the body
 	if err != nil {
 		return 0, err
 	}
 	defer conn.CloseNow() //nolint:errcheck // the count is the result
 	conn.SetReadLimit(wire.MaxValueBytes)
-	for event := new(bytes.Buffer); got < want && err == nil; event.Reset() {
+	var event bytes.Buffer
+	for got < want && err == nil {
+		event.Reset()
 		var r io.Reader
-		if _, r, err = conn.Reader(context.Background()); err == nil {
+		_, r, err = conn.Reader(context.Background())
+		if err == nil {
 			_, err = event.ReadFrom(r)
 		}
 		if bytes.HasPrefix(event.Bytes(), []byte(`{"event":"message"`)) {
@@ -136,7 +141,9 @@ func bySocket(ctx context.Context, address, query string, want int64) (got int64
 
 func byPages(ctx context.Context, address, query string, want int64) (got int64, err error) {
 	var page bytes.Buffer
-	for after, more := "", true; more && got < want && err == nil; page.Reset() {
+	after, more := "", true
+	for more && got < want && err == nil {
+		page.Reset()
 		err = get(ctx, "http://"+address+"/v1/messages?limit=1000&"+query+after, func(body io.Reader) error {
 			_, err := page.ReadFrom(body)
 			return err
@@ -144,7 +151,8 @@ func byPages(ctx context.Context, address, query string, want int64) (got int64,
 		got += int64(bytes.Count(page.Bytes(), messageMark))
 		_, rest, _ := bytes.Cut(page.Bytes()[max(0, page.Len()-200):], []byte(`],"cursor":"`))
 		cursor, rest, _ := bytes.Cut(rest, []byte(`"`))
-		after, more = "&after="+string(cursor), bytes.Contains(rest, []byte("true"))
+		after = "&after=" + string(cursor)
+		more = bytes.Contains(rest, []byte("true"))
 	}
 	return got, err
 }
@@ -156,7 +164,8 @@ func apiWorkloads(e *env, db database) (all []workload) {
 		if l.Size == small && db.Kind == "mysql" {
 			t.times = 0.5
 		}
-		all = append(all, workload{name: fmt.Sprintf("http/publish-%d/%s", l.Publishers, l.Size.Name), unit: "msg/s", targets: []target{t}, contenders: []contender{
+		name := fmt.Sprintf("http/publish-%d/%s", l.Publishers, l.Size.Name)
+		all = append(all, workload{name: name, unit: "msg/s", targets: []target{t}, contenders: []contender{
 			served(db, func(ctx context.Context, k *kfkaLog, address string) (float64, error) {
 				return postingRate(ctx, k, address, l)
 			}),

@@ -10,13 +10,14 @@ import (
 // chart draws the headline workloads, each to its own scale.
 func chart(results []result) []byte {
 	const left, width, line = 110, 440, 17
+	isLeftOut := func(c contender) bool { return c.name != ours && !slices.Contains(peers, c.name) }
 	var body bytes.Buffer
 	y := 0
 	for _, r := range results {
 		if r.headline == "" {
 			continue
 		}
-		shown := slices.DeleteFunc(slices.Clone(r.contenders), func(c contender) bool { return c.name != ours && !slices.Contains(peers, c.name) })
+		shown := slices.DeleteFunc(slices.Clone(r.contenders), isLeftOut)
 		var most float64
 		for _, c := range shown {
 			most = max(most, r.median(c.name))
@@ -29,8 +30,9 @@ func chart(results []result) []byte {
 				colour = "#1f6feb"
 			}
 			y += line
-			fmt.Fprintf(&body, `<text x="10" y="%[1]d">%[2]s</text><rect x="%[3]d" y="%[4]d" width="%[5]d" height="13" fill="%[6]s"/><text x="%[7]d" y="%[1]d">%[8]s</text>`+"\n",
-				y, c.name, left, y-11, max(bar, 1), colour, left+bar+6, figure(r.median(c.name)))
+			fmt.Fprintf(&body, `<text x="10" y="%d">%s</text>`, y, c.name)
+			fmt.Fprintf(&body, `<rect x="%d" y="%d" width="%d" height="13" fill="%s"/>`, left, y-11, max(bar, 1), colour)
+			fmt.Fprintf(&body, `<text x="%d" y="%d">%s</text>`+"\n", left+bar+6, y, figure(r.median(c.name)))
 		}
 	}
 	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="620" height="%d" font-family="sans-serif" font-size="12">`+

@@ -15,7 +15,7 @@ const childVariable = "KFKA_BENCH_CHILD"
 
 var roles = map[string]func(context.Context, *json.Decoder) error{}
 
-// role is work for another process. It calls ready when it has set up; that
+// role is work for another process. It calls ready when it has set up; ready
 // returns at the time that the parent gives to all of its children.
 type role[A, R any] struct{ name string }
 

@@ -34,7 +34,7 @@ func buildCommand(ctx context.Context, dir string) (string, error) {
 	return path, nil
 }
 
-// timeCommand returns the rate of one whole process, which must print so many lines.
+// timeCommand returns the rate of one whole process, which must print the given number of lines.
 func (e *env) timeCommand(ctx context.Context, k *kfkaLog, messages, lines int64, in io.Reader, args ...string) (float64, error) {
 	path, err := e.command(ctx)
 	if err != nil {
@@ -42,7 +42,9 @@ func (e *env) timeCommand(ctx context.Context, k *kfkaLog, messages, lines int64
 	}
 	var printed lineCount
 	cmd := exec.CommandContext(ctx, path, append(args, "--json", "--db", k.address, "--log", k.name)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = in, &printed, os.Stderr
+	cmd.Stdin = in
+	cmd.Stdout = &printed
+	cmd.Stderr = os.Stderr
 	value, err := rate(messages, func() (int64, error) { return messages, cmd.Run() })
 	return value, errors.Join(err, arrived(printed.n, lines))
 }
@@ -66,7 +68,8 @@ func commandWorkloads(e *env, db database) (all []workload) {
 		all = append(all, workload{name: "command/publish/" + v.String(), unit: "msg/s", targets: targets, contenders: []contender{
 			onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
 				var input []byte
-				for i, pool := 0, newEvents(v.size); i < int(v.n); i++ {
+				pool := newEvents(v.size)
+				for i := range int(v.n) {
 					input = append(wire.Append(input, pool[i%len(pool)]), '\n')
 				}
 				value, err := e.timeCommand(ctx, k, v.n, 1, bytes.NewReader(input), "publish")

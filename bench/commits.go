@@ -23,8 +23,12 @@ func (db database) withCommitDelay(ctx context.Context, delay time.Duration, use
 
 // withMySQLDelay changes the whole server, because MySQL has no such setting for a session.
 func (db database) withMySQLDelay(ctx context.Context, delay time.Duration, use func(database) error) (err error) {
-	// The last condition notices a delay that a killed run has left behind.
-	err = db.require(ctx, "@@innodb_flush_log_at_trx_commit = 1", "@@log_bin = 1", "@@sync_binlog = 1", "@@binlog_group_commit_sync_delay = 0")
+	err = db.require(ctx,
+		"@@innodb_flush_log_at_trx_commit = 1",
+		"@@log_bin = 1",
+		"@@sync_binlog = 1",
+		"@@binlog_group_commit_sync_delay = 0", // notices a delay that a killed run has left behind
+	)
 	if err != nil {
 		return err
 	}
@@ -48,7 +52,7 @@ func (db database) withMySQLDelay(ctx context.Context, delay time.Duration, use 
 	return use(db)
 }
 
-// withPostgresDelay gives the settings to each connection as it opens, so they end with it.
+// withPostgresDelay gives the settings to each connection as it opens, so the settings end with the connection.
 func (db database) withPostgresDelay(ctx context.Context, delay time.Duration, use func(database) error) error {
 	micros := strconv.FormatInt(delay.Microseconds(), 10)
 	if delay > 0 {
@@ -62,7 +66,11 @@ func (db database) withPostgresDelay(ctx context.Context, delay time.Duration, u
 		address.RawQuery = settings.Encode()
 		db.Address = address.String()
 	}
-	err := db.require(ctx, "current_setting('fsync') = 'on'", "current_setting('synchronous_commit') <> 'off'", "current_setting('commit_delay') = '"+micros+"'")
+	err := db.require(ctx,
+		"current_setting('fsync') = 'on'",
+		"current_setting('synchronous_commit') <> 'off'",
+		"current_setting('commit_delay') = '"+micros+"'",
+	)
 	if err != nil {
 		return err
 	}

@@ -34,15 +34,14 @@ func crowdWorkloads(e *env, db database) []workload {
 	if db.Kind != "mysql" { // only MySQL counts its queries
 		return all
 	}
-	return append(all, workload{name: "jobs/300-consumers/idle", unit: "queries a second", targets: []target{{25, ""}}, contenders: []contender{
-		onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-			return k.besideConsumers(ctx, manyConsumers, func() (float64, error) {
-				const quiet = 5 * time.Second // so that it covers renewals of the leases
-				n, err := k.counted(ctx, "Questions", func() error { time.Sleep(quiet); return nil })
-				return float64(n-1) / quiet.Seconds(), err
-			})
-		}),
-	}})
+	idle := onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
+		const quiet = 5 * time.Second // long enough to cover renewals of the leases
+		return k.besideConsumers(ctx, manyConsumers, func() (float64, error) { return k.queriesPerSecond(ctx, quiet) })
+	})
+	return append(all, workload{
+		name: "jobs/300-consumers/idle", unit: "queries a second", targets: []target{{25, ""}},
+		contenders: []contender{idle},
+	})
 }
 
 func (k *kfkaLog) besideConsumers(ctx context.Context, count int, measure func() (float64, error)) (value float64, err error) {
@@ -61,6 +60,6 @@ func (k *kfkaLog) besideConsumers(ctx context.Context, count int, measure func()
 			return c.Run(running, consumer.Each(func(context.Context, kfka.Message) error { return nil }), consumer.Options{})
 		})
 	}
-	time.Sleep(2 * time.Second) // for the last of them to join
+	time.Sleep(2 * time.Second) // for the last consumer to join
 	return measure()
 }

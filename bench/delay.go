@@ -56,7 +56,8 @@ func relay(ctx context.Context, client net.Conn, target string, delay time.Durat
 			_, _ = server.Write(p.data) // the client notices a broken connection by itself
 		}
 	}()
-	for buffer := make([]byte, 64<<10); ; {
+	buffer := make([]byte, 64<<10)
+	for {
 		n, err := client.Read(buffer)
 		if err != nil {
 			return

@@ -20,8 +20,11 @@ type size struct {
 }
 
 var (
-	small, medium, large = size{"100B", 100}, size{"1KiB", 1 << 10}, size{"64KiB", 64 << 10}
-	tiny, huge           = size{"20B", 20}, size{"1MiB", 1 << 20}
+	tiny   = size{"20B", 20}
+	small  = size{"100B", 100}
+	medium = size{"1KiB", 1 << 10}
+	large  = size{"64KiB", 64 << 10}
+	huge   = size{"1MiB", 1 << 20}
 )
 
 // events is a fixed pool of messages to draw from, so that making them is not timed.
@@ -34,7 +37,8 @@ func newEvents(s size) events {
 	pool := make(events, min(20_000, 64<<20/s.Bytes))
 	for i := range pool {
 		payload := fmt.Appendf(nil, `{"id":%d,"text":"`, r.Int64N(1e9))
-		for length := s.Bytes/2 + r.IntN(s.Bytes) - 8; len(payload) < length; {
+		length := s.Bytes/2 + r.IntN(s.Bytes) - 8
+		for len(payload) < length {
 			payload = fmt.Appendf(payload, "%s %x ", words[r.IntN(len(words))], r.IntN(1<<12))
 		}
 		pool[i] = kfka.Message{

@@ -31,8 +31,8 @@ type backlogJob struct {
 	count         int64
 	keys, workers int
 	handle        func(number int64, try int) error
-	// hopeless is the number of messages that never succeed.
-	hopeless int64
+	// alwaysFailing is the number of messages that never succeed.
+	alwaysFailing int64
 }
 
 func doNothing(int64, int) error { return nil }
@@ -62,24 +62,32 @@ func jobWorkloads(e *env, db database) []workload {
 	}}
 	healthy := backlogJob{count: 1_000_000, keys: 100, workers: 8, handle: doNothing}
 	deadKey := healthy
-	deadKey.hopeless = deadKey.count / 100
+	deadKey.alwaysFailing = deadKey.count / 100
 	deadKey.handle = func(number int64, _ int) error {
 		if number%100 == 1 {
 			return errJobFailed
 		}
 		return nil
 	}
+	noWork := workload{name: "jobs/no-work", unit: "msg/s", contenders: []contender{idle.on(ours, db)}}
+	failOnce := workload{name: "jobs/5%-fail-once", unit: "msg/s", targets: []target{{2, jetStream}}, contenders: []contender{
+		flaky.on(ours, db), flaky.onJetStream(db),
+	}}
+	if db.Kind == "postgres" {
+		noWork.contenders = append(noWork.contenders, idle.of(50_000).onRiver(db))
+		noWork.targets = []target{{10, river}}
+		failOnce.contenders = append(failOnce.contenders, flaky.of(50_000).onRiver(db))
+		failOnce.targets = append(failOnce.targets, target{3, river})
+	}
 	all := []workload{
-		{name: "jobs/no-work", unit: "msg/s", contenders: []contender{idle.on(ours, db)}},
-		{name: "jobs/5%-fail-once", unit: "msg/s", targets: []target{{2, jetStream}}, contenders: []contender{flaky.on(ours, db), flaky.onJetStream(db)}},
+		noWork,
+		failOnce,
 		{name: "jobs/200ms", unit: "msg/s", targets: []target{{0.9, ideal}}, contenders: []contender{
 			slow.on(ours, db), {ideal, func(context.Context) (float64, error) { return float64(slow.workers) / 0.2, nil }},
 		}},
-		{name: "jobs/dead-key", unit: "msg/s", targets: []target{{0.8, noDeadKey}}, contenders: []contender{deadKey.on(ours, db), healthy.on(noDeadKey, db)}},
-	}
-	if db.Kind == "postgres" {
-		all[0].contenders, all[0].targets = append(all[0].contenders, idle.of(50_000).onRiver(db)), []target{{10, river}}
-		all[1].contenders, all[1].targets = append(all[1].contenders, flaky.of(50_000).onRiver(db)), append(all[1].targets, target{3, river})
+		{name: "jobs/dead-key", unit: "msg/s", targets: []target{{0.8, noDeadKey}}, contenders: []contender{
+			deadKey.on(ours, db), healthy.on(noDeadKey, db),
+		}},
 	}
 	return slices.Concat(all, remoteWorkloads(db), crowdWorkloads(e, db), isolationWorkloads(db))
 }
@@ -93,13 +101,13 @@ func (j backlogJob) fill(ctx context.Context, s system) error {
 }
 
 // run times serve, which must stop and store its acknowledgements when its context ends.
-// That happens once all that can succeed has.
+// The context ends once every message that can succeed has succeeded.
 func (j backlogJob) run(ctx context.Context, serve func(ctx context.Context, handle func(number int64) error) error) (float64, error) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	var succeeded atomic.Int64
 	tries := make([]atomic.Int32, j.count+1)
-	want := j.count - j.hopeless
+	want := j.count - j.alwaysFailing
 	return rate(want, func() (int64, error) {
 		err := serve(running, func(number int64) error {
 			err := j.handle(number, int(tries[number].Add(1)))
@@ -131,7 +139,8 @@ func (j backlogJob) withJetStream(db database, use func(context.Context, *jetStr
 	return contender{jetStream, func(ctx context.Context) (float64, error) {
 		return fresh(ctx, db, jetStream, func(_ place, s system) (float64, error) {
 			log := s.(*jetStreamLog)
-			c, err := log.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: "jobs", AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 20_000})
+			config := jetstream.ConsumerConfig{Durable: "jobs", AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: 20_000}
+			c, err := log.stream.CreateConsumer(ctx, config)
 			if err := errors.Join(err, j.fill(ctx, s)); err != nil {
 				return 0, err
 			}
@@ -140,7 +149,7 @@ func (j backlogJob) withJetStream(db database, use func(context.Context, *jetStr
 	}}
 }
 
-// onJetStream keeps no order within a key, which spares it work.
+// onJetStream keeps no order within a key, which spares JetStream work.
 func (j backlogJob) onJetStream(db database) contender {
 	return j.withJetStream(db, func(ctx context.Context, log *jetStreamLog, c jetstream.Consumer) (float64, error) {
 		return j.run(ctx, func(ctx context.Context, handle func(int64) error) error {

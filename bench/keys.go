@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kfka-go/eventlog/evict"
@@ -23,7 +22,7 @@ const (
 	cachedKeys = 10_000
 )
 
-// keyedLog deals its messages out to keys in turn, so that those of one key lie far apart.
+// keyedLog deals its messages out to keys in turn, so that the messages of one key lie far apart.
 type keyedLog struct {
 	*kfkaLog
 	keys, next int64
@@ -38,7 +37,8 @@ func (k *keyedLog) count(ctx context.Context) (int64, error) {
 func (k *keyedLog) publish(ctx context.Context, msgs []kfka.Message) error {
 	msgs = slices.Clone(msgs)
 	for i := range msgs {
-		msgs[i].Topic, msgs[i].Key = keyedTopic, strconv.FormatInt(k.next%k.keys, 10)
+		msgs[i].Topic = keyedTopic
+		msgs[i].Key = strconv.FormatInt(k.next%k.keys, 10)
 		k.next++
 	}
 	return k.kfkaLog.publish(ctx, msgs)
@@ -89,7 +89,9 @@ func keyWorkloads(e *env, db database) []workload {
 				erasing.Wait()
 				return p99, errors.Join(err, eraseErr)
 			}),
-			on("without erasure", largeLog, func(ctx context.Context, k *kfkaLog) (float64, error) { return publishersP99(ctx, k, e.Time) }),
+			on("without erasure", largeLog, func(ctx context.Context, k *kfkaLog) (float64, error) {
+				return publishersP99(ctx, k, e.Time)
+			}),
 		}},
 	})
 }
@@ -101,7 +103,7 @@ func timeErasures(ctx context.Context, k *kfkaLog, n int64, d time.Duration) (fl
 		half := n / history / 2
 		start := time.Now()
 		erased, err := k.Erase(ctx, keyIs(half+rand.Int64N(half)))
-		if err != nil || erased == 0 { // an earlier run has had this key
+		if err != nil || erased == 0 { // an earlier run has erased this key
 			return err
 		}
 		times = append(times, millis(time.Since(start)))
@@ -174,9 +176,7 @@ func (e *env) compactedStream(ctx context.Context, db database) (*jetStreamLog, 
 	}
 	pool := newEvents(small)
 	for n := range int64(million) {
-		msg := pool.batch(n, 1)[0]
-		header := nats.Header{"type": {msg.Type}, "userId": {msg.Properties["userId"]}}
-		out := &nats.Msg{Subject: "log." + strconv.FormatInt(n%cachedKeys, 10), Data: msg.Payload, Header: header}
+		out := toNATS(strconv.FormatInt(n%cachedKeys, 10), pool.batch(n, 1)[0])
 		if _, err := j.js.PublishMsgAsync(out, jetstream.WithStallWait(time.Minute)); err != nil {
 			return nil, err
 		}

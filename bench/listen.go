@@ -17,14 +17,14 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// crowd is 10,000 listeners.
-type crowd struct {
+// userListeners is one listener for each of the 10,000 users.
+type userListeners struct {
 	listeners []*kfka.Listener
 	delivered atomic.Int64
 }
 
-func gather(ctx context.Context, k *kfkaLog, filter func(user string) predicate.Predicate) (*crowd, error) {
-	c := &crowd{}
+func addUserListeners(ctx context.Context, k *kfkaLog, filter func(user string) predicate.Predicate) (*userListeners, error) {
+	c := &userListeners{}
 	for user := range users {
 		l, err := k.AddListener(ctx, filter(strconv.Itoa(user)), func(context.Context, kfka.Message) error {
 			c.delivered.Add(1)
@@ -42,10 +42,15 @@ func ownUser(user string) predicate.Predicate { return predicate.All().Property(
 
 // await waits until a counter reaches want, and fails if it stops short or overshoots.
 func await(ctx context.Context, counter *atomic.Int64, want int64) error {
-	for last, moved := int64(-1), time.Now(); counter.Load() < want && ctx.Err() == nil && time.Since(moved) < 20*time.Second; time.Sleep(200 * time.Microsecond) {
+	const stallLimit = 20 * time.Second
+	last := int64(-1)
+	moved := time.Now()
+	for counter.Load() < want && ctx.Err() == nil && time.Since(moved) < stallLimit {
 		if now := counter.Load(); now != last {
-			last, moved = now, time.Now()
+			last = now
+			moved = time.Now()
 		}
+		time.Sleep(200 * time.Microsecond)
 	}
 	return arrived(counter.Load(), want)
 }
@@ -70,6 +75,15 @@ func (k *kfkaLog) counted(ctx context.Context, name string, work func() error) (
 	return after - before, errors.Join(err, afterErr)
 }
 
+// queriesPerSecond waits for d, and returns the rate of the queries that MySQL has got meanwhile.
+func (k *kfkaLog) queriesPerSecond(ctx context.Context, d time.Duration) (float64, error) {
+	n, err := k.counted(ctx, "Questions", func() error {
+		time.Sleep(d)
+		return nil
+	})
+	return float64(n-1) / d.Seconds(), err // one query has read the counter
+}
+
 func listenerWorkloads(e *env, db database) []workload {
 	if db.Kind == "sqlite" {
 		return nil
@@ -78,7 +92,7 @@ func listenerWorkloads(e *env, db database) []workload {
 	all := []workload{
 		{name: "publish-64/10k-listeners", unit: "msg/s", targets: []target{{0.8, "no listeners"}}, contenders: []contender{
 			onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-				c, err := gather(ctx, k, ownUser)
+				c, err := addUserListeners(ctx, k, ownUser)
 				if err != nil {
 					return 0, err
 				}
@@ -91,11 +105,10 @@ func listenerWorkloads(e *env, db database) []workload {
 		{name: "idle-listener", unit: "KiB each", targets: []target{{8, ""}}, contenders: []contender{onKfka(ours, db, idleListenerSize)}},
 		{name: "idle-manager/10k-listeners", unit: "queries a second", targets: []target{{25, ""}}, contenders: []contender{
 			onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-				if _, err := gather(ctx, k, ownUser); err != nil {
+				if _, err := addUserListeners(ctx, k, ownUser); err != nil {
 					return 0, err
 				}
-				n, err := k.counted(ctx, "Questions", func() error { time.Sleep(e.Time); return nil })
-				return float64(n-1) / e.Time.Seconds(), err
+				return k.queriesPerSecond(ctx, e.Time)
 			}),
 		}},
 		{name: "broadcast/10k-listeners", unit: "deliveries/s", contenders: []contender{onKfka(ours, db, broadcast)}},
@@ -120,7 +133,7 @@ func listenerWorkloads(e *env, db database) []workload {
 			}),
 		}},
 	}
-	// These read MySQL's counters, or do not depend on the database.
+	// The idle and broadcast workloads read MySQL's counters, or do not depend on the database.
 	return slices.DeleteFunc(all, func(w workload) bool {
 		return db.Kind != "mysql" && (strings.HasPrefix(w.name, "idle") || strings.HasPrefix(w.name, "broadcast"))
 	})
@@ -145,7 +158,7 @@ func plainWithListeners(ctx context.Context, db database, l load) (float64, erro
 // idleListenerSize measures listeners that have each had a message.
 func idleListenerSize(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
 	before := heapAndStacks()
-	c, err := gather(ctx, k, func(user string) predicate.Predicate { return predicate.All().Property("userId", user, "all") })
+	c, err := addUserListeners(ctx, k, func(user string) predicate.Predicate { return predicate.All().Property("userId", user, "all") })
 	if err != nil {
 		return 0, err
 	}
@@ -154,9 +167,9 @@ func idleListenerSize(ctx context.Context, _ place, k *kfkaLog) (float64, error)
 	return (heapAndStacks() - before) / users / 1024, err
 }
 
-// broadcast sends one message at a time to all listeners, and fails if any is read back.
+// broadcast sends one message at a time to all listeners, and fails if the messages are read back from the table.
 func broadcast(ctx context.Context, _ place, k *kfkaLog) (perSecond float64, err error) {
-	c, err := gather(ctx, k, func(string) predicate.Predicate { return predicate.TopicPrefix("topic-") })
+	c, err := addUserListeners(ctx, k, func(string) predicate.Predicate { return predicate.TopicPrefix("topic-") })
 	if err != nil {
 		return 0, err
 	}
@@ -205,36 +218,42 @@ var receiverRole = newRole("receiver", func(ctx context.Context, a latencyArgs, 
 		return delays, err
 	}
 	for msg, err := range k.Follow(ctx, predicate.All().FromStart()) {
-		if note("", msg.Payload); err != nil || len(delays) == a.Messages {
+		note("", msg.Payload)
+		if err != nil || len(delays) == a.Messages {
 			return delays, err
 		}
 	}
 	return delays, nil
 })
 
+// publishFunc is one way to publish a batch.
+type publishFunc func(ctx context.Context, s system, msgs []kfka.Message) error
+
 func directly(ctx context.Context, s system, msgs []kfka.Message) error { return s.publish(ctx, msgs) }
 
 // latencyWorkload times from the call that publishes, so the commit is included.
-func latencyWorkload(db database, name string, messages int, pause time.Duration, publish func(context.Context, system, []kfka.Message) error, targets ...target) workload {
+func latencyWorkload(db database, name string, messages int, pause time.Duration, publish publishFunc, targets ...target) workload {
 	names := []string{ours}
 	if targets[len(targets)-1].than == watermill {
 		names = append(names, watermill)
 	}
-	return workload{name: name, unit: "ms", targets: targets, contenders: each(db, names, func(ctx context.Context, contender string) (float64, error) {
+	contenders := each(db, names, func(ctx context.Context, contender string) (float64, error) {
 		return fresh(ctx, db, contender, func(p place, s system) (float64, error) {
-			return deliveryTime(ctx, p, s, messages, pause, func(msgs []kfka.Message) error { return publish(ctx, s, msgs) })
+			return deliveryTime(ctx, s, latencyArgs{p, messages}, pause, publish)
 		})
-	})}
+	})
+	return workload{name: name, unit: "ms", targets: targets, contenders: contenders}
 }
 
-func deliveryTime(ctx context.Context, p place, s system, messages int, pause time.Duration, publish func([]kfka.Message) error) (float64, error) {
+func deliveryTime(ctx context.Context, s system, a latencyArgs, pause time.Duration, publish publishFunc) (float64, error) {
 	if err := s.publish(ctx, []kfka.Message{{Topic: "t", Payload: []byte("first")}}); err != nil {
 		return 0, err
 	}
-	delays, err := receiverRole.run(ctx, 1, latencyArgs{p, messages}, func() error {
-		for range messages {
+	delays, err := receiverRole.run(ctx, 1, a, func() error {
+		for range a.Messages {
 			time.Sleep(pause*3/4 + rand.N(pause/2))
-			if err := publish([]kfka.Message{{Topic: "t", Payload: strconv.AppendInt(nil, time.Now().UnixNano(), 10)}}); err != nil {
+			sentAt := strconv.AppendInt(nil, time.Now().UnixNano(), 10)
+			if err := publish(ctx, s, []kfka.Message{{Topic: "t", Payload: sentAt}}); err != nil {
 				return err
 			}
 		}
@@ -280,7 +299,8 @@ func publishP99(ctx context.Context, k *kfkaLog, meanwhile func() error) (float6
 		times = append(times, millis(time.Since(start)))
 		return err
 	})
-	if <-running.Done(); !errors.Is(err, context.Canceled) {
+	<-running.Done()
+	if !errors.Is(err, context.Canceled) {
 		return 0, err
 	}
 	return quantile(times, 0.99), meanwhileErr

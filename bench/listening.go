@@ -12,7 +12,7 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// Each process publishes to endTopic last. A listener that has heard this from all has heard everything.
+// Each process publishes to endTopic last. A listener that has heard this topic from every process has heard everything.
 const endTopic = "end"
 
 // listening is a load with repeated IDs, from processes that each listen to the whole log.

@@ -37,8 +37,9 @@ func producerWorkloads(db database) []workload {
 			}
 			pool := newEvents(small)
 			value, err := rate(n, func() (int64, error) {
-				err := errors.Join(sendAll(n, pool, func(msg kfka.Message) error { return p.Send(ctx, msg) }), p.Close(ctx))
-				return p.Stats().Sent, err
+				sendErr := sendAll(n, pool, func(msg kfka.Message) error { return p.Send(ctx, msg) })
+				closeErr := p.Close(ctx)
+				return p.Stats().Sent, errors.Join(sendErr, closeErr)
 			})
 			return value, errors.Join(err, holds(ctx, k, n))
 		}),
@@ -49,8 +50,12 @@ func producerWorkloads(db database) []workload {
 }
 
 func inProcessWorkloads() []workload {
-	const channel, copying, goChannel = "a channel", "a channel, with an ID, a time and a copy", "GoChannel"
-	const sends = 50_000
+	const (
+		channel   = "a channel"
+		copying   = "a channel, with an ID, a time and a copy"
+		goChannel = "GoChannel"
+		sends     = 50_000
+	)
 	perSend := func(send func(kfka.Message) error) (float64, error) {
 		pool := newEvents(small)
 		start := time.Now()
@@ -60,13 +65,19 @@ func inProcessWorkloads() []workload {
 	onChannel := func(name string, prepare func(kfka.Message) kfka.Message) contender {
 		return contender{name, func(context.Context) (float64, error) {
 			buffer := make(chan kfka.Message, sends)
-			return perSend(func(msg kfka.Message) error { buffer <- prepare(msg); return nil })
+			return perSend(func(msg kfka.Message) error {
+				buffer <- prepare(msg)
+				return nil
+			})
 		}}
 	}
 	return []workload{
 		{name: "producer/send", unit: "ns", targets: []target{{0.2, channel}, {0, copying}}, contenders: []contender{
 			{ours, func(ctx context.Context) (float64, error) {
-				never := func(ctx context.Context) (kfka.MessageStore, error) { <-ctx.Done(); return nil, ctx.Err() }
+				never := func(ctx context.Context) (kfka.MessageStore, error) {
+					<-ctx.Done()
+					return nil, ctx.Err()
+				}
 				p, err := producer.Connect(ctx, never, producer.Options{OnDrop: func(kfka.Message, error) {}})
 				if err != nil {
 					return 0, err
@@ -74,16 +85,21 @@ func inProcessWorkloads() []workload {
 				value, err := perSend(func(msg kfka.Message) error { return p.Send(ctx, msg) })
 				ended, cancel := context.WithCancel(ctx)
 				cancel()
-				_ = p.Close(ended) // it reports them all as lost
+				_ = p.Close(ended) // Close reports every message as lost
 				return value, errors.Join(err, arrived(p.Stats().Dropped, sends))
 			}},
 			onChannel(channel, func(msg kfka.Message) kfka.Message { return msg }),
 			onChannel(copying, func(msg kfka.Message) kfka.Message {
-				msg.ID, msg.Time, msg.Payload, msg.Properties = newID(), time.Now(), bytes.Clone(msg.Payload), maps.Clone(msg.Properties)
+				msg.ID = newID()
+				msg.Time = time.Now()
+				msg.Payload = bytes.Clone(msg.Payload)
+				msg.Properties = maps.Clone(msg.Properties)
 				return msg
 			}),
 		}},
-		{name: "pipeline-4x4", unit: "msg/s", targets: []target{{2, goChannel}}, contenders: []contender{{ours, kfkaPipeline}, {goChannel, goChannelPipeline}}},
+		{name: "pipeline-4x4", unit: "msg/s", targets: []target{{2, goChannel}}, contenders: []contender{
+			{ours, kfkaPipeline}, {goChannel, goChannelPipeline},
+		}},
 	}
 }
 
@@ -120,9 +136,11 @@ func kfkaPipeline(ctx context.Context) (float64, error) {
 	}
 	var handled atomic.Int64
 	var g errgroup.Group
-	g.Go(func() error {
-		return c.Run(ctx, consumer.Each(func(context.Context, kfka.Message) error { handled.Add(1); return nil }), consumer.Options{Workers: 4})
+	count := consumer.Each(func(context.Context, kfka.Message) error {
+		handled.Add(1)
+		return nil
 	})
+	g.Go(func() error { return c.Run(ctx, count, consumer.Options{Workers: 4}) })
 	value, err := pipeline(ctx, &handled, func(_ int, msg kfka.Message) error { return p.Send(ctx, msg) })
 	return value, errors.Join(err, p.Close(ctx), c.Close(ctx), g.Wait())
 }

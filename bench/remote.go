@@ -113,7 +113,8 @@ func (j backlogJob) byPulling(ctx context.Context, _ *jetStreamLog, c jetstream.
 			if last != nil {
 				err = errors.Join(err, last.Ack())
 			}
-			last, err = msg, errors.Join(err, handle(0))
+			err = errors.Join(err, handle(0))
+			last = msg
 		}
 		if last != nil {
 			err = errors.Join(err, last.DoubleAck(ctx))

@@ -94,7 +94,7 @@ func (r replicas) latency(processes int, perSecond float64) []workload {
 	return []workload{median, p99}
 }
 
-// repeatsAndListeners runs the job without either once more, so that the two are interleaved.
+// repeatsAndListeners also runs the job without repeats or listeners, so that the rounds of the two jobs are interleaved.
 func (r replicas) repeatsAndListeners(processes, publishers int) []workload {
 	const without, allowance = "without repeats or listeners", "10 ms and two commits"
 	name := fmt.Sprintf("%s%dx%d-listening/", r.prefix, processes, publishers)

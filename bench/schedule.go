@@ -13,24 +13,19 @@ import (
 const scheduledAtOnce = 100_000
 
 func scheduleWorkloads(e *env, db database) []workload {
-	onFresh := func(name string, run func(context.Context, place, *kfkaLog) (float64, error)) contender {
-		return contender{name, func(ctx context.Context) (float64, error) {
-			return fresh(ctx, db, ours, func(p place, s system) (float64, error) { return run(ctx, p, s.(*kfkaLog)) })
-		}}
-	}
 	inBatches := func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
 		return rate(scheduledAtOnce, func() (int64, error) { return scheduledAtOnce, fill(ctx, k, small, scheduledAtOnce) })
 	}
 	lone := func(ctx context.Context, _ place, k *kfkaLog) (float64, error) { return lateness(ctx, k, e.Time) }
 	return []workload{
 		{name: "schedule/100k-at-once", unit: "msg/s", targets: []target{{0.5, "batches"}}, contenders: []contender{
-			onFresh(ours, dueAtOnce), onFresh("batches", inBatches),
+			onKfka(ours, db, dueAtOnce), onKfka("batches", db, inBatches),
 		}},
-		{name: "schedule/most-late", unit: "ms", targets: []target{{200, ""}}, contenders: []contender{onFresh(ours, lone)}},
+		{name: "schedule/most-late", unit: "ms", targets: []target{{200, ""}}, contenders: []contender{onKfka(ours, db, lone)}},
 	}
 }
 
-// dueAtOnce schedules while no Manager appends, and times one from its start.
+// dueAtOnce schedules while no Manager appends, and times a new Manager from its start.
 func dueAtOnce(ctx context.Context, p place, k *kfkaLog) (float64, error) {
 	if err := k.Close(); err != nil {
 		return 0, err
@@ -52,11 +47,12 @@ func dueAtOnce(ctx context.Context, p place, k *kfkaLog) (float64, error) {
 		return 0, err
 	}
 	return rate(scheduledAtOnce, func() (int64, error) {
-		for ; ; time.Sleep(10 * time.Millisecond) {
+		for {
 			last, err := number(ctx, k.pool, "SELECT COALESCE(MAX(seq), 0) FROM "+k.table)
 			if err != nil || last >= scheduledAtOnce {
 				return last, err
 			}
+			time.Sleep(10 * time.Millisecond)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 const (
 	scatteredMessages = 200_000
 	scatteredTopics   = 100_000
+	topicStride       = 7919 // a prime, so that consecutive messages go to distant topics and every topic is used
 )
 
 // scattered returns a log with a topic for each user, and no property indexed.
@@ -28,7 +29,8 @@ func scattered(e *env, db database) kfkaFixture {
 		e.cleanups = append(e.cleanups, func() error { return db.drop(p.Name) }, k.close)
 		msgs := make([]kfka.Message, scatteredMessages)
 		for i := range msgs {
-			msgs[i] = kfka.Message{Topic: userTopic(i * 7919), Type: "changed", Properties: map[string]string{"order": fmt.Sprint(i)}, Payload: []byte("{}")}
+			properties := map[string]string{"order": fmt.Sprint(i)}
+			msgs[i] = kfka.Message{Topic: userTopic(i * topicStride), Type: "changed", Properties: properties, Payload: []byte("{}")}
 		}
 		return k, k.publish(ctx, msgs)
 	})
@@ -42,14 +44,14 @@ type shape struct {
 	want   int64
 	filter predicate.Predicate
 	rewind bool
-	flags  []string // that say the same to the command, if it can
+	flags  []string // the same filter as flags of the command; nil if flags cannot express it
 }
 
 func shapes() []shape {
 	onTopics, onOneType := make([]predicate.Predicate, 500), make([]predicate.Predicate, 500)
 	for i := range onTopics {
 		n := 397 * i
-		onTopics[i] = predicate.Topic(userTopic(n*7919)).Property("order", fmt.Sprint(n))
+		onTopics[i] = predicate.Topic(userTopic(n*topicStride)).Property("order", fmt.Sprint(n))
 		onOneType[i] = predicate.All().Type("changed").Property("order", fmt.Sprint(n))
 	}
 	prefix, prefixFlags := predicate.TopicPrefix("user/4"), []string{"--topic-prefix=user/4"}
@@ -64,7 +66,7 @@ func shapes() []shape {
 }
 
 // shapeWorkloads time each shape through each interface, beside a replay of the
-// whole log, which none should be much slower than.
+// whole log, which no shape should be much slower than.
 func shapeWorkloads(e *env, db database) (all []workload) {
 	const replay = "a replay"
 	log := scattered(e, db)
@@ -72,9 +74,13 @@ func shapeWorkloads(e *env, db database) (all []workload) {
 		return timeReads(e, name, log, want, func(context.Context, *kfkaLog) (predicate.Predicate, error) { return p, nil })
 	}
 	for _, s := range shapes() {
-		p, query, args := s.filter, "", append([]string{"read"}, s.flags...)
+		p := s.filter
+		query := ""
+		args := append([]string{"read"}, s.flags...)
 		if s.rewind {
-			p, query, args = p.Rewind(100), "rewind=100", append(args, "--rewind=100")
+			p = p.Rewind(100)
+			query = "rewind=100"
+			args = append(args, "--rewind=100")
 		}
 		contenders := []contender{reading(ours, s.want, p), on("HTTP", log, func(ctx context.Context, k *kfkaLog) (float64, error) {
 			return s.overHTTP(ctx, k, query, e.Time/4)

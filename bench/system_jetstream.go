@@ -34,17 +34,27 @@ func openJetStream(ctx context.Context, p place) (j *jetStreamLog, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if j.server.Start(); !j.server.ReadyForConnections(10 * time.Second) {
+	j.server.Start()
+	if !j.server.ReadyForConnections(10 * time.Second) {
 		return nil, errors.New("the NATS server did not start")
 	}
-	if j.conn, err = nats.Connect(j.server.ClientURL()); err != nil {
+	j.conn, err = nats.Connect(j.server.ClientURL())
+	if err != nil {
 		return nil, err
 	}
-	if j.js, err = jetstream.New(j.conn); err != nil {
+	j.js, err = jetstream.New(j.conn)
+	if err != nil {
 		return nil, err
 	}
-	j.stream, err = j.js.CreateStream(ctx, jetstream.StreamConfig{Name: "log", Subjects: []string{"log.>"}, Storage: jetstream.FileStorage, AllowAtomicPublish: true})
+	config := jetstream.StreamConfig{Name: "log", Subjects: []string{"log.>"}, Storage: jetstream.FileStorage, AllowAtomicPublish: true}
+	j.stream, err = j.js.CreateStream(ctx, config)
 	return j, err
+}
+
+// toNATS addresses msg to a subject of the stream.
+func toNATS(subject string, msg kfka.Message) *nats.Msg {
+	header := nats.Header{"type": {msg.Type}, "userId": {msg.Properties["userId"]}}
+	return &nats.Msg{Subject: "log." + subject, Data: msg.Payload, Header: header}
 }
 
 // publish sends several messages as one atomic batch.
@@ -54,7 +64,7 @@ func (j *jetStreamLog) publish(ctx context.Context, msgs []kfka.Message) error {
 		batch = newID()
 	}
 	for i, msg := range msgs {
-		out := &nats.Msg{Subject: "log." + msg.Topic, Data: msg.Payload, Header: nats.Header{"type": {msg.Type}, "userId": {msg.Properties["userId"]}}}
+		out := toNATS(msg.Topic, msg)
 		if batch != "" {
 			out.Header.Set(server.JSBatchId, batch)
 			out.Header.Set(server.JSBatchSeq, strconv.Itoa(i+1))
@@ -96,7 +106,8 @@ func (j *jetStreamLog) replay(ctx context.Context, n int64, each func(string, []
 func consume(ctx context.Context, consumer jetstream.Consumer, n int64, each func(jetstream.Msg)) error {
 	done := make(chan struct{})
 	running, err := consumer.Consume(func(msg jetstream.Msg) {
-		if each(msg); n == 1 {
+		each(msg)
+		if n == 1 {
 			close(done)
 		}
 		n--

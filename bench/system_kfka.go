@@ -29,7 +29,8 @@ func openKfka(ctx context.Context, p place, indexed []string, opts ...kfka.Optio
 		return k, err
 	}
 	storeOpts := []dburl.Option{dburl.WithLog(p.Name), dburl.WithIndexedProperties(indexed...)}
-	if k.Log, err = dburl.OpenLog(ctx, k.address, storeOpts, opts...); err != nil {
+	k.Log, err = dburl.OpenLog(ctx, k.address, storeOpts, opts...)
+	if err != nil {
 		return nil, err
 	}
 	k.pool, err = p.DB.pool(p.Name)
@@ -101,7 +102,8 @@ func (c *ceilingLog) replay(ctx context.Context, _ int64, each func(string, []by
 	var skipped [6]sql.RawBytes
 	var properties, payload sql.RawBytes
 	dest := []any{&skipped[0], &skipped[1], &skipped[2], &skipped[3], &skipped[4], &skipped[5], &properties, &payload}
-	return scanRows(ctx, c.pool, "SELECT seq, id, topic, type, time_us, encoding, properties, payload FROM "+c.table+" ORDER BY seq", nil, dest, func() {
+	query := "SELECT seq, id, topic, type, time_us, encoding, properties, payload FROM " + c.table + " ORDER BY seq"
+	return scanRows(ctx, c.pool, query, nil, dest, func() {
 		each(strings.TrimPrefix(string(properties), `{"userId":`), payload)
 	})
 }

@@ -29,7 +29,8 @@ func openPlain(ctx context.Context, p place) (*plainLog, error) {
 	}
 	l := &plainLog{pool: pool, address: p.DB.address(p.Name), table: "plain_" + p.Name}
 	l.inserts = statements{pool: pool, head: "INSERT INTO " + l.table, row: "(?,?,?,?,?,?)"}
-	columns := "message_id VARBINARY(36) PRIMARY KEY, timestamp BIGINT, topic VARCHAR(255), type VARCHAR(255), user_id VARCHAR(255), payload LONGBLOB"
+	columns := "message_id VARBINARY(36) PRIMARY KEY, timestamp BIGINT, " +
+		"topic VARCHAR(255), type VARCHAR(255), user_id VARCHAR(255), payload LONGBLOB"
 	if p.DB.Kind == "sqlite" {
 		columns = strings.Replace(columns, "VARBINARY(36)", "TEXT", 1)
 	}
@@ -70,14 +71,16 @@ func (l *plainLog) read(ctx context.Context, where string, args []any, each func
 	var millis int64
 	var userID string
 	dest := []any{&msg.ID, &millis, &msg.Topic, &msg.Type, &userID, &msg.Payload}
-	return scanRows(ctx, l.pool, "SELECT * FROM "+l.table+" WHERE "+where+" ORDER BY message_id", args, dest, func() { each(userID, msg.Payload) })
+	query := "SELECT * FROM " + l.table + " WHERE " + where + " ORDER BY message_id"
+	return scanRows(ctx, l.pool, query, args, dest, func() { each(userID, msg.Payload) })
 }
 
 // rewind reads every matching ID, newest first, to find where the last n begin.
 func (l *plainLog) rewind(ctx context.Context, where string, n int) (got int64, err error) {
 	var id, from string
 	err = scanRows(ctx, l.pool, "SELECT message_id FROM "+l.table+" WHERE "+where+" ORDER BY message_id DESC", nil, []any{&id}, func() {
-		if n--; n >= 0 {
+		n--
+		if n >= 0 {
 			from = id
 		}
 	})

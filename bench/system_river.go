@@ -41,7 +41,7 @@ func (j backlogJob) onRiver(db database) contender {
 			return 0, err
 		}
 		defer pool.Close()
-		schema, worker, workers := newName(), &riverWorker{}, riverqueue.NewWorkers()
+		schema := newName()
 		if _, err := pool.Exec(ctx, "CREATE SCHEMA "+schema); err != nil {
 			return 0, err
 		}
@@ -49,6 +49,8 @@ func (j backlogJob) onRiver(db database) contender {
 			_, dropErr := pool.Exec(context.WithoutCancel(ctx), "DROP SCHEMA "+schema+" CASCADE")
 			err = errors.Join(err, dropErr)
 		}()
+		worker := &riverWorker{}
+		workers := riverqueue.NewWorkers()
 		riverqueue.AddWorker(workers, worker)
 		client, err := riverqueue.NewClient(riverpgxv5.New(pool), &riverqueue.Config{
 			Schema: schema, Workers: workers, Logger: slog.New(slog.DiscardHandler),

@@ -16,7 +16,7 @@ import (
 // stores payloads as bytes, which is faster than its default of JSON.
 //
 // Its JSON column for metadata rules out the driver's interpolateParams, and no
-// setting changes that column. The reworked contender alters it, to show that too.
+// setting changes that column. The reworked contender alters the column, to show the speed with interpolateParams too.
 type watermillLog struct {
 	pool      *sql.DB
 	name      string
@@ -35,7 +35,8 @@ func openWatermill(ctx context.Context, p place) (w *watermillLog, err error) {
 		w.schema = wsql.DefaultPostgreSQLSchema{GeneratePayloadType: func(string) string { return "BYTEA" }, SubscribeBatchSize: 1000}
 		w.offsets = wsql.DefaultPostgreSQLOffsetsAdapter{}
 	}
-	if w.pool, err = p.DB.poolWith(p.Name, p.Contender == reworked); err != nil {
+	w.pool, err = p.DB.poolWith(p.Name, p.Contender == reworked)
+	if err != nil {
 		return nil, err
 	}
 	subscriber, err := w.subscriber(0)
@@ -54,7 +55,7 @@ func openWatermill(ctx context.Context, p place) (w *watermillLog, err error) {
 	return w, err
 }
 
-// subscriber returns one in a new group. An interval of 0 is Watermill's default, a second.
+// subscriber returns a subscriber in a new group. An interval of 0 is Watermill's default, a second.
 func (w *watermillLog) subscriber(poll time.Duration) (*wsql.Subscriber, error) {
 	return wsql.NewSubscriber(wsql.BeginnerFromStdSQL(w.pool), wsql.SubscriberConfig{
 		ConsumerGroup: newName(), SchemaAdapter: w.schema, OffsetsAdapter: w.offsets, PollInterval: poll, InitializeSchema: true,
@@ -91,7 +92,8 @@ func (w *watermillLog) replay(ctx context.Context, n int64, each func(string, []
 	}
 	for msg := range msgs {
 		each(msg.Metadata["userId"], msg.Payload)
-		if msg.Ack(); n == 1 {
+		msg.Ack()
+		if n == 1 {
 			break
 		}
 		n--

@@ -54,7 +54,9 @@ func (s tableShape) writeCSV(path string) error {
 	if err != nil {
 		return err
 	}
-	random, events, w := rand.New(rand.NewPCG(1, 2)), newEvents(small), csv.NewWriter(file)
+	random := rand.New(rand.NewPCG(1, 2))
+	events := newEvents(small)
+	w := csv.NewWriter(file)
 	values := map[string]func(n int) string{
 		"BIGINT":        func(n int) string { return fmt.Sprint(n) },
 		"INT":           func(int) string { return fmt.Sprint(random.IntN(2_000_000) - 100_000) },

@@ -38,10 +38,16 @@ func dumpAndLoad(ctx context.Context, dsn, from, to string) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c",
-		`mysqldump --no-defaults -h"$1" -P"$2" -u"$3" --ssl-mode=DISABLED --single-transaction "$4" "$5" | sed "s/^\([^(]*\)\x60$5\x60/\1\x60$6\x60/" | mysql --no-defaults -h"$1" -P"$2" -u"$3" --ssl-mode=DISABLED "$4"`,
-		"bash", host, port, cfg.User, cfg.DBName, from, to)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "MYSQL_PWD="+cfg.Passwd, "LC_ALL=C"), os.Stderr
+	const (
+		login       = `--no-defaults -h"$1" -P"$2" -u"$3" --ssl-mode=DISABLED`
+		dump        = `mysqldump ` + login + ` --single-transaction "$4" "$5"`
+		renameTable = `sed "s/^\([^(]*\)\x60$5\x60/\1\x60$6\x60/"`
+		restore     = `mysql ` + login + ` "$4"`
+		script      = dump + " | " + renameTable + " | " + restore
+	)
+	cmd := exec.CommandContext(ctx, "bash", "-o", "pipefail", "-c", script, "bash", host, port, cfg.User, cfg.DBName, from, to)
+	cmd.Env = append(os.Environ(), "MYSQL_PWD="+cfg.Passwd, "LC_ALL=C")
+	cmd.Stderr = os.Stderr
 	return cmd.Run()
 }
 
@@ -101,9 +107,9 @@ func tableToLog(e *env, db database) workload {
 	return workload{name: "transfer/table-to-log", unit: "rows/s", targets: []target{{0.8, publishAll}}, contenders: []contender{
 		on(ours, filled(e, db, "plain", small, million, openPlain), func(ctx context.Context, from *plainLog) (float64, error) {
 			return onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
-				value, err := rate(million, func() (int64, error) {
-					return million, runTask(ctx, &transfer.TableSource{DB: from.address, Table: from.table}, &transfer.LogSink{Manager: k.Manager, Mapping: mapping})
-				})
+				source := &transfer.TableSource{DB: from.address, Table: from.table}
+				sink := &transfer.LogSink{Manager: k.Manager, Mapping: mapping}
+				value, err := rate(million, func() (int64, error) { return million, runTask(ctx, source, sink) })
 				return value, errors.Join(err, holds(ctx, k, million))
 			}).run(ctx)
 		}),
@@ -111,8 +117,11 @@ func tableToLog(e *env, db database) workload {
 	}}
 }
 
-// copying is a contender that copies a shape's rows into a table. On PostgreSQL that has been made.
-func copying(name string, source shapedFixture, to database, copyInto func(context.Context, *shapedTable, *sql.DB, string) error) contender {
+// copyFunc copies the rows of from into a table of the pool's database.
+type copyFunc func(ctx context.Context, from *shapedTable, to *sql.DB, table string) error
+
+// copying is a contender that copies a shape's rows into a table. On PostgreSQL it creates the table first.
+func copying(name string, source shapedFixture, to database, copyInto copyFunc) contender {
 	return contender{name, func(ctx context.Context) (float64, error) {
 		from, err := source(ctx)
 		if err != nil {
@@ -131,7 +140,8 @@ func copying(name string, source shapedFixture, to database, copyInto func(conte
 
 func fromTable(source shapedFixture, to database) contender {
 	return copying(ours, source, to, func(ctx context.Context, from *shapedTable, _ *sql.DB, table string) error {
-		return runTask(ctx, &transfer.TableSource{DB: from.address, Table: from.table}, &transfer.TableSink{DB: to.Address, Table: table, Create: true})
+		sink := &transfer.TableSink{DB: to.Address, Table: table, Create: true}
+		return runTask(ctx, &transfer.TableSource{DB: from.address, Table: from.table}, sink)
 	})
 }
 
@@ -167,7 +177,7 @@ func csvToPostgres(db database, shape tableShape, source shapedFixture) workload
 	}}
 }
 
-// transferHeap is the most that a copy from a query into a table has used, at every 25th batch.
+// transferHeap is the most memory that a copy from a query into a table has used, at every 25th batch.
 func transferHeap(name string, db database, rows int) contender {
 	return contender{name, lazy(func(ctx context.Context) (float64, error) {
 		table, before := newName(), heapAndStacks()

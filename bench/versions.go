@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/kfka-go/eventlog/kfka"
@@ -20,8 +19,8 @@ const (
 	versionedKeys  = 10_000
 )
 
-// appendVersion stores a key's next message unless another has, and returns what the one
-// after it must be given as last. That is 0 for a key's first.
+// appendVersion stores a key's next message unless another writer has done so. It returns the
+// value of last for the key's following message. last is 0 for a key's first message.
 type appendVersion func(ctx context.Context, msg kfka.Message, last int64) (int64, error)
 
 func versionsWorkload(e *env, db database) workload {
@@ -33,7 +32,7 @@ func versionsWorkload(e *env, db database) workload {
 	}
 }
 
-// appendVersions has each writer take a key that no other has in hand.
+// appendVersions has each writer take a key that no other writer is using.
 func appendVersions(ctx context.Context, s system, d time.Duration) (float64, error) {
 	store, err := versionedAppend(ctx, s)
 	if err != nil {
@@ -78,7 +77,7 @@ func versionedAppend(ctx context.Context, s system) (appendVersion, error) {
 }
 
 func (j *jetStreamLog) appendAfter(ctx context.Context, msg kfka.Message, last int64) (int64, error) {
-	out := &nats.Msg{Subject: "log." + msg.Key, Data: msg.Payload, Header: nats.Header{"type": {msg.Type}, "userId": {msg.Properties["userId"]}}}
+	out := toNATS(msg.Key, msg)
 	ack, err := j.js.PublishMsg(ctx, out, jetstream.WithExpectLastSequencePerSubject(uint64(last)))
 	if err != nil {
 		return 0, err
