@@ -181,8 +181,12 @@ func apiWorkloads(e *env, db database) (all []workload) {
 				})
 			})
 		}
+		targets := []target{{v.shareOfGo(), goAPI}}
+		all = append(all, workload{name: "http/pages/" + v.String(), unit: "msg/s", targets: targets, contenders: []contender{
+			over(ours, byPages, ""), replaying(goAPI, log, v.n),
+		}})
 		all = append(all, workload{name: "http/replay/" + v.String(), unit: "msg/s", targets: []target{{0, goAPI}}, contenders: []contender{
-			over(ours, byEvents, "after=0"), over("WebSocket", bySocket, "after=0"), over("pages", byPages, ""), replaying(goAPI, log, v.n),
+			over(ours, byEvents, "after=0"), over("WebSocket", bySocket, "after=0"), replaying(goAPI, log, v.n),
 		}})
 	}
 	return all

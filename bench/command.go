@@ -59,6 +59,14 @@ func (v volume) String() string { return figure(float64(v.n)) + "x" + v.size.Nam
 
 var tinyVolume, hugeVolume = volume{tiny, 200_000}, volume{huge, 100}
 
+// shareOfGo is the target for reading through another interface.
+func (v volume) shareOfGo() float64 {
+	if v.n == million {
+		return 0.7
+	}
+	return 0.6
+}
+
 func commandWorkloads(e *env, db database) (all []workload) {
 	for _, v := range []volume{{small, million}, tinyVolume, hugeVolume} {
 		targets, full := []target{{0, goAPI}}, e.kfkaWith(db, v)
@@ -76,7 +84,7 @@ func commandWorkloads(e *env, db database) (all []workload) {
 				return value, errors.Join(err, holds(ctx, k, v.n))
 			}),
 			filling(goAPI, db, v),
-		}}, workload{name: "command/read/" + v.String(), unit: "msg/s", targets: targets, contenders: []contender{
+		}}, workload{name: "command/read/" + v.String(), unit: "msg/s", targets: []target{{v.shareOfGo(), goAPI}}, contenders: []contender{
 			on(ours, full, func(ctx context.Context, k *kfkaLog) (float64, error) {
 				return e.timeCommand(ctx, k, v.n, v.n, nil, "read")
 			}),

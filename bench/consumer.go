@@ -35,7 +35,8 @@ func consumerWorkloads(e *env, db database) []workload {
 		case ackAll:
 			as = jetStream
 		}
-		acked.contenders = append(acked.contenders, on(name, e.filledAs(db, as, small, n), func(ctx context.Context, s system) (float64, error) {
+		log := e.filledAs(db, as, small, n)
+		acked.contenders = append(acked.contenders, on(name, log, func(ctx context.Context, s system) (float64, error) {
 			return rate(n, func() (int64, error) { return consumeAll(ctx, s, n, name == ackAll) })
 		}))
 	}
@@ -48,10 +49,12 @@ func consumerWorkloads(e *env, db database) []workload {
 			contenders: each(db, []string{ours, watermill}, func(ctx context.Context, name string) (float64, error) {
 				return fresh(ctx, db, name, func(p place, s system) (float64, error) { return businessTransactions(ctx, p, s, e.Time) })
 			})},
-		latencyWorkload(db, "delivery/from-transactions", 200, 10*time.Millisecond, func(ctx context.Context, s system, msgs []kfka.Message) error {
-			return inTransaction(ctx, s, msgs, func(*sql.Tx) error { return nil })
-		}, target{20, watermill}),
+		latencyWorkload(db, "delivery/from-transactions", 200, 10*time.Millisecond, inOwnTransaction, target{20, watermill}),
 	}
+}
+
+func inOwnTransaction(ctx context.Context, s system, msgs []kfka.Message) error {
+	return inTransaction(ctx, s, msgs, func(*sql.Tx) error { return nil })
 }
 
 // consumeAll handles one message at a time in a new durable consumer, and returns
@@ -129,7 +132,8 @@ func inTransaction(ctx context.Context, s system, msgs []kfka.Message, business 
 		err = s.PublishTx(ctx, tx, msgs...)
 	case *watermillLog:
 		var publisher *wsql.Publisher
-		if publisher, err = wsql.NewPublisher(wsql.TxFromStdSQL(tx), wsql.PublisherConfig{SchemaAdapter: s.schema}, nil); err == nil {
+		publisher, err = wsql.NewPublisher(wsql.TxFromStdSQL(tx), wsql.PublisherConfig{SchemaAdapter: s.schema}, nil)
+		if err == nil {
 			err = publisher.Publish(s.name, toWatermill(msgs)...)
 		}
 	}

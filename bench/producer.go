@@ -29,7 +29,7 @@ func sendAll(n int, pool events, send func(kfka.Message) error) error {
 
 func producerWorkloads(db database) []workload {
 	const n, batches = 100_000, "batches of 1,000"
-	return []workload{{name: "producer/one-sender", unit: "msg/s", targets: []target{{0.9, batches}}, contenders: []contender{
+	return []workload{{name: "producer/one-sender", unit: "msg/s", targets: []target{{0.9, batches}, {0.8, plain}}, contenders: []contender{
 		onKfka(ours, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
 			p, err := producer.New(ctx, k.Manager, producer.Options{})
 			if err != nil {
@@ -46,6 +46,11 @@ func producerWorkloads(db database) []workload {
 		onKfka(batches, db, func(ctx context.Context, _ place, k *kfkaLog) (float64, error) {
 			return load{Size: small, Publishers: 1, Batch: 1000, Time: time.Second}.rate(ctx, k)
 		}),
+		{plain, func(ctx context.Context) (float64, error) {
+			return fresh(ctx, db, plain, func(_ place, s system) (float64, error) {
+				return load{Size: small, Publishers: 1, Batch: 1000, Time: time.Second}.rate(ctx, s)
+			})
+		}},
 	}}}
 }
 
@@ -72,7 +77,7 @@ func inProcessWorkloads() []workload {
 		}}
 	}
 	return []workload{
-		{name: "producer/send", unit: "ns", targets: []target{{0.2, channel}, {0, copying}}, contenders: []contender{
+		{name: "producer/send", unit: "ns", targets: []target{{0, channel}, {0, copying}}, contenders: []contender{
 			{ours, func(ctx context.Context) (float64, error) {
 				never := func(ctx context.Context) (kfka.MessageStore, error) {
 					<-ctx.Done()

@@ -9,12 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
+// fixture makes a log when it is first needed.
+type fixture[S system] = func(context.Context) (S, error)
+
 // filled returns a log of n messages that lasts for the run, or with --keep beyond it.
-func filled[S system](e *env, db database, name string, sz size, n int64, open func(context.Context, place) (S, error)) func(context.Context) (S, error) {
+func filled[S system](e *env, db database, name string, sz size, n int64, open func(context.Context, place) (S, error)) fixture[S] {
 	return lazy(func(ctx context.Context) (S, error) {
 		p := place{DB: db, Name: strings.ToLower(fmt.Sprintf("%s_%s_%d", name, sz.Name, n/1000))}
 		if !e.Keep {
@@ -83,7 +85,8 @@ func (e *env) kfkaWith(db database, v volume) kfkaFixture {
 }
 
 func (e *env) indexed(db database, n int64) kfkaFixture {
-	return filled(e, db, "indexed", small, n, func(ctx context.Context, p place) (*kfkaLog, error) { return openKfka(ctx, p, []string{"userId"}) })
+	open := func(ctx context.Context, p place) (*kfkaLog, error) { return openKfka(ctx, p, []string{"userId"}) }
+	return filled(e, db, "indexed", small, n, open)
 }
 
 // cached reads a log once more before its first use, since a larger one may have been filled meanwhile.
@@ -97,8 +100,11 @@ func cached(log kfkaFixture) kfkaFixture {
 	})
 }
 
+// picker chooses what to read.
+type picker func(context.Context, *kfkaLog) (predicate.Predicate, error)
+
 // timeReads returns the mean time of reading want messages with each predicate that pick gives.
-func timeReads(e *env, name string, log kfkaFixture, want int64, pick func(context.Context, *kfkaLog) (predicate.Predicate, error)) contender {
+func timeReads(e *env, name string, log kfkaFixture, want int64, pick picker) contender {
 	return on(name, log, func(ctx context.Context, k *kfkaLog) (float64, error) {
 		var total time.Duration
 		calls, _, err := repeat(ctx, 1, e.Time/4, func(ctx context.Context, _ int64) error {
@@ -108,7 +114,8 @@ func timeReads(e *env, name string, log kfkaFixture, want int64, pick func(conte
 			}
 			start, got := time.Now(), int64(0)
 			for _, err := range k.Read(ctx, p) {
-				if got++; err != nil || got == want {
+				got++
+				if err != nil || got == want {
 					total += time.Since(start)
 					return err
 				}
@@ -137,7 +144,8 @@ func byUser() query {
 	seen := map[string]int{}
 	var frequent []string
 	for _, msg := range newEvents(small) {
-		if seen[msg.Properties["userId"]]++; seen[msg.Properties["userId"]] == 2 {
+		seen[msg.Properties["userId"]]++
+		if seen[msg.Properties["userId"]] == 2 {
 			frequent = append(frequent, msg.Properties["userId"])
 		}
 	}
@@ -157,7 +165,9 @@ func readWorkloads(e *env, db database) []workload {
 		replayWorkload(e, db, medium, 100_000, target{1.2, jetStream}, ofPlain),
 		replayWorkload(e, db, large, 3000, target{1.2, jetStream}, ofPlain),
 	}
-	tenth, oneMillion, tenMillion := e.indexed(db, million/10), e.indexed(db, million), e.indexed(db, 10*million)
+	tenth := e.indexed(db, million/10)
+	oneMillion := e.indexed(db, million)
+	tenMillion := e.indexed(db, 10*million)
 	plainMillion := filled(e, db, "plain", small, 1_000_000, openPlain)
 
 	var larger []workload // come last, since filling their log pushes the others out of the server's cache
@@ -189,7 +199,8 @@ func readWorkloads(e *env, db database) []workload {
 	all = append(all, larger...)
 	for _, by := range []string{"id", "time"} {
 		pick := func(ctx context.Context, k *kfkaLog) (predicate.Predicate, error) { return resumeAnywhere(ctx, k, by) }
-		all = append(all, workload{name: "resume-by-" + by + "/10M", unit: "ms", targets: []target{{0.5, "in 100k"}}, contenders: []contender{
+		name := "resume-by-" + by + "/10M"
+		all = append(all, workload{name: name, unit: "ms", targets: []target{{0.5, "in 100k"}}, contenders: []contender{
 			timeReads(e, ours, tenMillion, 1, pick), timeReads(e, "in 100k", tenth, 1, pick),
 		}})
 	}
@@ -203,8 +214,8 @@ func resumeAnywhere(ctx context.Context, k *kfkaLog, by string) (predicate.Predi
 	if err != nil {
 		return predicate.All(), err
 	}
-	var seen []kfka.Message
-	if seen, err = k.ReadBefore(ctx, predicate.All(), 2+rand.Int64N(stats.LastSeq-10_000), 1); err != nil {
+	seen, err := k.ReadBefore(ctx, predicate.All(), 2+rand.Int64N(stats.LastSeq-10_000), 1)
+	if err != nil {
 		return predicate.All(), err
 	}
 	p := predicate.Topic(topicName(rand.IntN(topics)))
@@ -220,9 +231,12 @@ func replayHeap(ctx context.Context, log kfkaFixture) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	before, most, got := heapAndStacks(), 0.0, int64(0)
+	before := heapAndStacks()
+	var most float64
+	var got int64
 	err = k.replay(ctx, 0, func(string, []byte) {
-		if got++; got%250_000 == 0 {
+		got++
+		if got%250_000 == 0 {
 			most = max(most, heapAndStacks()-before)
 		}
 	})

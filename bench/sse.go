@@ -110,13 +110,13 @@ func (a audience) listen(conn net.Conn, connected chan<- error, isTimed bool) (d
 	return delays, arrived(int64(got), int64(a.Want))
 }
 
-// broadcast is messages for a crowd of streams. Each is published once the last has been accepted, and its interval has passed.
-type broadcast struct {
+// fanOut is messages for a crowd of streams. Each is published once the last has been accepted, and its interval has passed.
+type fanOut struct {
 	messages int
 	interval time.Duration
 }
 
-func (b broadcast) run(ctx context.Context, address string, ready func() error, publish func([]kfka.Message) error) (reception, error) {
+func (b fanOut) run(ctx context.Context, address string, ready func() error, publish func([]kfka.Message) error) (reception, error) {
 	pool := newEvents(small)
 	received, err := audienceRole.run(ctx, 1, audience{Address: address, Clients: crowd, Want: b.messages}, func() error {
 		err := ready()
@@ -133,9 +133,9 @@ func (b broadcast) run(ctx context.Context, address string, ready func() error, 
 	return received[0], nil
 }
 
-func (b broadcast) rate(r reception) float64 { return float64(crowd*b.messages) / r.Took.Seconds() }
+func (b fanOut) rate(r reception) float64 { return float64(crowd*b.messages) / r.Took.Seconds() }
 
-func (b broadcast) through(ctx context.Context, k *kfkaLog, address string) (reception, error) {
+func (b fanOut) through(ctx context.Context, k *kfkaLog, address string) (reception, error) {
 	return b.run(ctx, address, nothing, func(msgs []kfka.Message) error { return k.publish(ctx, msgs) })
 }
 
@@ -143,7 +143,7 @@ func (b broadcast) through(ctx context.Context, k *kfkaLog, address string) (rec
 func broadcastWorkloads(db database) []workload {
 	const lead = 4
 	fastest := served(db, func(ctx context.Context, k *kfkaLog, address string) (float64, error) {
-		b := broadcast{messages: 1500}
+		b := fanOut{messages: 1500}
 		r, err := b.through(ctx, k, address)
 		return b.rate(r), err
 	})
@@ -153,7 +153,7 @@ func broadcastWorkloads(db database) []workload {
 			return 0, err
 		}
 		interval := time.Duration(crowd / (lead * theirs) * float64(time.Second))
-		r, err := broadcast{messages: int(broadcastTime / interval), interval: interval}.through(ctx, k, address)
+		r, err := fanOut{messages: int(broadcastTime / interval), interval: interval}.through(ctx, k, address)
 		return r.DelayP99, err
 	})
 	return []workload{
@@ -183,7 +183,7 @@ func goSSEBroadcast(ctx context.Context) (float64, error) {
 	server.Config.ErrorLog = log.New(new(lineCount), "", 0) // it complains of each client at shutdown
 	server.Start()
 	defer server.Close()
-	b := broadcast{messages: 200}
+	b := fanOut{messages: 200}
 	ready := func() error { return await(ctx, &counter.subscribed, crowd) }
 	r, err := b.run(ctx, server.Listener.Addr().String(), ready, func(msgs []kfka.Message) error {
 		event := &sse.Message{ID: sse.ID(newID())}

@@ -135,9 +135,11 @@ func figure(v float64) string {
 	return fmt.Sprintf("%.3g", v)
 }
 
+type stepFunc = func(ctx context.Context, call int64) error
+
 // repeat calls step from several goroutines for a time, and returns the number
 // of calls and how long they took.
-func repeat(ctx context.Context, workers int, d time.Duration, step func(ctx context.Context, call int64) error) (int64, time.Duration, error) {
+func repeat(ctx context.Context, workers int, d time.Duration, step stepFunc) (int64, time.Duration, error) {
 	var calls atomic.Int64
 	var g errgroup.Group
 	start := time.Now()

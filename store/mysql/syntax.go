@@ -32,7 +32,8 @@ func (syntax) Now() string { return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UT
 
 // Property uses hex literals, which mean the same in every sql_mode.
 func (syntax) Property(name string) string {
-	return fmt.Sprintf("IF(LOCATE(X'%[1]x', properties), SUBSTRING_INDEX(SUBSTRING_INDEX(properties, X'%[1]x', -1), X'22', 1), NULL)", props.Opening(name))
+	const value = "IF(LOCATE(X'%[1]x', properties), SUBSTRING_INDEX(SUBSTRING_INDEX(properties, X'%[1]x', -1), X'22', 1), NULL)"
+	return fmt.Sprintf(value, props.Opening(name))
 }
 
 func (syntax) IndexKey(ix sqlstore.Index, escaped string) (string, any) {
@@ -50,7 +51,8 @@ func (s syntax) CreateIndex(t sqlstore.Tables, ix sqlstore.Index) []string {
 }
 
 func (syntax) ListIndexes(t sqlstore.Tables) string {
-	return "SELECT DISTINCT index_name FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = '" + t.Messages + "'"
+	return "SELECT DISTINCT index_name FROM information_schema.statistics " +
+		"WHERE table_schema = DATABASE() AND table_name = '" + t.Messages + "'"
 }
 
 func (syntax) UseIndex(name string) string {
@@ -63,8 +65,8 @@ func (syntax) UseIndex(name string) string {
 // DeleteByKey joins the keys to the table. Given a list, and even a forced index,
 // MySQL scans a small table, and so waits for the rows of open transactions.
 func (s syntax) DeleteByKey(table, keys string) string {
-	return fmt.Sprintf("DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k",
-		table, keys, s.UseIndex(""))
+	const joined = "DELETE %[1]s FROM JSON_TABLE('[%[2]s]', '$[*]' COLUMNS (k BIGINT PATH '$')) v STRAIGHT_JOIN %[1]s%[3]s ON seq = v.k"
+	return fmt.Sprintf(joined, table, keys, s.UseIndex(""))
 }
 
 // UpdateByKey keeps MySQL from scanning a small table, which sql_safe_updates refuses.

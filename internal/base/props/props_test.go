@@ -16,7 +16,8 @@ func TestEncodingIsJSONThatStringFunctionsCanSearch(t *testing.T) {
 		want := g.Fields().Properties
 		encoded := props.Encode(want)
 		var viaJSON map[string]string
-		if err := json.Unmarshal([]byte(encoded), &viaJSON); err != nil || !maps.Equal(viaJSON, want) || !maps.Equal(props.Decode(encoded), want) {
+		err := json.Unmarshal([]byte(encoded), &viaJSON)
+		if err != nil || !maps.Equal(viaJSON, want) || !maps.Equal(props.Decode(encoded), want) {
 			t.Fatalf("%q became %s (%v)", want, encoded, err)
 		}
 		for _, name := range testgen.Names {

@@ -62,7 +62,8 @@ func (s *Scan) fetch(ctx context.Context, through int64) (screenedPage, error) {
 
 // readAhead begins to read the next page. That ends by itself, whatever the reader does.
 func (s *Scan) readAhead(through int64) {
-	r, stage, q := s.r, s.until, s.query(through)
+	r, stage := s.r, s.until
+	q := s.query(through)
 	p := &pendingPage{after: s.seq, done: make(chan struct{})}
 	started := r.start(func() {
 		defer close(p.done)
