@@ -4,7 +4,7 @@
 // write. Deleting then removes the hidden rows in short chunks, and can be
 // interrupted or shared between processes without any reader noticing.
 //
-// A log stores its one Policy, and every Manager follows that. Give it to
+// A log stores its one Policy, and every Manager follows the stored policy. Give it to
 // kfka.WithRetention or to Manager.SetRetention.
 package evict
 
@@ -34,9 +34,10 @@ type Policy struct {
 	// MaxBytes keeps the newest messages that fit, over all topics. A message
 	// counts with its ID, topic, type, properties and payload, as stored.
 	MaxBytes int64
-	// Compact names up to 1,000 topics on which a message is deleted once a later one has
-	// its key. No limit but a topic's own TopicMaxAge evicts the others, and those that are
-	// older than what MaxCount and MaxBytes keep do not count towards these.
+	// Compact names up to 1,000 topics on which a message is deleted once a later message has
+	// its key. The remaining messages of such a topic expire only by its own TopicMaxAge.
+	// Once they are older than all that MaxCount and MaxBytes keep, they no longer count
+	// towards those two limits.
 	Compact []string
 	// TombstoneAge is how long a compacted topic keeps a tombstone, and the ID of a message
 	// that it has deleted: at least this long, and 24 hours if zero.
