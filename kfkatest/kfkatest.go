@@ -55,10 +55,11 @@ type Collector struct {
 func Collect(t testing.TB, m *kfka.Manager, p predicate.Predicate) *Collector {
 	t.Helper()
 	c := &Collector{t: t, Patience: patience}
-	var err error
-	if c.Listener, err = m.AddListener(t.Context(), p, c.add); err != nil {
+	listener, err := m.AddListener(t.Context(), p, c.add)
+	if err != nil {
 		t.Fatal(err)
 	}
+	c.Listener = listener
 	return c
 }
 
@@ -83,6 +84,7 @@ func (c *Collector) All() []kfka.Message {
 	return c.after(c.WaitCaughtUp)
 }
 
+// after returns the messages once wait has succeeded. It fails the test if Patience runs out or the listener ends first.
 func (c *Collector) after(wait func(context.Context) error) []kfka.Message {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), c.Patience)

@@ -39,5 +39,7 @@ func TestCollectorFailsTheTestWhenNothingComes(t *testing.T) {
 	c := kfkatest.Collect(f, kfkatest.New(t), predicate.All())
 	c.Patience = time.Millisecond
 	go c.Wait(1)
-	Equal(t, "it says why", strings.Contains(<-f.said, "gave up with 0 messages"), true)
+	if got, want := <-f.said, "gave up with 0 messages"; !strings.Contains(got, want) {
+		t.Fatalf("the test failed with %q, want %q", got, want)
+	}
 }
