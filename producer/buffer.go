@@ -19,43 +19,57 @@ const (
 	batchBytes    = 4 << 20
 )
 
-// fairAttempt is how long the sender may try, once a second, before it has to drop its batch to
-// make room. Without it, steady load could keep it from ever finding the log back.
-const fairAttempt = 250 * time.Millisecond
+// Once in each graceInterval, the sender's attempt may last for attemptGrace before DropOldest
+// interrupts it. Otherwise steady load could keep the sender from ever finding that the log is back.
+const (
+	attemptGrace  = 250 * time.Millisecond
+	graceInterval = time.Second
+)
 
+// A full queue grows by queueGrowth times its length, and by at least minQueueGrowth entries.
+const (
+	queueGrowth    = 3
+	minQueueGrowth = 64
+)
+
+// entry is an accepted message.
 type entry struct {
 	write.Prepared
 	number int64   // in the order of accepting, from 1
-	result *Result // if it is tracked
-	saved  *Result // if its Send waits for the disk
+	result *Result // settled by the commit; nil unless the message is tracked
+	saved  *Result // settled by the write to the spill; nil unless Send waits for the disk
 }
 
 // state is what Producer.mu guards.
 type state struct {
 	taken []entry // from the queue, by the sender or the spiller, and not settled yet
 	queue []entry
-	bytes int // of both
+	bytes int // of taken and queue together
 	disk  usage
 	// waiting are the tracked messages in the spill, in its order.
 	waiting []spilled
 
 	// interrupt ends the sender's attempt, and is nil between attempts.
-	interrupt     context.CancelFunc
-	began, graced time.Time // that attempt; the last fair one
-	fromMemory    bool      // that attempt is with taken
-	spilling      bool      // the spiller has taken, or is about to
-	shed          bool      // the sender is to drop the oldest in the spill
-	starved       int       // Sends that wait for room
+	interrupt    context.CancelFunc
+	attemptBegan time.Time
+	lastGrace    time.Time // when an attempt was last given attemptGrace
+	fromMemory   bool      // the attempt publishes taken, and not a batch from the spill
+	spilling     bool      // the spiller owns taken, or is waiting for the sender to give it up
+	shed         bool      // the sender is to drop the oldest messages in the spill
+	blockedSends int       // Sends that wait for room
 
-	accepted, sent, sentBytes, dropped, flushedDrops int64
-	lastDrop                                         error
+	accepted, sent, sentBytes, dropped int64
+	flushedDrops                       int64 // how many of the dropped messages a Flush has reported
+	lastDrop                           error // why the last message was dropped
 
-	closed                bool
-	warner                retry.Warner
-	trouble, spillTrouble error // of the last attempt on the log, and on the spill
-	fatal                 error // why nothing more can be sent
+	closed   bool
+	warner   retry.Warner
+	logErr   error // the failure of the last attempt on the log
+	spillErr error // the failure of the last change to the spill
+	fatal    error // why nothing more can be sent
 }
 
+// spilled is a tracked message with its Seq in the spill.
 type spilled struct {
 	seq    int64
 	result *Result
@@ -63,6 +77,7 @@ type spilled struct {
 
 func (s *state) count() int { return len(s.taken) + len(s.queue) }
 
+// firstInMemory returns the number of the oldest message in memory, or else of the next to be accepted.
 func (s *state) firstInMemory() int64 {
 	switch {
 	case len(s.taken) > 0:
@@ -102,7 +117,7 @@ func (p *Producer) fits(size int) bool {
 
 // halfFull is when the spiller begins, so that Send need not wait for it.
 func (p *Producer) halfFull() bool {
-	return 2*p.count() >= p.opts.MaxMessages || 2*p.bytes >= p.opts.MaxBytes || p.starved > 0
+	return 2*p.count() >= p.opts.MaxMessages || 2*p.bytes >= p.opts.MaxBytes || p.blockedSends > 0
 }
 
 func (p *Producer) enqueue(ctx context.Context, e entry) error {
@@ -117,28 +132,38 @@ func (p *Producer) enqueue(ctx context.Context, e entry) error {
 		evicted, err = p.makeRoom(ctx, size)
 	}
 	if err == nil {
-		p.accepted++
-		e.number = p.accepted
-		if len(p.queue) == cap(p.queue) { // append alone would grow a long queue in small, costly steps
-			p.queue = slices.Grow(p.queue, max(3*len(p.queue), 64))
-		}
-		if p.queue, p.bytes = append(p.queue, e), p.bytes+size; len(p.queue) == 1 || p.spill != nil && !p.spilling && p.halfFull() {
-			p.changed.Broadcast()
-		}
+		p.push(e)
 	}
 	p.mu.Unlock()
 	p.report(evicted, ErrDropped)
 	return err
 }
 
-// makeRoom applies the overflow policy, and returns what that has dropped.
+// push numbers e, adds it to the queue, and wakes the workers if they have new work. The caller holds mu.
+func (p *Producer) push(e entry) {
+	p.accepted++
+	e.number = p.accepted
+	if len(p.queue) == cap(p.queue) { // append alone would grow a long queue in small, costly steps
+		p.queue = slices.Grow(p.queue, max(queueGrowth*len(p.queue), minQueueGrowth))
+	}
+	p.queue = append(p.queue, e)
+	p.bytes += e.Size()
+
+	wasEmpty := len(p.queue) == 1
+	spillIsDue := p.spill != nil && !p.spilling && p.halfFull()
+	if wasEmpty || spillIsDue {
+		p.changed.Broadcast()
+	}
+}
+
+// makeRoom applies the overflow policy, and returns the messages that it has dropped. The caller holds mu.
 func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err error) {
-	p.starved++
-	defer func() { p.starved-- }()
+	p.blockedSends++
+	defer func() { p.blockedSends-- }()
 	p.changed.Broadcast()
 	waitErr := p.wait(ctx, func() bool {
 		// While the spill can take more, the buffer is not full, only ahead of the disk.
-		spillWorks := p.spill != nil && p.spillTrouble == nil
+		spillWorks := p.spill != nil && p.spillErr == nil
 		for err == nil {
 			switch {
 			case p.closed:
@@ -150,12 +175,12 @@ func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err
 			case p.opts.Overflow == Block, spillWorks && p.spillHasRoom():
 				return false
 			case p.opts.Overflow == Reject:
-				err = errors.Join(ErrFull, p.spillTrouble)
+				err = errors.Join(ErrFull, p.spillErr)
 			case spillWorks:
 				p.askToShed()
 				return false
 			case len(p.queue) == 0 || p.durable(): // the rest is being written, and may not be called dropped
-				err = errors.Join(ErrFull, p.spillTrouble)
+				err = errors.Join(ErrFull, p.spillErr)
 			default:
 				evicted = append(evicted, p.dropOldest())
 			}
@@ -163,7 +188,7 @@ func (p *Producer) makeRoom(ctx context.Context, size int) (evicted []entry, err
 		return true
 	})
 	if waitErr != nil {
-		err = errors.Join(fmt.Errorf("%w: %w", ErrFull, waitErr), p.spillTrouble)
+		err = errors.Join(fmt.Errorf("%w: %w", ErrFull, waitErr), p.spillErr)
 	}
 	return evicted, err
 }
@@ -178,17 +203,21 @@ func (p *Producer) dropOldest() entry {
 	return oldest
 }
 
+// askToShed has the sender stop its attempt and drop the oldest messages in the spill. The caller holds mu.
 func (p *Producer) askToShed() {
-	if !p.shed {
-		if p.shed = true; p.interrupt != nil {
-			var grace time.Duration
-			if time.Since(p.graced) > 4*fairAttempt {
-				grace, p.graced = time.Until(p.began.Add(fairAttempt)), time.Now()
-			}
-			time.AfterFunc(grace, p.interrupt)
-		}
-		p.changed.Broadcast()
+	if p.shed {
+		return
 	}
+	p.shed = true
+	if p.interrupt != nil {
+		var grace time.Duration
+		if time.Since(p.lastGrace) > graceInterval {
+			grace = time.Until(p.attemptBegan.Add(attemptGrace))
+			p.lastGrace = time.Now()
+		}
+		time.AfterFunc(grace, p.interrupt)
+	}
+	p.changed.Broadcast()
 }
 
 // take returns the batch at the front of memory. It is at most half of the
@@ -197,12 +226,14 @@ func (p *Producer) take() []entry {
 	if len(p.taken) > 0 {
 		return p.taken
 	}
-	n := batch.Len(p.queue, min(batchMessages, max(p.opts.MaxMessages/2, 1)), min(batchBytes, p.opts.MaxBytes/4+1), (*entry).Size)
+	maxCount := min(batchMessages, max(p.opts.MaxMessages/2, 1))
+	maxBytes := min(batchBytes, p.opts.MaxBytes/4+1)
+	n := batch.Len(p.queue, maxCount, maxBytes, (*entry).Size)
 	p.taken, p.queue = p.queue[:n:n], p.queue[n:]
 	return p.taken
 }
 
-// release removes the first n of taken.
+// release removes the first n entries of taken. The caller holds mu.
 func (p *Producer) release(n int) {
 	for i := range n {
 		p.bytes -= p.taken[i].Size()
@@ -212,7 +243,7 @@ func (p *Producer) release(n int) {
 	p.changed.Broadcast()
 }
 
-// drop counts and reports. The caller does not hold mu.
+// drop counts the entries as dropped, and reports them. The caller does not hold mu.
 func (p *Producer) drop(entries []entry, reason error) {
 	p.countDrops(len(entries), reason)
 	p.report(entries, reason)
@@ -224,6 +255,7 @@ func (p *Producer) countDrops(n int, reason error) {
 	p.noteDrops(int64(n), reason)
 }
 
+// report tells the hook, OnDrop and each waiting caller that the entries are dropped. The caller does not hold mu.
 func (p *Producer) report(entries []entry, reason error) {
 	if len(entries) == 0 {
 		return
@@ -242,9 +274,10 @@ func (p *Producer) report(entries []entry, reason error) {
 	}
 }
 
-// noteDrops counts. The caller holds mu.
+// noteDrops counts n messages as dropped. The caller holds mu.
 func (p *Producer) noteDrops(n int64, reason error) {
-	p.dropped, p.lastDrop = p.dropped+n, reason
+	p.dropped += n
+	p.lastDrop = reason
 }
 
 // hookDrops tells the Drop hook. The caller does not hold mu.

@@ -31,7 +31,10 @@ var fullDisk = testproc.NewRole("full disk", func(ctx context.Context, opts spil
 		return err
 	}
 	p, err := producer.New(ctx, m, producer.Options{SpillDir: opts.Dir, SpillMode: opts.Mode, MaxMessages: 10, Overflow: producer.Reject})
-	if err = errors.Join(err, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: 1 << 20})); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: 1 << 20}); err != nil {
 		return err
 	}
 	accepted := int64(-1)

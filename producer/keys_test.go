@@ -25,6 +25,8 @@ func TestKeysSurviveAnOutageAndVersionsAreRefused(t *testing.T) {
 		Check(t, p.Flush(m.Ctx))
 		got := m.History(predicate.All())
 		WantSeqs(t, got, 1, 2)
-		Equal(t, "keys and tombstones", fmt.Sprintf("%q %t %q %t", got[0].Key, got[0].Tombstone, got[1].Key, got[1].Tombstone), `"é" true "" false`)
+		describe := func(msg kfka.Message) string { return fmt.Sprintf("key %q, tombstone %t", msg.Key, msg.Tombstone) }
+		Equal(t, "the first message", describe(got[0]), `key "é", tombstone true`)
+		Equal(t, "the second message", describe(got[1]), `key "", tombstone false`)
 	})
 }

@@ -32,6 +32,12 @@ const (
 	Volatile
 )
 
+const (
+	defaultMaxMessages = 100_000
+	defaultMaxBytes    = 64 << 20
+	defaultSpillBytes  = 1 << 30
+)
+
 // Options configure a [Producer]. The zero value buffers in memory and blocks when that is full.
 type Options struct {
 	// MaxMessages and MaxBytes bound the buffer in memory; 100,000 and 64 MiB if zero.
@@ -46,23 +52,24 @@ type Options struct {
 
 	// OnDrop is told of each accepted message that will not be sent, and why:
 	// [ErrDropped], [ErrUnsent], or the log's refusal. Without it, drops are logged.
-	// Those on disk when a Volatile producer closes are only counted.
+	// Messages that are on disk when a Volatile producer closes are only counted.
 	// It may be called concurrently, also from within Send, and must not wait for the producer.
 	OnDrop func(msg kfka.Message, reason error)
 }
 
+// complete sets the defaults, and checks the options.
 func (o *Options) complete() error {
 	if o.MaxMessages == 0 {
-		o.MaxMessages = 100_000
+		o.MaxMessages = defaultMaxMessages
 	}
 	if o.MaxBytes == 0 {
-		o.MaxBytes = 64 << 20
+		o.MaxBytes = defaultMaxBytes
 	}
 	if o.SpillDir == "" && (o.SpillMode != Offload || o.SpillBytes != 0) {
 		return errors.New("SpillMode and SpillBytes need a SpillDir")
 	}
 	if o.SpillBytes == 0 {
-		o.SpillBytes = 1 << 30
+		o.SpillBytes = defaultSpillBytes
 	}
 	if o.MaxMessages < 0 || o.MaxBytes < 0 || o.SpillBytes < 0 {
 		return errors.New("MaxMessages, MaxBytes and SpillBytes may not be below 0")

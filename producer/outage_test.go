@@ -36,7 +36,8 @@ var durableSender = testproc.NewRole("sender", func(ctx context.Context, a sende
 	for n := a.From; err == nil && n < a.From+1_000_000; n++ {
 		msg := numbered(n, 100)
 		msg.ID = msg.Type // the last before a kill may be sent again
-		if err = p.Send(ctx, msg); err == nil {
+		err = p.Send(ctx, msg)
+		if err == nil {
 			fmt.Println(n)
 		}
 	}
@@ -60,7 +61,10 @@ func TestEveryAcceptedMessageOutlastsAnOutage(t *testing.T) {
 		}
 		send(5000)
 		server.Restart()
-		Eventually(t, "it is sending", func() bool { send(100); return p.Stats().Sent > 6000 })
+		Eventually(t, "it is sending", func() bool {
+			send(100)
+			return p.Stats().Sent > 6000
+		})
 		send(3000)
 		server.Kill()
 		send(10_000)
@@ -75,13 +79,16 @@ func TestEveryAcceptedMessageOutlastsAnOutage(t *testing.T) {
 		for _, meanwhile := range []func(){func() {}, server.Kill, server.Restart} {
 			process := durableSender.Start(t, a)
 			for i := range 1000 {
-				if process.Line(); i == 500 {
+				process.Line()
+				if i == 500 {
 					meanwhile()
 				}
 			}
 			Check(t, process.Process.Kill())
-			for a.From += 1000; process.Out.Scan(); a.From++ {
+			a.From += 1000
+			for process.Out.Scan() {
 				Equal(t, "accepted", process.Out.Text(), strconv.Itoa(a.From))
+				a.From++
 			}
 			process.Kill()
 		}

@@ -24,12 +24,12 @@ import (
 //
 // Its messages form one line: those in the spill, then the batch that has been
 // taken from memory, then the queue. The sender works at the front, and the
-// spiller moves messages across the border, so nothing can overtake.
+// spiller moves the front of memory to the end of the spill, so nothing can overtake.
 type Producer struct {
 	opts    Options
 	encoder encoder
 	target  target
-	spill   *spill // nil without one
+	spill   *spill // nil without a SpillDir
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -62,7 +62,9 @@ func New(ctx context.Context, m *kfka.Manager, opts Options) (*Producer, error) 
 // Connect returns a producer at once, even while the database is down. It calls
 // open until that succeeds, and runs a Manager with managerOpts on the store.
 // Close closes both.
-func Connect(ctx context.Context, open func(context.Context) (kfka.MessageStore, error), opts Options, managerOpts ...kfka.Option) (*Producer, error) {
+func Connect(ctx context.Context, open func(context.Context) (kfka.MessageStore, error),
+	opts Options, managerOpts ...kfka.Option,
+) (*Producer, error) {
 	enc, err := hidden.Configure(managerOpts)
 	if err != nil {
 		return nil, err
@@ -81,7 +83,8 @@ func start(ctx context.Context, enc encoder, to target, opts Options) (p *Produc
 	p.target.opened = make(chan struct{})
 	p.changed = sync.NewCond(&p.mu)
 	if opts.SpillDir != "" {
-		if p.spill, err = openSpill(ctx, opts, enc.Logger()); err != nil {
+		p.spill, err = openSpill(ctx, opts, enc.Logger())
+		if err != nil {
 			return nil, fmt.Errorf("producer: %w", err)
 		}
 		p.disk = p.spill.found
@@ -109,7 +112,7 @@ func (p *Producer) SendTracked(ctx context.Context, msg kfka.Message) (*Result, 
 }
 
 func (p *Producer) accept(ctx context.Context, msg kfka.Message, tracked bool) (result *Result, err error) {
-	if hooks := p.encoder.Hooks(); hooks.Buffer == nil && hooks.Publish == nil { // spares the slice
+	if hooks := p.encoder.Hooks(); hooks.Buffer == nil && hooks.Publish == nil { // saves allocating the slice
 		return p.admit(ctx, msg, tracked)
 	}
 	msgs := []kfka.Message{msg}
@@ -121,21 +124,20 @@ func (p *Producer) accept(ctx context.Context, msg kfka.Message, tracked bool) (
 }
 
 func (p *Producer) admit(ctx context.Context, msg kfka.Message, tracked bool) (*Result, error) {
-	var e entry
-	var err error
-	if e.Prepared, err = p.encoder.Prepare(msg); err == nil {
-		if tracked {
-			e.result = newResult(e.ID())
-		}
-		if p.durable() {
-			e.saved = newResult(e.ID())
-		}
-		err = p.enqueue(ctx, e)
+	prepared, err := p.encoder.Prepare(msg)
+	if err != nil {
+		return nil, fmt.Errorf("producer: send: %w", err)
 	}
+	e := entry{Prepared: prepared}
+	if tracked {
+		e.result = newResult(e.ID())
+	}
+	if p.durable() {
+		e.saved = newResult(e.ID())
+	}
+	err = p.enqueue(ctx, e)
 	if err == nil && e.saved != nil {
-		if _, err = e.saved.Wait(ctx); err != nil && errors.Is(err, ctx.Err()) {
-			err = &kfka.OutcomeUnknownError{IDs: []string{e.ID()}, Err: err}
-		}
+		err = awaitSaved(ctx, e.saved)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("producer: send: %w", err)
@@ -143,11 +145,20 @@ func (p *Producer) admit(ctx context.Context, msg kfka.Message, tracked bool) (*
 	return e.result, nil
 }
 
+// awaitSaved waits for a message to reach the disk. If ctx ends first, the write goes on without its caller.
+func awaitSaved(ctx context.Context, saved *Result) error {
+	_, err := saved.Wait(ctx)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return &kfka.OutcomeUnknownError{IDs: []string{saved.ID}, Err: err}
+	}
+	return err
+}
+
 func (p *Producer) durable() bool { return p.opts.SpillMode == Durable }
 
 // Flush returns once every message accepted before the call, and any that an
-// earlier run left in the spill, is committed or dropped. It fails if one has
-// been dropped that no Flush has reported before this one began. To learn the
+// earlier run left in the spill, is committed or dropped. It fails if a message has
+// been dropped that no Flush had reported when this call began. To learn the
 // fate of your own messages among other senders', use [Producer.SendTracked].
 func (p *Producer) Flush(ctx context.Context) error {
 	p.mu.Lock()
@@ -162,9 +173,11 @@ func (p *Producer) Flush(ctx context.Context) error {
 	return nil
 }
 
-// dropsSince reports the drops beyond a count. The caller holds mu.
+// dropsSince returns an error if more than reported messages have been dropped, and marks all drops as reported.
+// The caller holds mu.
 func (p *Producer) dropsSince(reported int64) error {
-	if p.flushedDrops = p.dropped; p.dropped == reported {
+	p.flushedDrops = p.dropped
+	if p.dropped == reported {
 		return nil
 	}
 	return fmt.Errorf("%d messages were not sent, the last because: %w", p.dropped-reported, p.lastDrop)
@@ -172,7 +185,8 @@ func (p *Producer) dropsSince(reported int64) error {
 
 // drain waits until all that is accepted by now is settled. The caller holds mu.
 func (p *Producer) drain(ctx context.Context) error {
-	// Those of them that are spilled meanwhile lie before the spill's end by then.
+	// Some of these messages may yet be spilled. Once all have left memory, the spill's
+	// last Seq bounds them; until then spillEnd is -1.
 	accepted, spillEnd := p.accepted, int64(-1)
 	settled := func() bool {
 		if spillEnd < 0 && p.firstInMemory() > accepted {
@@ -184,8 +198,8 @@ func (p *Producer) drain(ctx context.Context) error {
 	if err == nil && !settled() {
 		err = p.fatal
 	}
-	if err != nil && p.trouble != nil && p.fatal == nil {
-		err = fmt.Errorf("%w, while: %s", err, p.trouble.Error())
+	if err != nil && p.logErr != nil && p.fatal == nil {
+		err = fmt.Errorf("%w, while: %s", err, p.logErr.Error())
 	}
 	return err
 }
@@ -195,13 +209,15 @@ func (p *Producer) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return Stats{
-		Buffered: int64(p.count()), BufferedBytes: int64(p.bytes), Spilled: p.disk.count(), SpilledBytes: p.disk.bytes,
-		Sent: p.sent, SentBytes: p.sentBytes, Dropped: p.dropped, Err: cmp.Or(p.fatal, errors.Join(p.trouble, p.spillTrouble)),
+		Buffered: int64(p.count()), BufferedBytes: int64(p.bytes),
+		Spilled: p.disk.count(), SpilledBytes: p.disk.bytes,
+		Sent: p.sent, SentBytes: p.sentBytes, Dropped: p.dropped,
+		Err: cmp.Or(p.fatal, errors.Join(p.logErr, p.spillErr)),
 	}
 }
 
 // Close stops accepting, and sends what is left until ctx ends. If any is left
-// then, it saves that to the spill, unless that is [Volatile], and returns an
+// then, it saves the rest to the spill, unless the mode is [Volatile], and returns an
 // [UnsentError]. It also fails for drops that no Flush has reported. It may be called again.
 func (p *Producer) Close(ctx context.Context) error {
 	p.mu.Lock()
@@ -212,14 +228,14 @@ func (p *Producer) Close(ctx context.Context) error {
 	p.closeOnce.Do(func() {
 		p.stop()
 		p.workers.Wait()
-		if p.closeErr = p.finish(context.WithoutCancel(ctx), cause); p.closeErr != nil {
-			p.closeErr = fmt.Errorf("producer: close: %w", p.closeErr)
+		if err := p.finish(context.WithoutCancel(ctx), cause); err != nil {
+			p.closeErr = fmt.Errorf("producer: close: %w", err)
 		}
 	})
 	return p.closeErr
 }
 
-// finish runs when the workers have stopped.
+// finish saves or reports the unsent messages and closes the logs, once the workers have stopped.
 func (p *Producer) finish(ctx context.Context, cause error) (err error) {
 	keeps := p.spill != nil && p.opts.SpillMode != Volatile
 	for keeps && err == nil && p.Stats().Buffered > 0 { // beyond the spill's limit, if need be
@@ -229,7 +245,8 @@ func (p *Producer) finish(ctx context.Context, cause error) (err error) {
 	lost := slices.Concat(p.taken, p.queue)
 	left := &UnsentError{Lost: int64(len(lost)), Saved: p.disk.count(), Dir: p.opts.SpillDir}
 	if !keeps {
-		left.Lost, left.Saved = left.Lost+left.Saved, 0
+		left.Lost += left.Saved
+		left.Saved = 0
 	}
 	err = errors.Join(err, p.dropsSince(p.flushedDrops))
 	if left.Lost > 0 {
@@ -238,11 +255,14 @@ func (p *Producer) finish(ctx context.Context, cause error) (err error) {
 	for _, w := range p.waiting {
 		w.result.settle(0, left)
 	}
-	p.taken, p.queue, p.waiting, p.bytes, p.fatal = nil, nil, nil, 0, kfka.ErrClosed
+	p.taken, p.queue = nil, nil
+	p.bytes = 0
+	p.waiting = nil
+	p.fatal = kfka.ErrClosed
 	p.changed.Broadcast()
 	p.mu.Unlock()
 	p.report(lost, left)
-	p.hookDrops(left.Lost - int64(len(lost))) // those on disk
+	p.hookDrops(left.Lost - int64(len(lost))) // the messages lost with a Volatile spill
 
 	if left.Lost+left.Saved > 0 {
 		err = errors.Join(left, cause, err)

@@ -44,6 +44,7 @@ type rig struct {
 	dropped []string
 }
 
+// switched is a memory store that fails its commits and look-ups while away is set.
 type switched struct {
 	*memory.Store
 	away atomic.Bool
@@ -115,7 +116,8 @@ func numbers(m Log) (all []int64) {
 	for msg, err := range m.Read(m.Ctx, predicate.Topic("t")) {
 		Check(m.T, err)
 		n, err := strconv.ParseInt(msg.Type, 10, 64)
-		if Check(m.T, err); len(all) > 0 && n <= all[len(all)-1] {
+		Check(m.T, err)
+		if len(all) > 0 && n <= all[len(all)-1] {
 			m.T.Fatalf("%d came after %d", n, all[len(all)-1])
 		}
 		all = append(all, n)
@@ -179,7 +181,9 @@ func TestEveryDropIsReportedAndTheNewestStay(t *testing.T) {
 			Equal(t, "kept and reported", len(kept)+len(r.dropped), 1000)
 			Equal(t, "counted", r.Producer.Stats().Dropped, int64(len(r.dropped)))
 			for _, n := range kept {
-				Equal(t, "kept but reported", slices.Contains(r.dropped, fmt.Sprint(n)), false)
+				if slices.Contains(r.dropped, fmt.Sprint(n)) {
+					t.Fatalf("message %d is in the log, but was reported as dropped", n)
+				}
 			}
 		})
 	}
@@ -191,7 +195,9 @@ func TestFullSpillRejects(t *testing.T) {
 	for r.Send(r.Ctx, numbered(n+1, 10<<10)) == nil {
 		n++
 	}
-	Equal(t, fmt.Sprint("about a hundred fitted: ", n), n > 70 && n < 130, true)
+	if n <= 70 || n >= 130 {
+		t.Fatalf("%d messages of 10 KiB fitted in 1 MiB, want about 100", n)
+	}
 	Check(t, r.recover())
 	wantAll(r.Log, n)
 }
@@ -237,7 +243,9 @@ func TestSpillHasOneOwnerAndIsNeverDiscarded(t *testing.T) {
 	opts := producer.Options{SpillDir: t.TempDir(), SpillMode: producer.Durable}
 	r := newRig(t, opts)
 	_, err := producer.New(r.Ctx, r.Manager, opts)
-	Equal(t, "a second is refused", strings.Contains(fmt.Sprint(err), "in use by another producer"), true)
+	if want := "in use by another producer"; err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("a second producer got the error %v, want %q", err, want)
+	}
 	r.send(1, 100, 10<<10)
 	WantError(t, r.Close(ended()), producer.ErrUnsent)
 
@@ -316,7 +324,8 @@ func TestHeapStaysFlatWhileAGigabyteSpills(t *testing.T) {
 	defer func() { WantError(t, p.Close(ended()), producer.ErrUnsent) }()
 	before, msg := Heap(), numbered(0, size)
 	for n := range count {
-		if Check(t, p.Send(Context(t), msg)); n%256 == 255 && Heap()-before > 40<<20 {
+		Check(t, p.Send(Context(t), msg))
+		if n%256 == 255 && Heap()-before > 40<<20 {
 			t.Fatalf("after %d MiB the heap has grown by %d", n*size>>20, (Heap()-before)>>20)
 		}
 	}

@@ -14,6 +14,9 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
+// shedDivisor makes DropOldest drop about a sixteenth of a full spill at a time.
+const shedDivisor = 16
+
 // target is the log, which may have yet to be opened.
 type target struct {
 	open   func(context.Context) (kfka.MessageStore, error) // nil if the Manager is the caller's
@@ -34,7 +37,8 @@ func (p *Producer) connect(ctx context.Context) {
 		if err != nil && ctx.Err() != nil {
 			return
 		}
-		if p.noteAttempt(err); err == nil {
+		p.noteAttempt(err)
+		if err == nil {
 			close(t.opened)
 			return
 		}
@@ -46,7 +50,8 @@ func (t *target) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if t.m, err = kfka.New(ctx, store, t.opts...); err != nil {
+	t.m, err = kfka.New(ctx, store, t.opts...)
+	if err != nil {
 		return errors.Join(err, closeStore(store))
 	}
 	return nil
@@ -56,7 +61,8 @@ func (t *target) start(ctx context.Context) error {
 func (p *Producer) noteAttempt(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.trouble = err; err != nil {
+	p.logErr = err
+	if err != nil {
 		p.warner.Warn(p.encoder.Logger(), "a producer cannot publish", err)
 	}
 	p.changed.Broadcast()
@@ -66,7 +72,7 @@ func (t *target) close(ctx context.Context) error {
 	if t.open == nil || t.m == nil {
 		return nil
 	}
-	// All that it may still be writing has been accounted for as unsent.
+	// All that the Manager may still be writing has been accounted for as unsent.
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()
 	_ = t.m.Close(ctx)
@@ -86,8 +92,8 @@ type outcome struct {
 	refusal error
 }
 
-// publish returns the outcomes of the first messages: of all, unless there is an
-// error. A batch that is refused is halved until the message at fault is alone.
+// publish returns the outcomes of all the messages or, with an error, of the first
+// few. A batch that is refused is halved until the message at fault is alone.
 func publish(ctx context.Context, m *kfka.Manager, msgs []write.Prepared) (outcomes []outcome, err error) {
 	outcomes = make([]outcome, 0, len(msgs))
 	err = batch.Bisect(msgs, func(part []write.Prepared) ([]write.Prepared, error) {
@@ -110,51 +116,78 @@ func publish(ctx context.Context, m *kfka.Manager, msgs []write.Prepared) (outco
 // sender is the goroutine that publishes whatever is at the front.
 type sender struct {
 	*Producer
-	fetched  []entry // from the spill; their numbers are its Seqs
-	doubtful bool    // the batch at the front may have been committed
-	failures int
+	fetched        []entry // read from the spill and not settled yet, numbered by their Seqs there
+	maybeCommitted bool    // the batch at the front may have been committed
+	failures       int     // attempts that have failed in a row
+}
+
+// attempt is one turn of the sender.
+type attempt struct {
+	batch       []entry // from memory; nil if the spill has older messages
+	lastSpilled int64   // the spill's last Seq
+	shed        bool    // the spill's oldest messages are to be dropped, and not published
 }
 
 func (p *Producer) send(ctx context.Context) {
 	s := sender{Producer: p}
 	for ctx.Err() == nil {
-		p.mu.Lock()
-		err := p.wait(ctx, func() bool {
-			return p.fatal == nil && (p.disk.count() > 0 || p.count() > 0 && !p.spilling && !p.durable())
-		})
+		interruptible, interrupt := context.WithCancel(ctx)
+		next, err := s.begin(ctx, interrupt)
 		if err != nil {
-			p.mu.Unlock()
+			interrupt()
 			return
 		}
-		attempt, interrupt := context.WithCancel(ctx)
-		p.interrupt, p.began, p.fromMemory = interrupt, time.Now(), p.disk.count() == 0
-		var batch []entry
-		if p.fromMemory {
-			batch = p.take()
-		}
-		shed, last := p.shed, p.disk.last
-		p.mu.Unlock()
-
-		if batch != nil {
-			n := len(s.try(attempt, batch))
-			p.mu.Lock()
-			p.release(n)
-			p.mu.Unlock()
+		if next.batch != nil {
+			s.sendFromMemory(interruptible, next.batch)
 		} else {
-			err = s.fromSpill(ctx, attempt, last, shed)
+			err = s.sendFromSpill(ctx, interruptible, next)
 		}
 		interrupt()
-		p.mu.Lock()
-		if p.count()+int(p.disk.count()) == 0 {
-			p.spillTrouble = nil // it affects nothing now
-		}
-		if p.interrupt = nil; err != nil && ctx.Err() == nil {
-			p.fatal = err
-			p.encoder.Logger().Error("kfka: a producer has stopped", "error", err)
-		}
-		p.changed.Broadcast()
-		p.mu.Unlock()
+		s.end(ctx, err)
 	}
+}
+
+// begin waits for messages to send, and starts an attempt that other goroutines can interrupt.
+func (s *sender) begin(ctx context.Context, interrupt context.CancelFunc) (attempt, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.wait(ctx, func() bool {
+		mayTakeFromMemory := s.count() > 0 && !s.spilling && !s.durable()
+		return s.fatal == nil && (s.disk.count() > 0 || mayTakeFromMemory)
+	})
+	if err != nil {
+		return attempt{}, err
+	}
+	s.interrupt = interrupt
+	s.attemptBegan = time.Now()
+	s.fromMemory = s.disk.count() == 0
+	next := attempt{lastSpilled: s.disk.last, shed: s.shed}
+	if s.fromMemory {
+		next.batch = s.take()
+	}
+	return next, nil
+}
+
+// end closes an attempt. An error, which means that the spill cannot be read, stops the producer.
+func (s *sender) end(ctx context.Context, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.count()+int(s.disk.count()) == 0 {
+		s.spillErr = nil // no message is left for the failure to affect
+	}
+	s.interrupt = nil
+	if err != nil && ctx.Err() == nil {
+		s.fatal = err
+		s.encoder.Logger().Error("kfka: a producer has stopped", "error", err)
+	}
+	s.changed.Broadcast()
+}
+
+func (s *sender) sendFromMemory(ctx context.Context, batch []entry) {
+	outcomes := s.try(ctx, batch)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.release(len(outcomes))
 }
 
 // try publishes a batch, and settles and returns the outcomes that it gets.
@@ -175,19 +208,21 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 		if o.refusal != nil {
 			s.drop(batch[i:i+1], o.refusal)
 		} else {
-			sent, sentBytes = sent+1, sentBytes+int64(batch[i].Size())
+			sent++
+			sentBytes += int64(batch[i].Size())
 		}
 	}
 	if hook := s.encoder.Hooks().Deliver; hook != nil && sent > 0 {
 		hook(sent)
 	}
-	s.doubtful = err != nil && (s.doubtful || errors.Is(err, kfka.ErrOutcomeUnknown))
+	s.maybeCommitted = err != nil && (s.maybeCommitted || errors.Is(err, kfka.ErrOutcomeUnknown))
 
 	if err == nil || ctx.Err() == nil {
 		s.noteAttempt(err)
 	}
 	s.mu.Lock()
-	s.sent, s.sentBytes = s.sent+sent, s.sentBytes+sentBytes
+	s.sent += sent
+	s.sentBytes += sentBytes
 	if errors.Is(err, kfka.ErrClosed) {
 		s.fatal = err
 	}
@@ -208,30 +243,37 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 	return outcomes
 }
 
-// fromSpill publishes, or drops, the oldest in the spill.
-func (s *sender) fromSpill(ctx, attempt context.Context, last int64, shed bool) (err error) {
+// sendFromSpill publishes, or drops, the oldest messages in the spill.
+func (s *sender) sendFromSpill(ctx, interruptible context.Context, next attempt) (err error) {
 	if len(s.fetched) == 0 {
-		if s.fetched, err = s.spill.next(ctx, last); err != nil {
+		s.fetched, err = s.spill.next(ctx, next.lastSpilled)
+		if err != nil {
 			return err
 		}
 	}
 	batch := s.fetched
-	if shed {
-		batch = batch[:min(len(batch), 1+int(s.Stats().Spilled/16))]
-	}
 	var outcomes []outcome
-	if shed {
+	if next.shed {
+		batch = batch[:min(len(batch), 1+int(s.Stats().Spilled/shedDivisor))]
 		reason := ErrDropped
-		if s.doubtful {
+		if s.maybeCommitted {
 			reason = errors.Join(ErrDropped, kfka.ErrOutcomeUnknown)
 		}
 		defer func() { s.report(batch, reason) }() // once they are gone, so that they can be sent again
 		s.countDrops(len(batch), reason)
 		outcomes = slices.Repeat([]outcome{{refusal: reason}}, len(batch))
-	} else if outcomes = s.try(attempt, batch); len(outcomes) == 0 {
-		return nil
+	} else {
+		outcomes = s.try(interruptible, batch)
 	}
-	first, done := batch[0].number, batch[len(outcomes)-1].number
+	if len(outcomes) > 0 {
+		s.settleSpilled(ctx, outcomes)
+	}
+	return nil
+}
+
+// settleSpilled deletes the first fetched messages from the spill, and gives their Results these outcomes.
+func (s *sender) settleSpilled(ctx context.Context, outcomes []outcome) {
+	first, done := s.fetched[0].number, s.fetched[len(outcomes)-1].number
 	s.fetched = s.fetched[len(outcomes):]
 
 	// No message is added meanwhile: it could repeat one of these, and get its Seq.
@@ -241,12 +283,13 @@ func (s *sender) fromSpill(ctx, attempt context.Context, last int64, shed bool) 
 	bytes, err := s.spill.discard(context.WithoutCancel(ctx), done)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for ; len(s.waiting) > 0 && s.waiting[0].seq <= done; s.waiting = s.waiting[1:] {
+	for len(s.waiting) > 0 && s.waiting[0].seq <= done {
 		o := outcomes[s.waiting[0].seq-first]
 		s.waiting[0].result.settle(o.seq, o.refusal)
+		s.waiting = s.waiting[1:]
 	}
 	s.disk.done = done
 	s.disk.setBytes(bytes)
-	s.shed, s.spillTrouble = false, err
-	return nil
+	s.shed = false
+	s.spillErr = err
 }

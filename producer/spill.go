@@ -26,7 +26,7 @@ import (
 
 // usage is how full a spill is.
 type usage struct {
-	done, last int64 // the Seqs between them are yet to be sent
+	done, last int64 // the Seqs above done, up to last, are yet to be sent
 	bytes      int64
 }
 
@@ -34,7 +34,8 @@ func (u *usage) count() int64 { return u.last - u.done }
 
 // setBytes does not count the tables of an empty spill, which must always have room.
 func (u *usage) setBytes(bytes int64) {
-	if u.bytes = bytes; u.count() == 0 {
+	u.bytes = bytes
+	if u.count() == 0 {
 		u.bytes = 0
 	}
 }
@@ -42,34 +43,36 @@ func (u *usage) setBytes(bytes int64) {
 // spill is an ordinary log in a SQLite file, with one consumer. What has been
 // sent is evicted at once, so the log's horizon is that consumer's position.
 type spill struct {
-	path      string
-	wipe      bool
-	found     usage
-	lock      *flock.Flock
-	store     *consumed
-	db        *sql.DB
-	m         *kfka.Manager
-	evictor   *retention.Evictor
-	changing  sync.Mutex // held from a change to the log until the Producer's state shows it
-	undeleted bool       // the last discard failed
-	read      int64      // the last Seq that next has returned
-	written   int64      // the highest Seq that write has returned, or that was found
+	path          string
+	wipe          bool  // the files are deleted at opening and at closing
+	found         usage // what an earlier run has left
+	lock          *flock.Flock
+	store         *spillStore
+	db            *sql.DB
+	m             *kfka.Manager
+	evictor       *retention.Evictor
+	changing      sync.Mutex // held from a change to the log until the Producer's state shows it
+	discardFailed bool       // messages that have been sent may still be in the log
+	read          int64      // the last Seq that next has returned
+	written       int64      // the highest Seq that write has returned, or that was found
 }
 
-// consumed is the spill's store, with what has been sent as its one consumer's position.
-type consumed struct {
+// spillStore is the spill's store, with what has been sent as its one consumer's position.
+type spillStore struct {
 	*sqlite.Store
 	through int64
 }
 
-func (c *consumed) Abilities() contract.Abilities {
+func (c *spillStore) Abilities() contract.Abilities {
 	return contract.Abilities{Ledger: c, Settler: c.Store}
 }
 
-func (c *consumed) LowestPosition(context.Context) (int64, bool, error) { return c.through, true, nil }
+func (c *spillStore) LowestPosition(context.Context) (int64, bool, error) {
+	return c.through, true, nil
+}
 
-// Commit hides that a failure may pass, because the Manager's retries would hold up the sender.
-func (c *consumed) Commit(ctx context.Context, commit contract.Commit) (int64, error) {
+// Commit makes a transient failure look permanent, because the Manager's retries would hold up the sender.
+func (c *spillStore) Commit(ctx context.Context, commit contract.Commit) (int64, error) {
 	first, err := c.Store.Commit(ctx, commit)
 	if errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown) {
 		_, cause, _ := strings.Cut(err.Error(), ": ")
@@ -78,8 +81,8 @@ func (c *consumed) Commit(ctx context.Context, commit contract.Commit) (int64, e
 	return first, err
 }
 
-// longAfter is the state as eviction sees it: every message is old enough, whatever the clock has done.
-func (s *spill) longAfter(ctx context.Context) (contract.State, error) {
+// farFutureState is the state as eviction sees it: every message is old enough, whatever the clock has done.
+func (s *spill) farFutureState(ctx context.Context) (contract.State, error) {
 	st, err := hidden.In(s.m).State(ctx)
 	st.Now = time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)
 	return st, err
@@ -89,7 +92,11 @@ func openSpill(ctx context.Context, opts Options, logger *slog.Logger) (*spill, 
 	if err := os.MkdirAll(opts.SpillDir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the spill's folder: %w", err)
 	}
-	s := &spill{path: filepath.Join(opts.SpillDir, "spill.db"), wipe: opts.SpillMode == Volatile, lock: flock.New(filepath.Join(opts.SpillDir, "lock"))}
+	s := &spill{
+		path: filepath.Join(opts.SpillDir, "spill.db"),
+		wipe: opts.SpillMode == Volatile,
+		lock: flock.New(filepath.Join(opts.SpillDir, "lock")),
+	}
 	locked, err := s.lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("lock the spill: %w", err)
@@ -111,14 +118,16 @@ func (s *spill) open(ctx context.Context, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	s.store = &consumed{Store: store}
-	if s.db, err = sqlite.OpenDB(s.path); err != nil {
+	s.store = &spillStore{Store: store}
+	s.db, err = sqlite.OpenDB(s.path)
+	if err != nil {
 		return err
 	}
-	if s.m, err = kfka.New(ctx, s.store, kfka.WithoutSequencing(), kfka.WithLogger(logger)); err != nil {
+	s.m, err = kfka.New(ctx, s.store, kfka.WithoutSequencing(), kfka.WithLogger(logger))
+	if err != nil {
 		return err
 	}
-	s.evictor = retention.New(s.store, s.longAfter)
+	s.evictor = retention.New(s.store, s.farFutureState)
 	if err := s.evictor.Assume(ctx, evict.Policy{MaxAge: time.Minute, WaitForConsumers: true}); err != nil {
 		return err
 	}
@@ -126,7 +135,8 @@ func (s *spill) open(ctx context.Context, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	s.read, s.found = st.Horizon.Floor, usage{done: st.Horizon.Floor, last: st.Last}
+	s.read = st.Horizon.Floor
+	s.found = usage{done: st.Horizon.Floor, last: st.Last}
 	s.written = st.Last
 	bytes, err := s.size(ctx)
 	s.found.setBytes(bytes)
@@ -159,7 +169,7 @@ func (s *spill) size(ctx context.Context) (bytes int64, err error) {
 }
 
 func (s *spill) write(ctx context.Context, batch []entry) (outcomes []outcome, bytes int64, err error) {
-	if s.undeleted { // a repeat of such a message would pass for one that is waiting
+	if s.discardFailed { // the repeat of a message that has been sent would pass for a message that is waiting
 		if _, err := s.discard(ctx, s.store.through); err != nil {
 			return nil, 0, err
 		}
@@ -213,7 +223,7 @@ func (s *spill) next(ctx context.Context, last int64) ([]entry, error) {
 func (s *spill) discard(ctx context.Context, seq int64) (int64, error) {
 	s.store.through = seq
 	_, err := s.evictor.Sweep(ctx)
-	s.undeleted = err != nil
+	s.discardFailed = err != nil
 	bytes, sizeErr := s.size(ctx)
 	return bytes, s.failed("delete what has been sent", errors.Join(err, sizeErr))
 }

@@ -13,27 +13,30 @@ func (p *Producer) offload(ctx context.Context) {
 	for failures := 0; ; {
 		p.mu.Lock()
 		err := p.wait(ctx, func() bool {
-			return p.count() > 0 && (p.durable() || p.spillHasRoom() && (p.halfFull() || p.trouble != nil))
+			needsOffload := p.halfFull() || p.logErr != nil
+			return p.count() > 0 && (p.durable() || p.spillHasRoom() && needsOffload)
 		})
 		p.mu.Unlock()
 		if err != nil || ctx.Err() != nil {
 			return
 		}
-		if err := p.spillBatch(context.WithoutCancel(ctx)); err == nil {
+		err = p.spillBatch(context.WithoutCancel(ctx))
+		if err == nil {
 			failures = 0
 			continue
-		} else if failures == 0 {
+		}
+		if failures == 0 {
 			p.encoder.Logger().Error("kfka: a producer cannot write its spill", "error", err)
 		}
 		failures++
-		_ = retry.Database.Wait(ctx, failures) // the loop sees the end
+		_ = retry.Database.Wait(ctx, failures) // the loop notices that ctx has ended
 	}
 }
 
 func (p *Producer) spillBatch(ctx context.Context) error {
 	p.mu.Lock()
 	// The sender's batch is older than the rest, so it has to go first. If its
-	// attempt succeeds after all, the IDs make the second one harmless.
+	// attempt succeeds after all, the IDs make sending the batch again harmless.
 	p.spilling = true
 	for p.interrupt != nil && p.fromMemory {
 		p.interrupt()
@@ -70,12 +73,14 @@ func (p *Producer) spillBatch(ctx context.Context) error {
 	if err == nil {
 		p.disk.setBytes(bytes)
 	}
-	p.spilling, p.spillTrouble = false, err
+	p.spilling = false
+	p.spillErr = err
 	p.release(n)
 	return err
 }
 
-// noteSpilled allows for a Seq that is not new, which the repeat of a message in the spill gets.
+// noteSpilled records that e is in the spill. seq need not be the highest: a message that
+// repeats another in the spill gets the earlier message's Seq. The caller holds mu.
 func (p *Producer) noteSpilled(e entry, seq int64) {
 	p.disk.last = max(p.disk.last, seq)
 	e.saved.settle(0, nil)
