@@ -5,8 +5,10 @@ package batch
 // at most maxBytes unless the first alone is larger.
 func Len[T any](items []T, maxCount, maxBytes int, size func(*T) int) int {
 	n := min(len(items), maxCount)
+	bytes := 0
 	for i := range n {
-		if maxBytes -= size(&items[i]); maxBytes < 0 && i > 0 {
+		bytes += size(&items[i])
+		if bytes > maxBytes && i > 0 {
 			return i
 		}
 	}
@@ -17,7 +19,8 @@ func Len[T any](items []T, maxCount, maxBytes int, size func(*T) int) int {
 func Split[T any](items []T, maxCount, maxBytes int, size func(*T) int) (batches [][]T) {
 	for len(items) > 0 {
 		n := Len(items, maxCount, maxBytes, size)
-		batches, items = append(batches, items[:n]), items[n:]
+		batches = append(batches, items[:n])
+		items = items[n:]
 	}
 	return batches
 }

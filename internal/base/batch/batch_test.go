@@ -18,7 +18,8 @@ func sum(sizes []int) (total int) {
 func TestSplitKeepsEveryItemInTheFullestBatchesThatFit(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
-		sizes, maxCount, maxBytes := r.Perm(r.IntN(40)), 1+r.IntN(8), r.IntN(100)
+		sizes := r.Perm(r.IntN(40))
+		maxCount, maxBytes := 1+r.IntN(8), r.IntN(100)
 		batches := batch.Split(sizes, maxCount, maxBytes, func(size *int) int { return *size })
 		if !slices.Equal(slices.Concat(batches...), sizes) {
 			t.Fatalf("%v became %v", sizes, batches)

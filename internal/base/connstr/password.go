@@ -29,7 +29,7 @@ func TailOf(address string) Tail {
 // Has reports whether a parameter's name may be a piece of the password.
 func (t Tail) Has(name string) bool { return strings.Contains(string(t), strings.ToLower(name)) }
 
-// RepeatedIn reports whether a server's message names one of the parameters that it was sent, of those in the tail.
+// RepeatedIn reports whether a server's message names a parameter that was sent to the server and lies in the tail.
 func (t Tail) RepeatedIn(message string, sent map[string]string) bool {
 	for name := range sent {
 		word := regexp.MustCompile(`(?i)(^|\W)` + regexp.QuoteMeta(strings.ToValidUTF8(name, "")) + `(\W|$)`)

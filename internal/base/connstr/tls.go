@@ -28,7 +28,8 @@ func HandshakeRefused(err error) bool {
 	return unverified || unknownCA || invalid || otherHost || rejectedByServer(err)
 }
 
-// rejectedByServer goes by the text, since crypto/tls does not export the type of an alert. An internal error may pass.
+// rejectedByServer goes by the text, since crypto/tls does not export the type of an alert.
+// It leaves out the server's internal error, which may be transient.
 func rejectedByServer(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error" && op.Err.Error() != "tls: internal error"

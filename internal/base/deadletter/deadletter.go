@@ -26,7 +26,7 @@ const (
 )
 
 // KeyFor returns the key of the letter for a message that has this key. It lets an index
-// find the letter, and no filter for the message's key does.
+// find the letter, while a filter for the message's own key does not match the letter.
 func KeyFor(key string) string {
 	if key == "" {
 		return ""

@@ -15,8 +15,9 @@ import (
 
 // An ack spells its Seqs as runs, in base 36: the distance from the end of the run before,
 // and after a plus sign how many more follow directly.
+const seqBase = 36
 
-// NewAck returns one for some Seqs, which it sorts. Without any its Last is 0.
+// NewAck returns an ack for the Seqs, which it sorts. Without any Seqs, the ack's Last is 0.
 func NewAck(seqs []int64, final bool) contract.Ack {
 	slices.Sort(seqs)
 	ack := contract.Ack{ID: rand.Int64(), Final: final}
@@ -26,9 +27,9 @@ func NewAck(seqs []int64, final bool) contract.Ack {
 		for more+1 < len(seqs) && seqs[more+1] == seqs[more]+1 {
 			more++
 		}
-		text = strconv.AppendInt(append(text, ' '), seqs[0]-ack.Last, 36)
+		text = strconv.AppendInt(append(text, ' '), seqs[0]-ack.Last, seqBase)
 		if more > 0 {
-			text = strconv.AppendInt(append(text, '+'), int64(more), 36)
+			text = strconv.AppendInt(append(text, '+'), int64(more), seqBase)
 		}
 		ack.Last = seqs[more]
 		seqs = seqs[more+1:]
@@ -49,8 +50,8 @@ func Union(acks []contract.Ack) (Passed, error) {
 		var last int64
 		for text := range strings.FieldsSeq(ack.Seqs) {
 			distance, length, _ := strings.Cut(text, "+")
-			step, stepErr := strconv.ParseInt(distance, 36, 64)
-			more, moreErr := strconv.ParseInt(cmp.Or(length, "0"), 36, 64)
+			step, stepErr := strconv.ParseInt(distance, seqBase, 64)
+			more, moreErr := strconv.ParseInt(cmp.Or(length, "0"), seqBase, 64)
 			if err := cmp.Or(stepErr, moreErr); err != nil {
 				return Passed{}, fmt.Errorf("the acknowledgement %d is damaged: %w", ack.ID, err)
 			}

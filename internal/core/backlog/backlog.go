@@ -17,6 +17,9 @@ import (
 // Page is how many deliveries one query asks for.
 const Page = 1000
 
+// deletePage is how many deliveries one step of [Delete] removes.
+const deletePage = 5 * Page
+
 // Only returns a list of one state, for a query.
 func Only(state contract.DeliveryState) []contract.DeliveryState {
 	return []contract.DeliveryState{state}
@@ -27,10 +30,12 @@ var Heads = []contract.DeliveryState{contract.Due, contract.Held}
 
 // Set puts a delivery into a state, with no holder and no time.
 func Set(d *contract.Delivery, state contract.DeliveryState) {
-	d.State, d.Due, d.Holder = state, time.Time{}, ""
+	d.State = state
+	d.Due = time.Time{}
+	d.Holder = ""
 }
 
-// LanesOf returns those of the deliveries.
+// LanesOf returns the lane of each delivery.
 func LanesOf(deliveries []contract.Delivery) []int64 {
 	lanes := make([]int64, len(deliveries))
 	for i := range deliveries {
@@ -39,15 +44,17 @@ func LanesOf(deliveries []contract.Delivery) []int64 {
 	return lanes
 }
 
-// Advance gives each of the lanes one head, and returns those that are empty.
+// Advance gives each of the lanes one head, and returns the lanes that are empty.
 func Advance(b contract.Book, lanes []int64) (empty []int64, err error) {
-	for chunk := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(lanes))), contract.MaxLanes) {
+	distinct := slices.Compact(slices.Sorted(slices.Values(lanes)))
+	for chunk := range slices.Chunk(distinct, contract.MaxLanes) {
 		heads, err := b.Deliveries(contract.DeliveryQuery{Lanes: chunk, States: Heads})
 		if err != nil {
 			return nil, err
 		}
 		changed, hasHead := oneHeadEach(heads)
-		next, err := Followers(b, slices.DeleteFunc(slices.Clone(chunk), func(lane int64) bool { return hasHead[lane] }), 1)
+		headless := slices.DeleteFunc(slices.Clone(chunk), func(lane int64) bool { return hasHead[lane] })
+		next, err := Followers(b, headless, 1)
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +71,8 @@ func Advance(b contract.Book, lanes []int64) (empty []int64, err error) {
 	return empty, nil
 }
 
-// oneHeadEach puts back each that is due beside another head, as after a redrive. One that is held stays, or else one that is leased.
+// oneHeadEach demotes to Behind each Due delivery whose lane has another head, as after a
+// redrive. A Held delivery stays the head, or else a delivery that is leased to a member.
 func oneHeadEach(heads []contract.Delivery) (demoted []contract.Delivery, hasHead map[int64]bool) {
 	rank := func(d contract.Delivery) int {
 		switch {
@@ -87,8 +95,8 @@ func oneHeadEach(heads []contract.Delivery) (demoted []contract.Delivery, hasHea
 	return demoted, hasHead
 }
 
-// Followers returns, in order, the first n that are behind in each lane. It takes one
-// query for all short lanes, and another after each long one.
+// Followers returns, in order, the first n deliveries that are Behind in each lane. It takes
+// one query for all short lanes, and another after each long lane.
 func Followers(b contract.Book, lanes []int64, n int) (found []contract.Delivery, err error) {
 	for lanes = slices.Sorted(slices.Values(lanes)); len(lanes) > 0; {
 		asked := lanes[:min(len(lanes), contract.MaxLanes)]
@@ -150,7 +158,7 @@ func Load(b contract.Book, deliveries []contract.Delivery, maxBytes int) ([]cont
 	return loaded, err
 }
 
-// LoadPage returns the first that match, with their messages. Only an empty page marks the end.
+// LoadPage returns the first deliveries that match, with their messages. Only an empty page marks the end.
 func LoadPage(b contract.Book, q contract.DeliveryQuery, maxBytes int) ([]contract.Delivery, error) {
 	for {
 		page, err := b.Deliveries(q)
@@ -158,7 +166,7 @@ func LoadPage(b contract.Book, q contract.DeliveryQuery, maxBytes int) ([]contra
 			return nil, err
 		}
 		page, err = Load(b, page, maxBytes)
-		if err != nil || len(page) > 0 { // without a lock, all can go between the two queries
+		if err != nil || len(page) > 0 { // without a lock, the whole page can be deleted between the two queries
 			return page, err
 		}
 	}
@@ -168,8 +176,8 @@ func LoadPage(b contract.Book, q contract.DeliveryQuery, maxBytes int) ([]contra
 func Delete(ctx context.Context, ledger contract.Ledger, name string) (err error) {
 	for isGone := false; !isGone && err == nil; {
 		err = ledger.Update(ctx, name, func(b contract.Book) error {
-			page, err := b.Deliveries(contract.DeliveryQuery{Limit: 5 * Page})
-			isGone = len(page) < 5*Page
+			page, err := b.Deliveries(contract.DeliveryQuery{Limit: deletePage})
+			isGone = len(page) < deletePage
 			if isGone || err != nil {
 				b.Group().Definition = ""
 				return err
@@ -192,7 +200,7 @@ func Requeue(b contract.Book, deliveries []contract.Delivery) error {
 	return err
 }
 
-// Drop deletes deliveries, and makes a member that holds one forget it.
+// Drop deletes deliveries, and makes a member that holds one of them forget it.
 func Drop(b contract.Book, deliveries []contract.Delivery) error {
 	if err := b.Remove(contract.SeqsOf(deliveries)); err != nil {
 		return err

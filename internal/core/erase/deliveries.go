@@ -8,7 +8,7 @@ import (
 )
 
 // deliveries erases the copies that consumers have set aside, dead letters among them.
-// It counts only those whose originals were not in the log any more.
+// It counts only the copies whose originals were not in the log any more.
 func (r *erasure) deliveries(ctx context.Context) error {
 	if r.Ledger == nil {
 		return nil
@@ -27,7 +27,7 @@ func (r *erasure) deliveries(ctx context.Context) error {
 }
 
 func (r *erasure) deliveriesOf(ctx context.Context, name string, counted map[int64]bool) error {
-	// An update that began before the originals were erased may still add copies. This one waits for it.
+	// An update that began before the originals were erased may still add copies. An empty update waits for it.
 	if !r.dryRun {
 		if err := r.drop(ctx, name, nil); err != nil {
 			return err
@@ -60,7 +60,9 @@ func (r *erasure) countOrphans(ctx context.Context, page []contract.Delivery, co
 		ids[i] = page[i].ID
 	}
 	inLog := map[int64]bool{}
-	err := r.Store.Lookup(ctx, ids, func(rec contract.Record) { inLog[rec.Seq] = !rec.IsStub() || rec.Type == string(contract.Erased) })
+	err := r.Store.Lookup(ctx, ids, func(rec contract.Record) {
+		inLog[rec.Seq] = !rec.IsStub() || rec.Type == string(contract.Erased)
+	})
 	for _, d := range page {
 		if err == nil && !inLog[d.Seq] && !counted[d.Seq] {
 			counted[d.Seq] = true

@@ -28,7 +28,7 @@ type Eraser struct {
 	Unpack func(*contract.Record) ([]byte, error)
 }
 
-// erasure is one call.
+// erasure is one call of Erase or Count.
 type erasure struct {
 	Eraser
 	contract.Abilities
@@ -37,7 +37,7 @@ type erasure struct {
 	count  int64
 }
 
-// Erase removes what matches, and returns how many messages that were, also with an error.
+// Erase removes what matches, and returns how many messages it has removed, also with an error.
 func (e Eraser) Erase(ctx context.Context, filter predicate.Predicate) (int64, error) {
 	return e.run(ctx, filter, false)
 }
@@ -110,8 +110,11 @@ func (r *erasure) log(ctx context.Context) error {
 	return r.fromLog(ctx, r.filter, func(recs []contract.Record) ([]contract.Record, error) { return recs, nil })
 }
 
+// chooser picks the records of a page that are to be erased.
+type chooser func(page []contract.Record) ([]contract.Record, error)
+
 // fromLog erases what choose picks of each page that passes the filter, expired rows too.
-func (r *erasure) fromLog(ctx context.Context, filter predicate.Predicate, choose func([]contract.Record) ([]contract.Record, error)) error {
+func (r *erasure) fromLog(ctx context.Context, filter predicate.Predicate, choose chooser) error {
 	st, err := r.State(ctx)
 	if err != nil {
 		return err
@@ -154,7 +157,7 @@ func discard(ctx context.Context, remover contract.Remover, seqs []int64) (int64
 // compaction has already taken.
 func (r *erasure) compacted(ctx context.Context) error {
 	for saved := r.dryRun; ; {
-		st, err := r.State(ctx) // the last one shows the change to this process
+		st, err := r.State(ctx) // after the save, this call shows the change to this process
 		if err != nil || saved || st.Horizon.Compacting == 0 {
 			return err
 		}

@@ -18,25 +18,25 @@ func (r *erasure) deadLetters(ctx context.Context) error {
 	if err := r.lettersOfMatches(ctx); err != nil || r.count == before || r.dryRun {
 		return err
 	}
-	return r.log(ctx) // one of them may have been redriven meanwhile
+	return r.log(ctx) // an erased letter may have been redriven meanwhile
 }
 
-// lettersOfMatches meets each annex after its letter, and lets it go with that.
+// lettersOfMatches erases the letters, and their annexes. An annex always follows its letter in the log.
 func (r *erasure) lettersOfMatches(ctx context.Context) error {
 	erased := map[string]bool{} // the IDs of the letters that have annexes
 	return r.fromLog(ctx, lettersFor(r.filter), func(recs []contract.Record) (chosen []contract.Record, err error) {
 		for i := range recs {
 			rec := &recs[i]
-			var goes bool
+			var isErased bool
 			if rec.Type == annexType {
-				goes, err = r.isOrphan(ctx, rec, erased)
+				isErased, err = r.isOrphan(ctx, rec, erased)
 			} else {
-				goes, err = r.standsForMatch(ctx, rec)
+				isErased, err = r.standsForMatch(ctx, rec)
 			}
 			if err != nil {
 				return nil, err
 			}
-			if !goes || rec.Matches(r.filter) { // a dry run has counted those with the log
+			if !isErased || rec.Matches(r.filter) { // a dry run has already counted a direct match
 				continue
 			}
 			if _, whole := props.Get(rec.Properties, deadletter.Properties); !whole {
@@ -48,14 +48,16 @@ func (r *erasure) lettersOfMatches(ctx context.Context) error {
 	})
 }
 
-// lettersFor returns a filter for the letters that may stand for matches. An index serves it if those have keys.
+// lettersFor returns a filter for the letters that may stand for matches.
+// An index serves the filter if the matches have keys.
 func lettersFor(filter predicate.Predicate) predicate.Predicate {
-	letters := predicate.All().Type(deadletter.LetterType, annexType)
+	types := []string{deadletter.LetterType, annexType}
+	letters := predicate.All().Type(types...)
 	var keys []string
 	for _, term := range filter.TermsIn(predicate.FieldKey) {
 		keys = append(keys, deadletter.KeyFor(term.Value))
 	}
-	if keys == nil || len(keys)+2 > predicate.MaxValues {
+	if keys == nil || len(keys)+len(types) > predicate.MaxValues {
 		return letters
 	}
 	return letters.Key(keys...)

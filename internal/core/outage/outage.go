@@ -21,7 +21,7 @@ type Outage struct {
 	refused  time.Time // since when every error has been a refusal
 }
 
-// Note returns how long to pause before the next attempt, and whether there is still hope.
+// Note returns how long to pause before the next attempt, and whether to make one at all.
 func (o *Outage) Note(logger *slog.Logger, action string, err error) (pause time.Duration, again bool) {
 	if errors.Is(err, contract.ErrUnavailable) {
 		o.refused = time.Time{}
@@ -30,6 +30,7 @@ func (o *Outage) Note(logger *slog.Logger, action string, err error) (pause time
 	}
 	o.warner.Warn(logger, "cannot "+action, err)
 	o.failures++
-	hopeless := errors.Is(err, contract.ErrClosed) || !o.refused.IsZero() && time.Since(o.refused) > refusalGrace
-	return retry.Database.Delay(o.failures), !hopeless
+	refusedTooLong := !o.refused.IsZero() && time.Since(o.refused) > refusalGrace
+	giveUp := errors.Is(err, contract.ErrClosed) || refusedTooLong
+	return retry.Database.Delay(o.failures), !giveUp
 }

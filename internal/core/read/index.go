@@ -68,8 +68,8 @@ func (x *index) count(k predicate.Term, delta int) {
 	}
 }
 
-// note tells each subscription where in recs it has matches, and returns those
-// that had nothing to read before.
+// note tells each subscription where in recs it has matches, and returns the
+// subscriptions that had nothing to read before.
 func (x *index) note(recs []contract.Record) (idle []*Subscription) {
 	for i := range recs {
 		r := &recs[i]

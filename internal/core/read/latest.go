@@ -20,7 +20,8 @@ type snapshot struct {
 	logID   string
 	through int64
 	seqs    []int64 // in order; read-only
-	// erasures is the log's count of them then. An erasure can make an earlier message the last.
+	// erasures is the log's count of erasures when the snapshot was taken. An erasure can make
+	// an earlier message the last of its key.
 	erasures int64
 }
 
@@ -38,12 +39,13 @@ type snapshotCache struct {
 func (c *snapshotCache) get(wanted snapshot) ([]int64, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := c.last
-	if l.filter != wanted.filter || l.logID != wanted.logID || l.through != wanted.through || l.erasures != wanted.erasures {
+	last := c.last
+	sameQuery := last.filter == wanted.filter && last.through == wanted.through
+	if !sameQuery || last.logID != wanted.logID || last.erasures != wanted.erasures {
 		return nil, false
 	}
 	c.expiry.Reset(snapshotKept)
-	return l.seqs, true
+	return last.seqs, true
 }
 
 func (c *snapshotCache) put(s snapshot) {
@@ -94,7 +96,8 @@ func (s *Scan) takeLatest(ctx context.Context, through int64, isResumed bool) (e
 }
 
 // lastSinceCompaction returns the last Seq of each key that has a match or a tombstone above the
-// mark of compaction. It returns nil unless all the filter's topics are compacted, and those are few.
+// mark of compaction. It returns nil unless all the filter's topics are compacted, and their messages
+// above the mark fit in one page.
 func (s *Scan) lastSinceCompaction(ctx context.Context) (map[contract.Key]int64, error) {
 	h := s.opened.Horizon
 	if !h.CompactsAll(s.filter) || s.filter.TermsIn(predicate.FieldKey) != nil {

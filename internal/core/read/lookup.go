@@ -16,7 +16,7 @@ func (r *Reader) Get(ctx context.Context, ids []string, found func(contract.Reco
 }
 
 // get waits for staged records only if an ID is missing. It leaves out a row above the
-// settled mark: that is newer than the call, and a lower number may still appear.
+// settled mark: such a row is newer than the call, and a lower number may still appear.
 func (r *Reader) get(ctx context.Context, ids []string, found func(contract.Record)) error {
 	st, err := r.cfg.View(ctx)
 	if err != nil {
@@ -85,7 +85,7 @@ func (r *Reader) find(ctx context.Context, id string) (found *contract.Record, e
 }
 
 // UnknownID returns the error for an ID that was not found. It does not take a
-// read-only server's word for it, since that may be behind.
+// read-only server's word for it, since the server may be behind.
 func (r *Reader) UnknownID(ctx context.Context, id string) error {
 	st, err := r.cfg.Store.State(ctx)
 	if err != nil {

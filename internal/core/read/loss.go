@@ -13,7 +13,7 @@ type allowance struct {
 	// known is what had expired when the reader began, or has been accepted since.
 	known contract.Horizon
 	// A reader that begins with whatever is left accepts any expiry up to anyThrough until
-	// it has had its first message, and that of short-lived topics up to replayThrough.
+	// it has had its first message, and the expiry of short-lived topics up to replayThrough.
 	anyThrough, replayThrough int64
 	// latest and compacted are as in a [contract.Position].
 	latest, compacted int64

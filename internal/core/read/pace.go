@@ -30,6 +30,7 @@ func (r *Reader) Expect() {
 	}
 }
 
+// expectsStaged reports whether this process has staged a message so lately that its transaction may be about to commit.
 func (t *tail) expectsStaged() bool {
 	last := t.lastStage.Load()
 	return last != nil && time.Since(*last) < quietFactor*stateInterval

@@ -19,10 +19,9 @@ const (
 // poller is what the tail's goroutine keeps from one poll to the next.
 type poller struct {
 	*tail
-	limit int // of records, for the next page
-	// The last poll has moved the head by that much, and the last one with the state was at that time.
-	moved   int64
-	stateAt time.Time
+	limit   int       // of records, for the next page
+	moved   int64     // by how many Seqs the last poll has moved the head
+	stateAt time.Time // when a poll last read the log's state
 	// The head has stood at gapAfter since gapSince, before a number that is missing.
 	gapAfter int64
 	gapSince time.Time
@@ -31,7 +30,9 @@ type poller struct {
 // poll reads what has been appended since the head, and reports whether there was any.
 func (p *poller) poll(ctx context.Context) (news bool, err error) {
 	p.mu.Lock()
-	logID, head, active := p.logID, p.head.Load(), p.active.Load()
+	logID := p.logID
+	head := p.head.Load()
+	active := p.active.Load()
 	p.mu.Unlock()
 	if active && p.rowsSuffice(head) {
 		return p.readWithoutState(ctx, head)
@@ -63,7 +64,7 @@ func (p *poller) poll(ctx context.Context) (news bool, err error) {
 }
 
 // rowsSuffice reports whether a poll can save the query for the state. Consecutive rows
-// are settled by themselves, and the last known one shows that it is the same log.
+// are settled by themselves, and the last known row shows that it is the same log.
 func (p *poller) rowsSuffice(head int64) bool {
 	if p.moved == 0 || time.Since(p.stateAt) > stateInterval || p.expectsStaged() {
 		return false
@@ -135,8 +136,8 @@ func (p *poller) waitAtGap(after int64, beyond []contract.Record, last int64) (i
 	return false
 }
 
-// readSettled moves the head over holes. One that eviction may have made is for
-// each subscription to judge.
+// readSettled moves the head over holes. If eviction may have made a hole, each
+// subscription checks for itself whether it has lost a message.
 func (p *poller) readSettled(ctx context.Context, head, through int64) error {
 	page, err := p.readOn(ctx, contract.Query{After: head, Through: through, WithState: true})
 	if err != nil {
@@ -151,7 +152,7 @@ func (p *poller) readSettled(ctx context.Context, head, through int64) error {
 }
 
 // readOn also reads the last message that the tail knows, to notice a log that has been
-// restored and has grown past that again. A small one comes with the page.
+// restored and has grown past that Seq again. A small message comes with the page.
 func (p *poller) readOn(ctx context.Context, q contract.Query) (contract.Page, error) {
 	q.MaxRecords, q.MaxBytes = p.limit, PageBytes
 	known, _ := p.recent.at(q.After)
@@ -177,7 +178,8 @@ func (p *poller) readOn(ctx context.Context, q contract.Query) (contract.Page, e
 	return page, err
 }
 
-// stillThere fails if the log has another message in the place of a known one, or has lost it without a reason.
+// stillThere fails if the log has another message in the place of the known message,
+// or lacks the message although nothing can have deleted it.
 func (p *poller) stillThere(ctx context.Context, known *contract.Record) error {
 	q := headerAt(known.Seq)
 	q.WithState = true

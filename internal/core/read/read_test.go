@@ -22,7 +22,11 @@ func start(t *testing.T, store contract.Store, readOnly bool) *read.Reader {
 	logger := slog.New(slog.DiscardHandler)
 	settler := settle.New(store, readOnly, logger)
 	ctx, stop := context.WithCancel(t.Context())
-	r := read.New(read.Config{Store: store, Settler: settler, Logger: logger, View: settler.State, Complete: settler.State, Open: ctx, Serving: ctx})
+	r := read.New(read.Config{
+		Store: store, Settler: settler, Logger: logger,
+		View: settler.State, Complete: settler.State,
+		Open: ctx, Serving: ctx,
+	})
 	var running sync.WaitGroup
 	running.Go(r.Run)
 	running.Go(func() { settler.Run(ctx) })

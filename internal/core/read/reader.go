@@ -23,7 +23,7 @@ type Config struct {
 	Settler *settle.Settler
 	Logger  *slog.Logger
 	// View returns the log without what has expired, settled past every commit that
-	// finished before the call. Complete also has the messages of committed transactions.
+	// finished before the call. Complete's state also has the messages of committed transactions.
 	View, Complete func(context.Context) (contract.State, error)
 	// Polled is given each state that a poll sees. If it is nil, the log is polled only
 	// while there are subscriptions.

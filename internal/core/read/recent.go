@@ -18,11 +18,11 @@ const (
 	lookBytes   = 1 << 20
 )
 
-// recent is the newest messages, shared by all subscriptions. One that falls out
-// of it reads from the store until it is back.
+// recent is the newest messages, shared by all subscriptions. A subscription that falls
+// behind the buffer reads from the store until it has caught up.
 type recent struct {
 	mu     sync.RWMutex
-	covers span // recs has every record in it
+	covers span // recs has every record of this span
 	recs   []contract.Record
 	bytes  int
 }
@@ -57,7 +57,9 @@ func (b *recent) dropOldest() {
 func (b *recent) clear() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.covers, b.recs, b.bytes = span{}, nil, 0
+	b.covers = span{}
+	b.recs = nil
+	b.bytes = 0
 }
 
 // matches returns the first matches in the span and the Seq up to which it
@@ -70,9 +72,10 @@ func (b *recent) matches(filter predicate.Predicate, sp span) (found []contract.
 		return nil, 0, false
 	}
 	size := 0
-	for looked, i := 0, b.indexAfter(sp.after); i < len(b.recs) && b.recs[i].Seq <= through; looked, i = looked+1, i+1 {
+	first := b.indexAfter(sp.after)
+	for i := first; i < len(b.recs) && b.recs[i].Seq <= through; i++ {
 		r := &b.recs[i]
-		if looked == lookRecords || len(found) == lookMatches || size >= lookBytes {
+		if i-first == lookRecords || len(found) == lookMatches || size >= lookBytes {
 			return found, b.recs[i-1].Seq, true
 		}
 		if r.Matches(filter) {

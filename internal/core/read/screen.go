@@ -14,22 +14,28 @@ import (
 )
 
 // Messages wait in memory between their reading and their delivery, for as long as a handler
-// takes. So each delivery first looks at the log's count of erasures. Only if that has changed
-// since the messages were read is the store asked which of them are gone. Those that compaction
-// has taken count too, since an erasure could no longer find them.
+// takes. So each delivery first looks at the log's count of erasures. Only if the count has changed
+// since the messages were read is the store asked which of them are gone. Messages that
+// compaction has taken count too, since an erasure could no longer find them.
 
-// trustFor is how long a count of erasures is taken for the present one. Polls and pages
-// renew it well before that, so only a reader that has paused must ask for it.
-const trustFor = 500 * time.Millisecond
+const (
+	// trustFor is how long a count of erasures is taken to be current. Polls and pages
+	// renew the count well before that, so only a reader that has paused must ask for it.
+	trustFor = 500 * time.Millisecond
+	// erasureDeadline is how soon after an erasure no process delivers the message. The time
+	// that a query for the count has taken comes out of it, down to shortestTrust.
+	erasureDeadline = time.Second
+	shortestTrust   = trustFor / 10
+)
 
-// erasures is what a state of the log has said about them.
+// erasures is what a state of the log has said about erased messages.
 type erasures struct {
 	count, last int64
 	compacting  int64     // as in the horizon
 	asked       time.Time // when the query for that state began
 }
 
-// erasureWatch keeps the newest such knowledge.
+// erasureWatch keeps what the newest state has said about erasures.
 type erasureWatch struct {
 	trusted atomic.Pointer[erasures] // nil once it is too old
 	asking  *semaphore.Weighted
@@ -39,7 +45,7 @@ type erasureWatch struct {
 	expiry *time.Timer
 }
 
-// Observe takes a state of the log whose query began at that time.
+// Observe takes a state of the log whose query began at the time asked.
 func (r *Reader) Observe(st contract.State, asked time.Time) { r.erasures.observe(st, asked) }
 
 func (w *erasureWatch) observe(st contract.State, asked time.Time) erasures {
@@ -52,7 +58,8 @@ func (w *erasureWatch) observe(st contract.State, asked time.Time) erasures {
 	if w.expiry == nil {
 		w.expiry = time.AfterFunc(trustFor, func() { w.trusted.Store(nil) })
 	}
-	w.expiry.Reset(max(trustFor/10, min(trustFor, 2*trustFor-time.Since(asked)))) // a late answer has used up some of the second
+	timeLeft := erasureDeadline - time.Since(asked)
+	w.expiry.Reset(max(shortestTrust, min(trustFor, timeLeft)))
 	w.trusted.Store(new(w.newest))
 	return w.newest
 }
@@ -86,7 +93,7 @@ func (r *Reader) presentErasures(ctx context.Context) (erasures, error) {
 // Screen knows which of some messages in memory have been erased. One goroutine at a time may use it.
 type Screen struct {
 	r *Reader // nil if nothing can be erased
-	// count is that of the erasures that the screen has taken into account, or unknownCount.
+	// count is the number of erasures that the screen has taken into account, or unknownCount.
 	count  int64
 	erased []int64 // in order
 	// ofCopies leaves alone what has only been compacted, since an erasure finds copies by themselves.
@@ -95,7 +102,7 @@ type Screen struct {
 
 const unknownCount = -1
 
-// NewScreen returns one for messages that are read after this call.
+// NewScreen returns a Screen for messages that are read after this call.
 func (r *Reader) NewScreen() Screen {
 	if r.remover == nil {
 		return Screen{}
@@ -103,7 +110,7 @@ func (r *Reader) NewScreen() Screen {
 	return Screen{r: r, count: r.erasures.last().count}
 }
 
-// ScreenOfUnknownAge returns one for messages that may have been read at any time.
+// ScreenOfUnknownAge returns a Screen for messages that may have been read at any time.
 func (r *Reader) ScreenOfUnknownAge() Screen {
 	if r.remover == nil {
 		return Screen{}

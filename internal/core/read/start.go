@@ -23,7 +23,7 @@ func (r *Reader) StartAt(ctx context.Context, filter predicate.Predicate, pos co
 	return r.startFrom(ctx, filter.After(pos.Seq), pos)
 }
 
-// startFrom takes what is excused from pos, and all else from p.
+// startFrom takes the filter and the start from p, and from pos the expiry that is no loss.
 func (r *Reader) startFrom(ctx context.Context, p predicate.Predicate, pos contract.Position) (*Scan, error) {
 	if err := p.Err(); err != nil {
 		return nil, err

@@ -41,7 +41,7 @@ func (s *Scan) Follow() (*Subscription, error) {
 	return s.r.tail.subscribe(s)
 }
 
-// Clone returns another scan from the start of one that has read nothing.
+// Clone returns another scan with the same start as s, which must have read nothing.
 func (s *Scan) Clone() *Scan {
 	clone := *s
 	clone.ready = nil // those records can have only one owner

@@ -9,13 +9,16 @@ import (
 )
 
 // A class is the messages under one floor of the horizon. It is named for its
-// topic, which is never empty, or is that of all other topics.
+// topic, which is never empty, or else is the class of all other topics.
 const others = ""
 
-// overSize leaves out what the limits have passed over.
+// overSize reports whether the log exceeds MaxCount or MaxBytes. It does not count the
+// messages of compacted topics that those limits have passed over.
 func (p policy) overSize(st contract.State) bool {
 	spared := st.Horizon.Spared
-	return p.MaxCount > 0 && st.Count()-spared.Count > p.MaxCount || p.MaxBytes > 0 && st.Bytes()-spared.Bytes > p.MaxBytes
+	overCount := p.MaxCount > 0 && st.Count()-spared.Count > p.MaxCount
+	overBytes := p.MaxBytes > 0 && st.Bytes()-spared.Bytes > p.MaxBytes
+	return overCount || overBytes
 }
 
 func classOf(h contract.Horizon, topic string) string {
@@ -35,7 +38,7 @@ func classes(h contract.Horizon) iter.Seq[string] {
 
 func floorOf(h contract.Horizon, class string) int64 { return h.FloorOf(class).Floor }
 
-// successor returns a copy to change.
+// successor returns a copy of h with the next version, for the caller to change.
 func successor(h contract.Horizon) contract.Horizon {
 	next := h.Clone()
 	next.Version++

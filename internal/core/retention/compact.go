@@ -12,8 +12,8 @@ import (
 )
 
 // Compaction follows the compacted topics in the order of their Seqs, a page at a time, and
-// removes all that the page supersedes. The horizon's Compacted says how far that has come,
-// so a sweep costs what has been published since the last one, whichever process made that.
+// removes all that the page supersedes. The horizon's Compacted says how far it has come,
+// so a sweep costs what has been published since the last sweep of any process.
 
 const (
 	// compactionPage stays below the number of values that a predicate may have.
@@ -23,24 +23,24 @@ const (
 	quietSeqs = 10_000
 )
 
-// manner says what a sweep does when it finds another process compacting.
-type manner bool
+// racePolicy says what a sweep does when it finds another process compacting.
+type racePolicy bool
 
 const (
-	yieldToOthers manner = true
-	finishAlone   manner = false
+	yieldToOthers racePolicy = true
+	finishAlone   racePolicy = false
 )
 
 var errPolicyChanged = errors.New("the policy has changed meanwhile")
 
-// compaction is one sweep's.
+// compaction is the compacting that one sweep does.
 type compaction struct {
 	*Evictor
 	policy  policy
 	removed int64
 }
 
-func (e *Evictor) compact(ctx context.Context, st contract.State, manner manner) (int64, error) {
+func (e *Evictor) compact(ctx context.Context, st contract.State, onRace racePolicy) (int64, error) {
 	p, err := e.policyOf(st)
 	if err != nil || len(p.Compact) == 0 {
 		return 0, err
@@ -50,7 +50,7 @@ func (e *Evictor) compact(ctx context.Context, st contract.State, manner manner)
 	for done := st.Horizon.Compacted; err == nil && done < through; {
 		var overtaken bool
 		done, overtaken, err = c.step(ctx, done, through)
-		if overtaken && manner == yieldToOthers {
+		if overtaken && onRace == yieldToOthers {
 			break
 		}
 	}
@@ -62,7 +62,10 @@ func (e *Evictor) compact(ctx context.Context, st contract.State, manner manner)
 
 // headers asks for messages without their payloads.
 func headers(filter predicate.Predicate, after, through int64) contract.Query {
-	return contract.Query{Filter: filter, After: after, Through: through, MaxRecords: compactionPage, MaxBytes: headerBytes, NoPayload: true}
+	return contract.Query{
+		Filter: filter, After: after, Through: through,
+		MaxRecords: compactionPage, MaxBytes: headerBytes, NoPayload: true,
+	}
 }
 
 // eachPage calls visit with each page of the query that has records.
@@ -80,7 +83,7 @@ func (e *Evictor) eachPage(ctx context.Context, q contract.Query, visit func([]c
 	return nil
 }
 
-// step compacts one page. It returns the mark after that, and whether another process has moved it meanwhile.
+// step compacts one page. It returns the new mark, and whether another process has moved the mark meanwhile.
 func (c *compaction) step(ctx context.Context, done, through int64) (reached int64, overtaken bool, err error) {
 	page, err := c.store.Read(ctx, headers(predicate.Topic(c.policy.Compact...), done, through))
 	if err != nil {
@@ -93,7 +96,8 @@ func (c *compaction) step(ctx context.Context, done, through int64) (reached int
 	superseded, keys := supersededWithin(page.Records)
 	// The older messages go first, so that a key's history never has a gap in its middle.
 	for topic, names := range keys {
-		if err := c.discardOlder(ctx, predicate.Topic(topic).Key(slices.Collect(maps.Keys(names))...), done, reached); err != nil {
+		ofKeys := predicate.Topic(topic).Key(slices.Collect(maps.Keys(names))...)
+		if err := c.discardOlder(ctx, ofKeys, done, reached); err != nil {
 			return 0, false, err
 		}
 	}
@@ -150,12 +154,12 @@ func seqsOf(recs []contract.Record) []int64 {
 	return seqs
 }
 
-// discard removes rows for the sake of later ones, up to by.
+// discard removes rows that are superseded by messages with Seqs up to by.
 func (c *compaction) discard(ctx context.Context, seqs []int64, by int64) error {
 	return c.remove(ctx, seqs, by, func(h *contract.Horizon, _ []contract.Entry) { h.Compacting = max(h.Compacting, by) })
 }
 
-// remove lets note add to what the horizon learns of each step.
+// remove leaves stubs in place of the rows. In each step, note may record more about them in the horizon.
 func (c *compaction) remove(ctx context.Context, seqs []int64, settled int64, note func(*contract.Horizon, []contract.Entry)) error {
 	n, err := c.store.Abilities().Remover.Discard(ctx, contract.Discard{
 		Seqs: seqs, Cause: contract.Compacted, Settled: settled,

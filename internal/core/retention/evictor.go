@@ -25,9 +25,9 @@ type Evictor struct {
 	state stateFunc
 
 	interval time.Duration          // from Require, if its policy has one
-	assumed  atomic.Pointer[policy] // stands in while the log has none
+	assumed  atomic.Pointer[policy] // applies while the log has no stored policy
 
-	lastPolicy    atomic.Pointer[policy] // the stored one, as last seen
+	lastPolicy    atomic.Pointer[policy] // the stored policy, as last seen
 	policyChanged wake.Signal
 	onReplica     atomic.Bool
 
@@ -82,7 +82,7 @@ func (e *Evictor) Run(ctx context.Context, report func(deleted int64, err error)
 // returns how many this call deleted.
 func (e *Evictor) Sweep(ctx context.Context) (int64, error) { return e.sweep(ctx, finishAlone) }
 
-func (e *Evictor) sweep(ctx context.Context, manner manner) (int64, error) {
+func (e *Evictor) sweep(ctx context.Context, onRace racePolicy) (int64, error) {
 	st, err := e.Expire(ctx)
 	if err != nil {
 		return 0, err
@@ -91,7 +91,7 @@ func (e *Evictor) sweep(ctx context.Context, manner manner) (int64, error) {
 	if can := e.store.Abilities(); err != nil || can.Remover == nil || can.Keys == nil {
 		return deleted, err
 	}
-	superseded, err := e.compact(ctx, st, manner)
+	superseded, err := e.compact(ctx, st, onRace)
 	if err != nil {
 		return deleted + superseded, err
 	}
@@ -151,8 +151,9 @@ func (e *Evictor) Clear(ctx context.Context) (int64, error) {
 	}
 	deleted, err := e.tidy(ctx, cleared)
 	if remover := e.store.Abilities().Remover; err == nil && remover != nil && cleared.Horizon.LastRemoved > 0 {
-		// Their IDs are free again, as those of the other messages are.
-		err = remover.Purge(ctx, contract.Purge{Cause: contract.Compacted, Before: time.UnixMicro(math.MaxInt64), Through: cleared.Settled.Seq})
+		// Purging the stubs frees the IDs of compacted messages, as deleting has freed all other IDs.
+		endOfTime := time.UnixMicro(math.MaxInt64)
+		err = remover.Purge(ctx, contract.Purge{Cause: contract.Compacted, Before: endOfTime, Through: cleared.Settled.Seq})
 	}
 	return deleted, err
 }

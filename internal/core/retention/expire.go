@@ -15,7 +15,7 @@ type progress struct {
 	logID   string
 	last    int64 // the log's last Seq at the time
 	version int64
-	topics  map[string]contract.TopicFloor // those that had floors of their own
+	topics  map[string]contract.TopicFloor // the topics that had floors of their own
 	classes map[string]classProgress
 	policy  string
 }

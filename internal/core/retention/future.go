@@ -8,8 +8,8 @@ import (
 )
 
 // A row that was appended while the database's clock was ahead would keep every later
-// one of its class until that time came. So a row from the future counts as being as
-// old as the next row that is not: it was appended before that one.
+// row of its class until that time came. So a row from the future counts as being as
+// old as the next row that is not: it was appended before that row.
 //
 // Correcting the rows themselves would be unsafe. If it is the present clock that is
 // wrong, all of them seem to be from the future, and would expire once it is put right.
@@ -18,7 +18,7 @@ func (w *walk) isFuture(e contract.Entry) bool {
 	return e.Appended.After(w.state.Now.Add(w.state.Jump))
 }
 
-// redate gives each entry from the future the time of the next one that is not.
+// redate gives each entry from the future the time of the next entry that is not from the future.
 func (w *walk) redate(ctx context.Context, class string, page []contract.Entry) error {
 	if len(page) == 0 {
 		return nil
@@ -41,7 +41,7 @@ func (w *walk) redate(ctx context.Context, class string, page []contract.Entry) 
 }
 
 // nextDated returns the class's first entry after a Seq that is not from the future.
-// If there is none yet, it stands in for one that is appended now.
+// If there is none yet, it makes up an entry that is appended now.
 func (w *walk) nextDated(ctx context.Context, class string, after int64) (contract.Entry, error) {
 	r := contract.Range{Topic: class, After: after, Through: w.state.Settled.Seq, Limit: firstPage}
 	for w.dated[class].Seq <= after {

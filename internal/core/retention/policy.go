@@ -18,7 +18,7 @@ const (
 	defaultTombstoneAge = 24 * time.Hour
 )
 
-// policy is one with the text under which a log stores it.
+// policy is an [evict.Policy] with the text under which a log stores it.
 type policy struct {
 	evict.Policy
 	text string // empty for a log that has none
@@ -108,7 +108,8 @@ func Encode(p evict.Policy) string {
 	return string(text)
 }
 
-// Decode reads what Encode writes. It refuses a name that it does not know, since that could be one that keeps something.
+// Decode reads what Encode writes. It refuses a name that it does not know,
+// since ignoring a later release's rule could evict what the rule keeps.
 func Decode(text []byte) (evict.Policy, error) {
 	var f form
 	if err := jsonv2.Unmarshal(text, &f, jsonv2.RejectUnknownMembers(true)); err != nil {

@@ -11,7 +11,7 @@ import (
 
 // Preview counts what a sweep would take from a log if it had another policy.
 type Preview struct {
-	// Count is the number of messages that the log holds, and the others are parts of it.
+	// Count is the number of messages that the log holds, and the other fields count parts of them.
 	Count      int64 `json:"count"`
 	Expired    int64 `json:"expired"`
 	Superseded int64 `json:"superseded"`
@@ -31,11 +31,12 @@ func (e *Evictor) Preview(ctx context.Context, given evict.Policy) (Preview, err
 	preview := Preview{Count: st.Count()}
 	st.Horizon = underPolicy(st.Horizon, p, p)
 	w := e.newWalk(st, p, progress{})
-	for w.budget = 0; w.budget <= 0; {
+	for finished := false; !finished; {
 		w.budget = walkBudget
 		if err := w.run(ctx); err != nil {
 			return Preview{}, err
 		}
+		finished = w.budget > 0
 	}
 	preview.Expired = preview.Count - w.state.Count()
 	if len(p.Compact) > 0 {
@@ -69,8 +70,8 @@ func (w *walk) countCompacted(ctx context.Context) (superseded, tombstones int64
 		}
 		return nil
 	})
-	for _, goes := range endsInOldTombstone {
-		if goes {
+	for _, isOld := range endsInOldTombstone {
+		if isOld {
 			tombstones++
 		}
 	}

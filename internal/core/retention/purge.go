@@ -54,7 +54,7 @@ func isPurgeDue(st contract.State, p policy) bool {
 	return mayHaveWork && st.Now.Sub(st.Horizon.Purged).Abs() >= p.tombstoneAge()/purgesPerAge
 }
 
-// removeTombstones takes only those whose keys have no earlier message left.
+// removeTombstones removes only the tombstones whose keys have no earlier message left.
 func (c *compaction) removeTombstones(ctx context.Context, st contract.State, before time.Time) error {
 	if len(c.policy.Compact) == 0 {
 		return nil
@@ -82,7 +82,7 @@ func noteTombstones(h *contract.Horizon, rows []contract.Entry) {
 	}
 }
 
-// purgeStubs keeps those of an erasure for as long as their messages could have stayed, on any topic.
+// purgeStubs keeps the stubs of erased messages for as long as the messages could have stayed, on any topic.
 func (c *compaction) purgeStubs(ctx context.Context, h contract.Horizon, before time.Time) error {
 	remover := c.store.Abilities().Remover
 	if err := remover.Purge(ctx, contract.Purge{Cause: contract.Compacted, Before: before, Through: h.LastRemoved}); err != nil {

@@ -42,7 +42,8 @@ func (e *Evictor) retirable(ctx context.Context, h contract.Horizon, p policy) (
 	for topic, t := range h.Topics {
 		// Until a log of format 1 has been given its policy, a floor goes only if that affects no reader.
 		if !p.names(topic) && (p.text != "" || t.Floor <= h.Floor) {
-			ranges = append(ranges, contract.Range{Topic: topic, Through: max(t.Floor, t.LastTombstone, h.Floor, h.Retired.Floor), Limit: 1})
+			highest := max(t.Floor, t.LastTombstone, h.Floor, h.Retired.Floor)
+			ranges = append(ranges, contract.Range{Topic: topic, Through: highest, Limit: 1})
 		}
 	}
 	if len(ranges) == 0 {

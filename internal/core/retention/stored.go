@@ -131,7 +131,7 @@ func underPolicy(h contract.Horizon, old, p policy) contract.Horizon {
 // stateFunc returns a state of the log.
 type stateFunc = func(context.Context) (contract.State, error)
 
-// change stores the successor of the horizon that next returns, unless that is nil. It
+// change stores the successor of the horizon that next returns, unless next returns nil. It
 // begins again if another process has changed the horizon first.
 func (e *Evictor) change(ctx context.Context, state stateFunc, next func(contract.State, policy) (*contract.Horizon, error)) error {
 	for {

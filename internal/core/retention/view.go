@@ -13,7 +13,7 @@ import (
 // viewer is what an Evictor keeps between the calls of [Evictor.View].
 //
 // A sweep does not store this horizon, but works out its own: a consumer may have
-// been created behind this one since it moved.
+// been created behind the viewer's horizon since it moved.
 type viewer struct {
 	turn    *semaphore.Weighted // guards all but started
 	started atomic.Int64        // rounds begun
@@ -23,7 +23,7 @@ type viewer struct {
 	state contract.State
 	err   error
 
-	horizon  contract.Horizon // ahead of the stored one that has progress.version
+	horizon  contract.Horizon // the view's own, which is ahead of the stored horizon of progress.version
 	progress progress
 }
 
@@ -43,7 +43,8 @@ func (e *Evictor) View(ctx context.Context) (contract.State, error) {
 	round := v.started.Add(1)
 	st, err := e.view(ctx)
 	if ctx.Err() == nil {
-		v.round, v.state, v.err = round, st, err
+		v.round = round
+		v.state, v.err = st, err
 	}
 	return st, err
 }
@@ -78,18 +79,21 @@ func (e *Evictor) view(ctx context.Context) (contract.State, error) {
 }
 
 // runAndCheck reports whether the stored horizon has moved during a walk that hid something.
-// Rows may then have been deleted before it could count them, and it has gone too far.
+// Rows may then have been deleted before the walk could count them, and the walk has gone too far.
 func (w *walk) runAndCheck(ctx context.Context) (stale bool, err error) {
 	before := w.state.Horizon
-	if err := w.run(ctx); err != nil || w.state.Horizon.Count == before.Count && w.state.Horizon.Spared.Count == before.Spared.Count {
+	if err := w.run(ctx); err != nil {
 		return false, err
+	}
+	if after := w.state.Horizon; after.Count == before.Count && after.Spared.Count == before.Spared.Count {
+		return false, nil
 	}
 	st, err := w.store.State(ctx)
 	return st.Horizon.Version != w.next.version, err
 }
 
-// resume takes up the last view's horizon if that still holds. Otherwise the walk
-// goes from the stored one, and must pass again over what only the view had hidden.
+// resume takes up the last view's horizon if it still holds. Otherwise the walk
+// goes from the stored horizon, and must pass again over what only the view had hidden.
 func (w *walk) resume(ctx context.Context, last *viewer) error {
 	stored := w.state.Horizon
 	var lead int64 // the last Seq that only the view has passed

@@ -39,7 +39,8 @@ func TestViewIsWhatANewEvictorWouldSee(t *testing.T) {
 	topics := []string{"short", "long", "exempt", "plain"}
 	for seed := range uint64(40) {
 		synctest.Test(t, func(t *testing.T) {
-			g, store, ctx := testgen.New(seed), &held{Store: memory.New()}, t.Context()
+			g, ctx := testgen.New(seed), t.Context()
+			store := &held{Store: memory.New()}
 			policy := evict.Policy{
 				MaxAge: time.Minute, WaitForConsumers: seed%2 == 0,
 				TopicMaxAge: map[string]time.Duration{"short": 10 * time.Second, "long": 3 * time.Minute, "exempt": 0},
@@ -51,7 +52,8 @@ func TestViewIsWhatANewEvictorWouldSee(t *testing.T) {
 				var err error
 				switch n := g.IntN(20); {
 				case n < 10:
-					head, err = store.Commit(ctx, contract.Commit{Records: []contract.Record{{ID: fmt.Sprint(step), Topic: g.Pick(topics), Payload: g.Bytes(20)}}})
+					rec := contract.Record{ID: fmt.Sprint(step), Topic: g.Pick(topics), Payload: g.Bytes(20)}
+					head, err = store.Commit(ctx, contract.Commit{Records: []contract.Record{rec}})
 				case n < 15:
 					time.Sleep(time.Duration(g.IntN(20)) * time.Second)
 				case n < 18:

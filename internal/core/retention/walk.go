@@ -12,7 +12,9 @@ import (
 
 const (
 	// Most walks stop within a few entries, so pages start small and grow.
-	firstPage, lastPage, pageGrowth = 8, 8192, 4
+	firstPage  = 8
+	lastPage   = 8192
+	pageGrowth = 4
 	// A walk saves its work after this many entries, so that a large backlog
 	// drains even if every attempt is interrupted.
 	walkBudget = 100_000
@@ -79,7 +81,7 @@ func (w *walk) start(class string) int64 {
 	return max(w.next.classes[class].after, floorOf(w.state.Horizon, class))
 }
 
-// pages returns the next entries of each class. That of the other topics has every topic's.
+// pages returns the next entries of each class. The page of the class others has entries of every topic.
 func (w *walk) pages(ctx context.Context, classes []string, limit int) (map[string][]contract.Entry, error) {
 	pages := map[string][]contract.Entry{}
 	var ranges []contract.Range
@@ -110,7 +112,7 @@ func (w *walk) pages(ctx context.Context, classes []string, limit int) (map[stri
 	return pages, nil
 }
 
-// entries returns those of the ranges in order.
+// entries returns the entries of all the ranges, in the order of their Seqs.
 func (w *walk) entries(ctx context.Context, ranges ...contract.Range) ([]contract.Entry, error) {
 	if len(ranges) == 0 {
 		return nil, nil

@@ -25,8 +25,8 @@ func (s *Settler) takeNeeded() int64 {
 	return needed
 }
 
-// Run stores the marks that are asked for, until ctx ends. It repeats none that
-// fails, because whoever needs it asks again.
+// Run stores the marks that are asked for, until ctx ends. It does not retry after a
+// failure, because whoever needs the mark asks again.
 func (s *Settler) Run(ctx context.Context) {
 	var warner retry.Warner
 	var routine <-chan time.Time // nil unless a mark waits for its delay
@@ -59,7 +59,7 @@ func (s *Settler) Run(ctx context.Context) {
 		s.failure.Store(&err)
 		warner.Warn(s.logger, "cannot store how far the log is settled", err)
 		pause := max(failureBackoff.Delay(failures), min(restFactor*time.Since(began), longestRest))
-		_ = retry.Sleep(ctx, pause) // the select sees the end
+		_ = retry.Sleep(ctx, pause) // the select notices that ctx has ended
 		failures++
 	}
 }
@@ -75,11 +75,11 @@ func (s *Settler) catchUp(ctx context.Context, wanted lag) error {
 	} else if err == nil {
 		s.noteStored(st.Settled.Seq)
 	}
-	s.takeWanted() // those that came meanwhile were about the same old mark
+	s.takeWanted() // the requests that came meanwhile were about the same old mark
 	return err
 }
 
-// passGap also learns whether the gap was worth a barrier.
+// passGap stores a mark above a gap, and learns whether the gap was worth a barrier.
 func (s *Settler) passGap(ctx context.Context, through int64) error {
 	if !s.mayWrite.Load() {
 		return nil
@@ -117,8 +117,8 @@ func (s *Settler) noteStored(mark int64) {
 	s.stored = mark
 }
 
-// Finish stores a mark above all that this process has appended, since no other
-// that may write need be running. If that fails, the next one does it.
+// Finish stores a mark above all that this process has appended, since no other process
+// that may write need be running. After a failure, the next such process stores the mark.
 func (s *Settler) Finish(ctx context.Context) {
 	s.mu.Lock()
 	appended, stored := s.appended, s.stored

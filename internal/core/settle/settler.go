@@ -4,7 +4,7 @@
 // missing. Either 10 is still in flight, or its append has failed and left a hole.
 //
 // While no number is missing, the rows themselves prove that they are settled. Most gaps
-// close within a commit. One that stays takes a barrier, which waits for every append in
+// close within a commit. A gap that stays takes a barrier, which waits for every append in
 // flight: a number that is missing afterwards is missing for good. No timeout could
 // promise that. The result is stored as the settled mark, so that one hole costs one
 // barrier, and a process that may only read can pass it too.
@@ -68,7 +68,7 @@ type lag struct {
 	at           time.Time
 }
 
-// New returns a Settler. One that is read-only leaves the mark to others, until it appends.
+// New returns a Settler. A read-only Settler leaves the mark to other processes, until it appends.
 func New(store contract.Store, readOnly bool, logger *slog.Logger) *Settler {
 	s := &Settler{store: store, ability: store.Abilities().Settler, logger: logger, wake: wake.New(), urgent: wake.New()}
 	s.mayWrite.Store(!readOnly)
@@ -91,8 +91,8 @@ func (s *Settler) Observe(st contract.State) {
 	}
 }
 
-// Appended takes the last Seq of a local commit. After a failed one there may be a
-// hole below it, and this process is the first to know.
+// Appended takes the last Seq of a local commit. After a failed commit there may be a
+// hole below that Seq, and this process is the first to know.
 func (s *Settler) Appended(last int64, afterFailure bool) {
 	s.mayWrite.Store(true)
 	s.mu.Lock()
@@ -105,7 +105,7 @@ func (s *Settler) Appended(last int64, afterFailure bool) {
 	}
 }
 
-// Stalled says that a number below through has been missing since that time.
+// Stalled says that a number below through has been missing since the given time.
 func (s *Settler) Stalled(since time.Time, through int64) {
 	if time.Since(since) < s.patience.draw() {
 		return

@@ -20,7 +20,7 @@ const (
 var gapBackoff = retry.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
 
 // State returns the log's state with a settled mark that covers every commit that
-// finished before the call. It does not wait for later ones.
+// finished before the call. It does not wait for later commits.
 func (s *Settler) State(ctx context.Context) (contract.State, error) {
 	first, err := s.store.State(ctx)
 	if err != nil || first.Settled.Seq >= first.Last {
@@ -30,7 +30,7 @@ func (s *Settler) State(ctx context.Context) (contract.State, error) {
 		return first, contract.Lacks(s.store, "Settler")
 	}
 	st, err := s.await(ctx, first)
-	// What was staged then may since have entered the log above the mark, so it still counts as staged.
+	// What was staged at the call may since have entered the log above the mark, so it still counts as staged.
 	st.FirstStaged, st.LastStaged = first.FirstStaged, first.LastStaged
 	return st, err
 }
@@ -68,6 +68,7 @@ func (s *Settler) await(ctx context.Context, st contract.State) (contract.State,
 	return st, nil
 }
 
+// counted asks for the mark to be stored if a read has had to count many rows above it.
 func (s *Settler) counted(st contract.State, through int64) {
 	if through-st.Settled.Seq <= longCount || st.Replica {
 		return

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// countedRows is how many the topics of a page share in one round of counting.
+	// countedRows is how many rows the topics of a page share in one round of counting.
 	countedRows = 50_000
 	// The sample is of this many runs of Seqs, each this long.
 	sampledRuns = 400
@@ -61,7 +61,8 @@ func (l listing) estimate(ctx context.Context, topics []*Topic) error {
 	after, through := int64(math.MaxInt64), int64(0)
 	for _, t := range topics {
 		byName[t.Name] = t
-		after, through = min(after, l.floorOf(t.Name)), max(through, t.FirstSeq-1)
+		after = min(after, l.floorOf(t.Name))
+		through = max(through, t.FirstSeq-1)
 	}
 	weight := (through-after)/(sampledRuns*runLength) + 1
 	stretch := weight * runLength

@@ -18,6 +18,9 @@ import (
 // searchedNames is how many names one query fetches for a search.
 const searchedNames = 5000
 
+// leastTallied is the fewest topics that one query tests for a live message, however short the page.
+const leastTallied = 100
+
 // Query asks for the first topics above After.
 type Query struct {
 	Filter          predicate.Predicate
@@ -104,7 +107,7 @@ func (l listing) readAll(ctx context.Context, scan *read.Scan) ([]Topic, error) 
 	return found, nil
 }
 
-// find returns the topics that have a live message, each with only its last one counted.
+// find returns the topics that have a live message, each with only its last message counted.
 func (l listing) find(ctx context.Context) (found []Topic, err error) {
 	asked := l.Limit
 	if l.Contains != "" {
@@ -125,7 +128,7 @@ func (l listing) find(ctx context.Context) (found []Topic, err error) {
 	return found, nil
 }
 
-// names returns the first above after that the filter might allow.
+// names returns the first topic names above after that the filter might allow.
 func (l listing) names(ctx context.Context, after string, limit int) (names []string, err error) {
 	terms := l.Filter.TermsIn(predicate.FieldTopic, predicate.FieldTopicPrefix)
 	if terms == nil {
@@ -148,7 +151,7 @@ func (l listing) names(ctx context.Context, after string, limit int) (names []st
 }
 
 func (l listing) appendLive(ctx context.Context, found []Topic, names []string) ([]Topic, error) {
-	for chunk := range slices.Chunk(names, max(l.Limit, 100)) {
+	for chunk := range slices.Chunk(names, max(l.Limit, leastTallied)) {
 		if len(found) >= l.Limit {
 			break
 		}

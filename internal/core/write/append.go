@@ -16,21 +16,28 @@ import (
 // for a deadlock, a dropped connection or a quick failover.
 const retryFor = 5 * time.Second
 
-// attemptTime is how long a write may take. The first attempt gets less, because
-// its connection may have died without a sign while new ones work.
+// The first attempt at a write gets less time, because its connection may have died
+// without a sign while new connections work.
+const (
+	firstAttemptTime = 8 * time.Second
+	laterAttemptTime = 30 * time.Second
+	timePerMiB       = time.Second
+)
+
+// attemptTime is how long one attempt to write the group may take.
 func attemptTime(group []*request, isFirst bool) time.Duration {
 	bytes := 0
 	for _, req := range group {
 		bytes += req.size
 	}
-	forBytes := time.Duration(bytes>>20) * time.Second
+	forBytes := time.Duration(bytes>>20) * timePerMiB
 	if isFirst {
-		return 8*time.Second + forBytes
+		return firstAttemptTime + forBytes
 	}
-	return 30*time.Second + forBytes
+	return laterAttemptTime + forBytes
 }
 
-// writeGroup gives every request of a group its outcome. Only one that the database objects to may fail.
+// writeGroup gives every request of a group its outcome. A request that the database refuses fails alone.
 func (w *Writer) writeGroup(ctx context.Context, group []*request) {
 	if err := w.followTransactions(ctx, group); err != nil {
 		failAll(ctx, group, err)
@@ -41,34 +48,35 @@ func (w *Writer) writeGroup(ctx context.Context, group []*request) {
 	})
 }
 
-// writeTogether gives the requests their outcomes, or returns those that the database has refused as a group.
+// writeTogether gives the requests their outcomes, or returns the requests that the database has refused as a group.
 //
 // The common case is one commit. Anything else is repaired through the unique
 // index on the ID: an attempt whose outcome is unknown is simply repeated, and a
 // duplicate, ours or a caller's, is answered by looking the IDs up. So is a wrong version.
 func (w *Writer) writeTogether(ctx context.Context, group []*request) (refused []*request) {
 	var giveUp time.Time
-	lookUp := w.repeats.foresees(group)
+	lookUp := w.repeats.predicts(group)
 	looksLeft := len(group) + 1 // each look after a lost race fails at least one request
 	for failures := 0; len(group) > 0; {
 		var err error
 		group, err = w.attempt(ctx, group, contract.Commit{}, lookUp, giveUp.IsZero())
-		if err == nil || needsLook(err) && looksLeft > 0 {
+		if err == nil || needsLookUp(err) && looksLeft > 0 {
 			lookUp = true
 			looksLeft--
 			continue
 		}
-		if needsLook(err) {
+		if needsLookUp(err) {
 			err = fmt.Errorf("%w: lost a race for a message's ID or version", contract.ErrUnavailable)
 		}
-		isOneWait := errors.Is(err, contract.ErrKeyHeld) && waitForOneKey(group)
-		if !mayPass(err) && len(group) > 1 && !isOneWait && ctx.Err() == nil {
+		allWaitForOneKey := errors.Is(err, contract.ErrKeyHeld) && waitForOneKey(group)
+		splittingMayHelp := !isTransient(err) && len(group) > 1 && !allWaitForOneKey
+		if splittingMayHelp && ctx.Err() == nil {
 			return group
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(retryFor)
 		}
-		if !mayPass(err) || time.Now().After(giveUp) || retry.Database.Wait(ctx, failures) != nil {
+		if !isTransient(err) || time.Now().After(giveUp) || retry.Database.Wait(ctx, failures) != nil {
 			failAll(ctx, group, err)
 			break
 		}
@@ -78,8 +86,8 @@ func (w *Writer) writeTogether(ctx context.Context, group []*request) (refused [
 	return nil
 }
 
-// needsLook reports whether a commit has failed on something that a look at the log explains.
-func needsLook(err error) bool {
+// needsLookUp reports whether a commit has failed on something that a look at the log explains.
+func needsLookUp(err error) bool {
 	return errors.Is(err, contract.ErrDuplicateID) || errors.Is(err, contract.ErrVersionConflict) || errors.Is(err, contract.ErrKeyStaged)
 }
 
@@ -118,7 +126,7 @@ func (w *Writer) attempt(ctx context.Context, group []*request, c contract.Commi
 	}
 	if errors.Is(err, contract.ErrOutcomeUnknown) {
 		for _, req := range p.open {
-			req.doubtful = true
+			req.maybeCommitted = true
 		}
 	}
 	return slices.Concat(p.open, p.later), err

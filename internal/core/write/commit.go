@@ -24,7 +24,7 @@ const (
 )
 
 // committer is the group commit. One goroutine, the leader, writes as one commit
-// whatever has queued during its previous one.
+// whatever has queued during its previous commit.
 //
 // Helpers write beside it in two cases. With few callers, waiting for the leader would
 // double their time and save next to nothing. And the cost of a full group is its bytes,
@@ -34,7 +34,7 @@ const (
 // caller could then not leave when its context ends, and cancelling its
 // statement would fail the others.
 type committer struct {
-	write      func(ctx context.Context, group []*request) // sets the outcome of each
+	write      func(ctx context.Context, group []*request) // sets the outcome of each request
 	concurrent bool
 	room       *semaphore.Weighted
 	wakeLeader wake.Signal
@@ -56,7 +56,7 @@ type committer struct {
 // group is requests that share a commit.
 type group struct {
 	requests []*request
-	// after are abandoned requests, which what their callers publish next must not overtake.
+	// after are abandoned requests that must end first, or their callers' next publishes could overtake them.
 	after          []*request
 	records, bytes int
 }
@@ -163,9 +163,10 @@ func (c *committer) lead(ctx context.Context) {
 		}
 		start := time.Now()
 		c.writeInTurn(ctx, g)
-		expected := c.rest(len(g.requests))
+		expected := c.idleUntil(len(g.requests))
 		c.answer(ctx, g)
-		if expected > 1 && g.bytes < groupBytes/2 && g.records < groupRecords/2 {
+		isSmall := g.bytes < groupBytes/2 && g.records < groupRecords/2
+		if expected > 1 && isSmall {
 			gathering.wait(c, min(time.Since(start)/2, longestGather))
 		}
 	}

@@ -14,8 +14,11 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// yieldFor is about how long a dispatcher leaves the schedule to another that was quicker.
+// yieldFor is about how long a dispatcher leaves the schedule to another process that was quicker.
 const yieldFor = 100 * time.Millisecond
+
+// longestSleep bounds the wait for the next due time.
+const longestSleep = time.Hour
 
 // dispatcher moves scheduled records into the log when they are due. It learns the next
 // time from the polls that a Manager makes anyway, so waiting costs no query.
@@ -39,7 +42,7 @@ func newDispatcher(w *Writer) *dispatcher {
 func (d *dispatcher) observe(st contract.State) {
 	var due *time.Time
 	if !st.NextDue.IsZero() && !st.Replica {
-		due = new(time.Now().Add(min(st.NextDue.Sub(st.Now), time.Hour)))
+		due = new(time.Now().Add(min(st.NextDue.Sub(st.Now), longestSleep)))
 	}
 	if d.due.Swap(due) != nil || due != nil {
 		d.changed.Raise()
@@ -62,7 +65,7 @@ func (d *dispatcher) run(ctx context.Context) {
 			pause, _ = trouble.Note(d.w.cfg.Logger, "append scheduled messages", err)
 		}
 		if failed {
-			_ = retry.Sleep(ctx, pause) // await sees the end
+			_ = retry.Sleep(ctx, pause) // await notices that ctx has ended
 			d.look.Raise()
 		}
 	}

@@ -40,7 +40,7 @@ func (w *Writer) newHolders(group ...*request) *holders {
 
 func (h *holders) ids() []string { return slices.Collect(maps.Keys(h.byID)) }
 
-// found lets a row of the log count before a staged one.
+// found takes a stored record with one of the IDs. A row of the log wins over a staged row.
 func (h *holders) found(stored contract.Record) {
 	for _, r := range h.byID[stored.ID] {
 		if _, known := h.of[r]; known && stored.Seq == 0 {
@@ -66,7 +66,7 @@ func (h *holders) dropExpired(horizon contract.Horizon) (expired []int64) {
 	return expired
 }
 
-// newRecords returns the records of req that neither repeat a stored or a planned one, nor each other.
+// newRecords returns the records of req that repeat no stored record, no planned record and no earlier record of req.
 func newRecords(req *request, stored map[*contract.Record]holder, planned map[string]*contract.Record) (fresh []*contract.Record) {
 	seen := make(map[string]bool, len(req.recs))
 	for i := range req.recs {
@@ -82,9 +82,9 @@ func newRecords(req *request, stored map[*contract.Record]holder, planned map[st
 // lookUp is a search for IDs that also returns the stored horizon.
 type lookUp func(ids []string, found func(contract.Record)) (contract.Horizon, error)
 
-// checkBeside returns the live holders of the request's IDs, or fails if one is a different
+// checkIDsReadOnly returns the live holders of the request's IDs, or fails if one is a different
 // message. Unlike liveHolders it writes nothing, so it can serve a caller's transaction.
-func (w *Writer) checkBeside(req *request, search lookUp) (map[*contract.Record]holder, error) {
+func (w *Writer) checkIDsReadOnly(req *request, search lookUp) (map[*contract.Record]holder, error) {
 	h := w.newHolders(req)
 	horizon, err := search(h.ids(), h.found)
 	if err != nil {
@@ -94,7 +94,7 @@ func (w *Writer) checkBeside(req *request, search lookUp) (map[*contract.Record]
 	return h.of, w.checkIDs(req, h.of, nil)
 }
 
-// liveHolders also frees the IDs of messages that have expired.
+// liveHolders returns the live holders of the group's IDs, and frees the IDs of messages that have expired.
 func (w *Writer) liveHolders(ctx context.Context, group []*request) (map[*contract.Record]holder, error) {
 	h := w.newHolders(group...)
 	if err := w.cfg.Store.Lookup(ctx, h.ids(), h.found); err != nil || len(h.of) == 0 {

@@ -28,11 +28,14 @@ func (e *OutcomeUnknownError) Error() string {
 // Is reports true for ErrOutcomeUnknown, and for the cause. It leaves out
 // ErrUnavailable, whose promise that nothing was written does not hold here.
 func (e *OutcomeUnknownError) Is(target error) bool {
-	return target == contract.ErrOutcomeUnknown || target != contract.ErrUnavailable && errors.Is(e.Err, target)
+	if target == contract.ErrOutcomeUnknown {
+		return true
+	}
+	return target != contract.ErrUnavailable && errors.Is(e.Err, target)
 }
 
-// mayPass reports whether another attempt can succeed.
-func mayPass(err error) bool {
+// isTransient reports whether another attempt can succeed.
+func isTransient(err error) bool {
 	return errors.Is(err, contract.ErrUnavailable) || errors.Is(err, contract.ErrOutcomeUnknown)
 }
 

@@ -34,8 +34,9 @@ func (g *gatherer) wait(c *committer, longest time.Duration) {
 	g.penalty = 0
 }
 
-// rest frees the leader, which asks to be woken only when the queue has grown by n. It returns that length.
-func (c *committer) rest(n int) int {
+// idleUntil marks the leader as idle, to be woken only when the queue has grown by n requests.
+// It returns the length that the queue will then have.
+func (c *committer) idleUntil(n int) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.leaderBusy = false

@@ -12,12 +12,12 @@ import (
 )
 
 // A transaction that has published a version holds the key until it ends. A publish for the
-// same key must wait for that, and its group must not. So no commit waits for a key: the
+// same key must wait for that end, and its group must not. So no commit waits for a key: the
 // request is taken out of its group, and tried again from time to time by a second committer.
 // Meanwhile it holds no connection and no lock.
 
-// heldPatience is how long a publish waits for a key.
-const heldPatience = 30 * time.Second
+// heldKeyTimeout is how long a publish waits for a key.
+const heldKeyTimeout = 30 * time.Second
 
 var heldBackoff = retry.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
 
@@ -29,8 +29,9 @@ func (w *Writer) submit(ctx context.Context, req *request, records func() ([]con
 		if tries == 0 {
 			since = time.Now()
 		}
-		if time.Since(since) > heldPatience {
-			return req, req.failure(fmt.Errorf("%w: an open transaction has held one of the keys for %v", contract.ErrUnavailable, heldPatience))
+		if time.Since(since) > heldKeyTimeout {
+			timedOut := fmt.Errorf("%w: an open transaction has held one of the keys for %v", contract.ErrUnavailable, heldKeyTimeout)
+			return req, req.failure(timedOut)
 		}
 		if err := heldBackoff.Wait(ctx, tries); err != nil {
 			return req, req.failure(err)

@@ -16,7 +16,7 @@ const moveRecords = 1000
 
 // source is where the records of a move wait.
 type source struct {
-	what      string // for the log of events
+	what      string // names the records in a line for the logger
 	replacing func(numbers []int64) contract.Commit
 }
 
@@ -34,7 +34,7 @@ func waitingRequest(recs []contract.Record) *request {
 	return req
 }
 
-// move appends the requests in order, and sets apart those that the log refuses.
+// move appends the requests in order, and rejects the requests that the log refuses.
 func (w *Writer) move(ctx context.Context, from source, group []*request, isFirst bool) error {
 	return batch.Bisect(group, func(part []*request) (refused []*request, err error) {
 		err = w.moveTogether(ctx, from, part, isFirst)
@@ -51,7 +51,7 @@ func (w *Writer) moveTogether(ctx context.Context, from source, group []*request
 		numbers = append(numbers, req.numbers...)
 	}
 	c := from.replacing(numbers)
-	_, err := w.attempt(ctx, group, c, w.repeats.foresees(group), isFirst)
+	_, err := w.attempt(ctx, group, c, w.repeats.predicts(group), isFirst)
 	if errors.Is(err, contract.ErrDuplicateID) {
 		_, err = w.attempt(ctx, group, c, true, isFirst)
 	}

@@ -8,10 +8,10 @@ import (
 
 // plan is what one attempt will write.
 type plan struct {
-	open    []*request // those that succeed with the write
-	later   []*request // those whose versions can be judged only after it
+	open    []*request // the requests that succeed with the write
+	later   []*request // the requests whose versions can be checked only after the write
 	recs    []contract.Record
-	origins []*contract.Record                    // for each of recs, the request's own
+	origins []*contract.Record                    // for each of recs, the record in its request
 	repeats map[*contract.Record]*contract.Record // requests' records that repeat one of origins
 	claims  claimSet
 }
@@ -55,7 +55,8 @@ func planAll(group []*request) (p plan, ok bool) {
 			p.add(&req.recs[i])
 		}
 		claims, err := claimsOf(req, p.origins[first:])
-		if err != nil || len(claims) > 0 && req.versions == Rising || !p.claims.canAdd(claims) {
+		needsPresentVersions := len(claims) > 0 && req.versions == Rising
+		if err != nil || needsPresentVersions || !p.claims.canAdd(claims) {
 			return plan{}, false
 		}
 		p.claims.add(claims)

@@ -7,15 +7,16 @@ import (
 )
 
 const (
-	// watchedGroups is for how many groups all IDs are looked up first, after a repeat that was not foreseen.
+	// watchedGroups is for how many groups all IDs are looked up first, after a repeat that was not predicted.
 	watchedGroups = 256
 	// A filter of 1 MiB takes this many IDs, and then mistakes about one new ID in 1,000 for a repeat.
 	filterWords = 1 << 17
 	filterIDs   = 400_000
 	bitsPerID   = 5
+	bitsPerWord = 64
 )
 
-// repeatWatch foresees repeated IDs. A commit that fails on one leaves a hole, which holds
+// repeatWatch predicts repeated IDs. A commit that fails on a repeat leaves a hole, which holds
 // up every reader, and looking every ID up first would double the number of queries.
 //
 // It remembers the given IDs that this Writer has tried, in two Bloom filters that take
@@ -28,8 +29,8 @@ type repeatWatch struct {
 	groupsLeft      int
 }
 
-// foresees takes note of the group's IDs, and reports whether they should be looked up first.
-func (w *repeatWatch) foresees(group []*request) (lookUp bool) {
+// predicts takes note of the group's IDs, and reports whether they should be looked up first.
+func (w *repeatWatch) predicts(group []*request) (lookUp bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	anyGiven := false
@@ -40,10 +41,10 @@ func (w *repeatWatch) foresees(group []*request) (lookUp bool) {
 		anyGiven = true
 		for i := range req.recs {
 			if w.add(req.recs[i].ID) {
-				req.foreseen = true
+				req.predicted = true
 			}
 		}
-		lookUp = lookUp || req.foreseen
+		lookUp = lookUp || req.predicted
 	}
 	if anyGiven && w.groupsLeft > 0 {
 		w.groupsLeft--
@@ -68,20 +69,21 @@ func (w *repeatWatch) add(id string) bool {
 	var mask uint64
 	for range bitsPerID {
 		mask |= bits.RotateLeft64(1, int(hash))
-		hash /= 64
+		hash /= bitsPerWord
 	}
-	known := w.current[word]&mask == mask || w.former != nil && w.former[word]&mask == mask
+	inCurrent := w.current[word]&mask == mask
+	inFormer := w.former != nil && w.former[word]&mask == mask
 	w.current[word] |= mask
 	w.count++
-	return known
+	return inCurrent || inFormer
 }
 
-// found takes a request that has a repeated ID. If that was not foreseen, IDs
+// found takes a request that has a repeated ID. If that was not predicted, IDs
 // come from elsewhere again, as when a client retries at another replica.
 func (w *repeatWatch) found(req *request) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !req.foreseen && !req.doubtful {
+	if !req.predicted && !req.maybeCommitted {
 		w.groupsLeft = watchedGroups
 	}
 }

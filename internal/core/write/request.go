@@ -18,7 +18,7 @@ type request struct {
 	offered []bool
 
 	versions VersionRule
-	// numbers are those under which its records are staged or scheduled, if they are.
+	// numbers identify the records among the staged or scheduled rows. It is nil for a direct publish.
 	numbers []int64
 
 	// Whoever sets claimed first decides: the committer, to write the request,
@@ -28,8 +28,8 @@ type request struct {
 	abandoned atomic.Bool
 
 	// The rest belongs to the committer until done is closed.
-	foreseen bool // one of its IDs is likely to be a repeat
-	doubtful bool // an attempt may have been committed
+	predicted      bool // one of its IDs is likely to be a repeat
+	maybeCommitted bool // an attempt may have been committed
 	// duplicate says per record whether it repeats another message. It is nil if none does.
 	duplicate []bool
 	err       error
@@ -40,11 +40,11 @@ func newRequest(b Batch) *request {
 	return &request{size: b.Size, generated: b.Generated, unique: b.Unique, versions: b.Versions, done: make(chan struct{})}
 }
 
-// again returns a request that takes up one that has been answered.
+// again returns a new request that retries r, which has been answered.
 func (r *request) again() *request {
 	return &request{
 		recs: r.recs, size: r.size, generated: r.generated, unique: r.unique, offered: r.offered, versions: r.versions,
-		doubtful: r.doubtful, duplicate: r.duplicate, done: make(chan struct{}),
+		maybeCommitted: r.maybeCommitted, duplicate: r.duplicate, done: make(chan struct{}),
 	}
 }
 
@@ -69,7 +69,7 @@ func (r *request) repeat(i int, h holder) {
 
 // failure returns err as the request's caller must see it.
 func (r *request) failure(err error) error {
-	if _, told := errors.AsType[*OutcomeUnknownError](err); r.doubtful && !told {
+	if _, told := errors.AsType[*OutcomeUnknownError](err); r.maybeCommitted && !told {
 		return r.outcomeUnknown(err)
 	}
 	return err
@@ -82,7 +82,7 @@ func (r *request) isGenerated(i int) bool { return r.generated != nil && r.gener
 // wrote reports whether the holder of a record's ID can be that very record, from an
 // attempt whose answer was lost. Another message under the same ID has a time of its own.
 func (r *request) wrote(i int, h holder) bool {
-	attempted := r.doubtful || r.offered != nil && r.offered[i]
+	attempted := r.maybeCommitted || r.offered != nil && r.offered[i]
 	return attempted && (h.isStub || h.time.Equal(r.recs[i].Time))
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Schedule keeps the batch until it is due, in a caller's transaction unless that is nil.
-// A record that repeats one in the schedule or in the log is left out.
+// Schedule keeps the batch until it is due, in a caller's transaction unless tx is nil.
+// A record that repeats a message in the schedule or in the log is left out.
 func (w *Writer) Schedule(ctx context.Context, scheduler contract.Scheduler, tx contract.Tx, due time.Time, b Batch) (Receipt, error) {
 	req := newRequest(b)
 	var err error
@@ -38,7 +38,7 @@ func keepTrying(ctx context.Context, write func() error) (err error) {
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(retryFor)
 		}
-		if !mayPass(err) || time.Now().After(giveUp) {
+		if !isTransient(err) || time.Now().After(giveUp) {
 			return err
 		}
 	}
@@ -47,8 +47,8 @@ func keepTrying(ctx context.Context, write func() error) (err error) {
 
 func (w *Writer) scheduleOnce(ctx context.Context, scheduler contract.Scheduler, tx contract.Tx, due time.Time, req *request) (err error) {
 	var stored map[*contract.Record]holder
-	if !req.unique || req.doubtful {
-		stored, err = w.checkBeside(req, func(ids []string, found func(contract.Record)) (contract.Horizon, error) {
+	if !req.unique || req.maybeCommitted {
+		stored, err = w.checkIDsReadOnly(req, func(ids []string, found func(contract.Record)) (contract.Horizon, error) {
 			return scheduler.LookupScheduled(ctx, tx, ids, found)
 		})
 	}
@@ -73,21 +73,21 @@ func (w *Writer) scheduleOnce(ctx context.Context, scheduler contract.Scheduler,
 		return err
 	}
 	err = scheduler.Schedule(ctx, tx, fresh)
-	req.doubtful = req.doubtful || errors.Is(err, contract.ErrOutcomeUnknown)
+	req.maybeCommitted = req.maybeCommitted || errors.Is(err, contract.ErrOutcomeUnknown)
 	if errors.Is(err, contract.ErrDuplicateID) {
 		return fmt.Errorf("%w: lost a race for a message's ID", contract.ErrUnavailable)
 	}
 	return err
 }
 
-// Cancel deletes a scheduled record by itself. After a lost answer nobody can say whether
-// it or the record's time came first, except by the log.
+// Cancel deletes a scheduled record, outside any caller's transaction. After a lost answer, only
+// the log can say whether the record was cancelled or fell due first.
 func (w *Writer) Cancel(ctx context.Context, scheduler contract.Scheduler, id string) (found bool, err error) {
-	doubtful := false
+	maybeCommitted := false
 	err = keepTrying(ctx, func() (err error) {
 		found, err = scheduler.Cancel(ctx, nil, id)
-		doubtful = doubtful || errors.Is(err, contract.ErrOutcomeUnknown)
-		if err != nil || found || !doubtful {
+		maybeCommitted = maybeCommitted || errors.Is(err, contract.ErrOutcomeUnknown)
+		if err != nil || found || !maybeCommitted {
 			return err
 		}
 		found = true
@@ -97,7 +97,7 @@ func (w *Writer) Cancel(ctx context.Context, scheduler contract.Scheduler, id st
 		_, err = w.cfg.Store.Commit(ctx, contract.Commit{})
 		return err
 	})
-	if err != nil && doubtful {
+	if err != nil && maybeCommitted {
 		return false, fmt.Errorf("%w: %s", contract.ErrOutcomeUnknown, err.Error())
 	}
 	return found && err == nil, err

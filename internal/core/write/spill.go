@@ -15,7 +15,7 @@ const (
 )
 
 // ToSpill returns p as it waits in a log that is only on its way, such as a producer's
-// spill. A property notes a generated ID, which that log then treats as a given one.
+// spill. A property notes a generated ID, which that log then treats as a given ID.
 func (p *Prepared) ToSpill() Prepared {
 	if !p.MayRepeatID() {
 		return *p

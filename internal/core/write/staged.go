@@ -11,9 +11,9 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// stagedPatience is how long a call waits while no staged message moves. It outlasts
+// stagedTimeout is how long a call waits while no staged message moves. It outlasts
 // the time for which a frozen writer can hold the log.
-const stagedPatience = 10 * time.Second
+const stagedTimeout = 10 * time.Second
 
 // stagedBackoff spaces the looks of a call that waits for another process's moves.
 var stagedBackoff = retry.Backoff{Min: 20 * time.Millisecond, Max: 200 * time.Millisecond}
@@ -43,7 +43,7 @@ func (w *Writer) Stage(ctx context.Context, outbox contract.Outbox, tx contract.
 func (w *Writer) stageOnce(ctx context.Context, outbox contract.Outbox, tx contract.Tx, req *request) (err error) {
 	var stored map[*contract.Record]holder
 	if !req.unique {
-		stored, err = w.checkBeside(req, func(ids []string, found func(contract.Record)) (contract.Horizon, error) {
+		stored, err = w.checkIDsReadOnly(req, func(ids []string, found func(contract.Record)) (contract.Horizon, error) {
 			return outbox.LookupBeside(ctx, tx, ids, found)
 		})
 	}
@@ -74,7 +74,7 @@ func toStage(recs []contract.Record, stored map[*contract.Record]holder) []contr
 }
 
 // followTransactions keeps a group behind the committed transactions that may be its cause:
-// those that have staged through this Writer, and any that may have one of its keys.
+// the transactions that have staged through this Writer, and any that may have one of its keys.
 func (w *Writer) followTransactions(ctx context.Context, group []*request) (err error) {
 	if !w.hasStaged.Load() && !slices.ContainsFunc(group, (*request).hasKey) {
 		return nil
@@ -96,7 +96,7 @@ func (w *Writer) AfterStaged(ctx context.Context, state func(context.Context) (c
 	last := st.LastStaged
 	lastMove := time.Now()
 	for looks := 0; err == nil && st.Staged() && st.FirstStaged <= last; looks++ {
-		if time.Since(lastMove) > stagedPatience {
+		if time.Since(lastMove) > stagedTimeout {
 			return st, fmt.Errorf("%w: messages of committed transactions have yet to enter the log: %s",
 				contract.ErrUnavailable, w.sequencer.obstacle().Error())
 		}
@@ -110,9 +110,9 @@ func (w *Writer) AfterStaged(ctx context.Context, state func(context.Context) (c
 	return st, err
 }
 
-// awaitMove asks for a move, and waits a while for one to end.
-func (s *sequencer) awaitMove(ctx context.Context, patience time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// awaitMove asks for a move, and waits at most timeout for a move to end.
+func (s *sequencer) awaitMove(ctx context.Context, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	next := s.moves.Load() + 1
 	s.wake.Raise()

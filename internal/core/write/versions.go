@@ -51,7 +51,8 @@ func claimsOf(req *request, recs []*contract.Record) ([]claim, error) {
 		}
 		key := contract.KeyOf(r)
 		last, again := own.version(key)
-		if follows := r.Version == last+1 || req.versions == Rising && r.Version > last; again && !follows {
+		follows := r.Version == last+1 || req.versions == Rising && r.Version > last
+		if again && !follows {
 			return nil, fmt.Errorf("%w: version %d of key %q does not follow version %d in the same batch",
 				contract.ErrInvalidMessage, r.Version, r.Key, last)
 		}
@@ -66,7 +67,7 @@ type claimSet struct {
 	places map[contract.Key]int
 }
 
-// version returns the one that the set gives a key, if it has a claim on that.
+// version returns the version that the set gives a key, if the set has a claim on the key.
 func (s *claimSet) version(key contract.Key) (int64, bool) {
 	if i, ok := s.places[key]; ok {
 		return s.claims[i].To, true
@@ -74,7 +75,7 @@ func (s *claimSet) version(key contract.Key) (int64, bool) {
 	return 0, false
 }
 
-// canAdd reports whether each claim begins where the set's on its key ends.
+// canAdd reports whether each claim begins where the set's claim on the same key ends.
 func (s *claimSet) canAdd(claims []claim) bool {
 	return !slices.ContainsFunc(claims, func(c claim) bool {
 		version, ok := s.version(c.Key)
@@ -116,7 +117,8 @@ func versionedKeys(group ...*request) []contract.Key {
 	return slices.Collect(maps.Keys(keys))
 }
 
-// presentVersions returns once the messages that have those versions are in the log.
+// presentVersions returns the version of each key that the group may claim, once
+// the messages that have those versions are in the log.
 func (w *Writer) presentVersions(ctx context.Context, group []*request) (map[contract.Key]int64, error) {
 	keys := versionedKeys(group...)
 	if len(keys) == 0 {

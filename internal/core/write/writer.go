@@ -105,7 +105,7 @@ type Batch struct {
 	Records func() ([]contract.Record, error)
 }
 
-// Receipt is a batch as it has been stored. A record that repeats another has that one's Seq and time.
+// Receipt is a batch as it has been stored. A record that repeats another has the original's Seq and time.
 type Receipt struct {
 	Records   []contract.Record
 	duplicate []bool
