@@ -92,6 +92,7 @@ func (c *config) encode(msg *Message, now time.Time) (contract.Record, error) {
 	}, nil
 }
 
+// asStored returns t as every store keeps it: in UTC, to the microsecond.
 func asStored(t time.Time) time.Time { return time.UnixMicro(t.UnixMicro()).UTC() }
 
 func (c *config) pack(payload []byte) (encoding string, stored []byte, err error) {
@@ -170,7 +171,7 @@ func (c *config) sameMessage(stored, retry *contract.Record) error {
 	return fmt.Errorf("%w: %q was published with another %s", ErrIDConflict, retry.ID, field)
 }
 
-// sameProperties compares all but those that belong to one attempt.
+// sameProperties compares all but the properties that a retry may change.
 func sameProperties(a, b string) bool {
 	if a == b {
 		return true

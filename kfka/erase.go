@@ -27,8 +27,8 @@ func (m *Manager) Erase(ctx context.Context, filter predicate.Predicate) (int64,
 	return n, nil
 }
 
-// eraser shows each state to the read side. It takes one after the messages of the log are
-// gone, so this process delivers none of those from then on.
+// eraser shows each state to the read side. An erasure reads the state again after it has
+// removed messages from the log, so this process delivers none of them from then on.
 func (m *Manager) eraser() erase.Eraser {
 	state := func(ctx context.Context) (contract.State, error) {
 		asked := time.Now()

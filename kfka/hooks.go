@@ -14,15 +14,15 @@ const (
 )
 
 // Hooks watch a Manager, and the consumers and producers on it; package kfkaotel
-// makes them for OpenTelemetry. Any may be nil, as may a function that one returns.
+// makes them for OpenTelemetry. Any hook may be nil, or return a nil function.
 // They are called concurrently, must be quick, and must neither change nor keep
 // the messages.
 type Hooks struct {
 	// Start is called at the end of New, and stop during Close.
 	Start func(m *Manager) (stop func())
 	// Publish is called as a publish begins, and done as it returns. A trace that is not
-	// empty becomes the [TraceProperty] of each message that lacks it and has room for
-	// it. A second line in the trace likewise becomes the [TraceStateProperty].
+	// empty becomes the [TraceProperty] of each message that lacks the property and
+	// has room for it. A second line in the trace likewise becomes the [TraceStateProperty].
 	Publish func(ctx context.Context, msgs []Message) (trace string, done func(error))
 	// Buffer is Publish for a producer's Send, which only accepts a message. If it
 	// is nil, Publish is called.
@@ -53,8 +53,11 @@ func WithHooks(hooks Hooks) Option {
 // Hooks returns what [WithHooks] has set.
 func (m *Manager) Hooks() Hooks { return m.cfg.hooks }
 
+// publishHook is the type of [Hooks.Publish] and [Hooks.Buffer].
+type publishHook = func(context.Context, []Message) (trace string, done func(error))
+
 // traced runs publish inside a hook. It sets the trace in msgs, but not in the maps that they came with.
-func traced(ctx context.Context, hook func(context.Context, []Message) (string, func(error)), msgs []Message, publish func() error) (err error) {
+func traced(ctx context.Context, hook publishHook, msgs []Message, publish func() error) (err error) {
 	if hook == nil || len(msgs) == 0 {
 		return publish()
 	}

@@ -29,7 +29,7 @@ func (in internals) Config() *config { return in.m.cfg } //nolint:revive // unex
 func (in internals) Writer() *write.Writer { return in.m.writer }
 
 // State returns the log's state, settled past every publish and transaction that has
-// committed. Its horizon is the stored one.
+// committed. It has the stored horizon, which may lag behind what has expired.
 func (in internals) State(ctx context.Context) (contract.State, error) {
 	return read.Until(ctx, in.m.serving, in.m.settled)
 }
@@ -74,8 +74,8 @@ func (in internals) Import(ctx context.Context, msgs []Message) ([]Message, erro
 	return msgs, in.m.publish(ctx, msgs, rules{maxPayload: in.m.cfg.maxPayload, versions: write.Rising})
 }
 
-// Relay publishes what the log has already held, as a dead letter does, in tx unless that
-// is nil. The Manager's limit on payloads is not for those: their publisher's may be higher.
+// Relay publishes messages that the log has already held, such as dead letters, in tx unless tx
+// is nil. The Manager's limit on payloads does not apply: the first publisher's may be higher.
 func (in internals) Relay(ctx context.Context, tx Tx, msgs ...Message) error {
 	msgs = slices.Clone(msgs)
 	if tx != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -35,7 +36,10 @@ func TestListenersCostNoQueries(t *testing.T) {
 		if n := store.states.Load(); n > 250 {
 			t.Errorf("%d queries in 10 idle seconds", n)
 		}
-		m.Put(kfka.Message{Topic: "t", Properties: map[string]string{"userId": "7"}}, kfka.Message{Topic: "t", Properties: map[string]string{"userId": "all"}})
+		forUser := func(id string) kfka.Message {
+			return kfka.Message{Topic: "t", Properties: map[string]string{"userId": id}}
+		}
+		m.Put(forUser("7"), forUser("all"))
 		WantSeqs(t, inboxes[7].All(), 1, 2)
 		WantSeqs(t, inboxes[8].All(), 2)
 		Equal(t, "reads", store.reads.Load(), 0)
@@ -50,7 +54,8 @@ func TestCloseFinishesHandlersAndPublishes(t *testing.T) {
 		var handlerErr error
 		l := m.Add(predicate.Topic("t"), func(ctx context.Context, _ kfka.Message) error {
 			time.Sleep(time.Second)
-			if _, handlerErr = m.Stats(ctx); handlerErr == nil {
+			_, handlerErr = m.Stats(ctx)
+			if handlerErr == nil {
 				_, handlerErr = m.Publish(ctx, kfka.Message{Topic: "reply"})
 			}
 			return nil
@@ -119,7 +124,9 @@ func TestListenerSaysWhyItEnded(t *testing.T) {
 	})
 	m.PutOn("t")
 	<-exited.Done()
-	Equal(t, "it failed", exited.Err() != nil, true)
+	if err, want := exited.Err(), "the handler did not return"; err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("after Goexit the listener has the error %v, want %q", err, want)
+	}
 
 	_, err = m.AddListener(m.Ctx, predicate.Topic(), func(context.Context, kfka.Message) error { return nil })
 	WantError(t, err, predicate.ErrInvalid)

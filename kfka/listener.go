@@ -24,7 +24,7 @@ type Listener struct {
 	cancel  context.CancelFunc
 	closed  atomic.Bool
 	handled watermark.Mark // every match up to it has been handled
-	left    sync.Once
+	left    sync.Once      // takes the listener out of the Manager's count
 
 	// running ends when the last handler has returned, and err is set.
 	running context.Context
@@ -32,6 +32,7 @@ type Listener struct {
 	err     error
 }
 
+// errHandlerLeft stands for the result of a handler that has panicked or called runtime.Goexit.
 var errHandlerLeft = errors.New("the handler did not return")
 
 // listenerKey marks a handler's context with its Listener.
@@ -131,16 +132,21 @@ func (l *Listener) run(ctx context.Context, handler Handler) {
 		l.end(ctx, ended, failure != nil)
 	}()
 	var handlerErr error
-	ended = l.sub.deliver(ctx, func(msg Message) bool {
+	handle := func(msg Message) bool {
 		seq = msg.Seq
 		handlerErr = handler(ctx, msg)
 		return handlerErr == nil
-	}, func() { l.handled.Store(l.sub.sub.Seq()) })
+	}
+	noteProgress := func() { l.handled.Store(l.sub.sub.Seq()) }
+	ended = l.sub.deliver(ctx, handle, noteProgress)
 	failure = handlerErr
 }
 
+// end records why the listener has stopped, and logs the reason unless it was asked to stop.
 func (l *Listener) end(ctx context.Context, err error, inHandler bool) {
-	asked := !inHandler && errors.Is(err, ErrClosed) || ctx.Err() != nil && errors.Is(err, ctx.Err())
+	closed := !inHandler && errors.Is(err, ErrClosed)
+	cancelled := ctx.Err() != nil && errors.Is(err, ctx.Err())
+	asked := closed || cancelled
 	if !asked {
 		l.m.cfg.logger.Error("kfka: a listener has stopped", "filter", l.sub.sub.Filter().String(), "error", err)
 	}

@@ -98,7 +98,7 @@ func (m *Manager) polled(st contract.State) {
 	m.evictor.Observe(st)
 }
 
-// settled is complete with the stored horizon.
+// settled is like [Manager.complete], but has the stored horizon: it hides only what a sweep has expired.
 func (m *Manager) settled(ctx context.Context) (contract.State, error) {
 	return m.writer.AfterStaged(ctx, m.settler.State)
 }

@@ -13,7 +13,7 @@ import (
 // Limits on a message, and on a batch or a transaction. See also [WithMaxPayload].
 const (
 	MaxNameBytes      = names.MaxBytes // a topic, key, type, ID or property name
-	MaxVersion        = 1<<53 - 1      // which every reader of JSON gets exactly
+	MaxVersion        = 1<<53 - 1      // the largest integer that every reader of JSON gets exactly
 	MaxProperties     = 64
 	MaxPropertyBytes  = 16 << 10 // all names and values of one message
 	DefaultMaxPayload = 4 << 20
@@ -46,7 +46,7 @@ type Message struct {
 	// Properties are what predicates can match besides the topic, the key and the type.
 	Properties map[string]string
 	Payload    []byte
-	// Duplicate is set in what a publish returns, if that has added nothing because the ID
+	// Duplicate is set in what a publish returns, if the call has added nothing because the ID
 	// had been published before. It is not stored.
 	Duplicate bool
 }

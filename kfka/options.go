@@ -59,9 +59,9 @@ func (runtimeRandom) Read(p []byte) (int, error) {
 	return copy(p, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), rand.Uint64())), nil
 }
 
-// WithRetention stores the policy in a log that has none. If the log has another, [New]
+// WithRetention stores the policy in a log that has none. If the log has another policy, [New]
 // fails with [ErrRetentionDiffers]; [Manager.SetRetention] changes it. With or without this
-// option, a Manager follows the log's policy. Only Interval may differ from that.
+// option, a Manager follows the log's policy. Only Interval may differ from the stored policy.
 func WithRetention(policy evict.Policy) Option {
 	return func(c *config) error {
 		c.retention = &policy

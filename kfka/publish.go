@@ -12,7 +12,7 @@ import (
 // commit. Concurrent calls share commits.
 //
 // If the log holds the ID already, Publish writes nothing and returns the stored
-// message with Duplicate set, or fails with [ErrIDConflict] if that one differs. Nothing
+// message with Duplicate set, or fails with [ErrIDConflict] if the two differ. Nothing
 // is compared with a message that has been erased or compacted.
 //
 // A message with a Version waits, for up to 30 seconds, for an open transaction that has
@@ -65,7 +65,9 @@ func (m *Manager) commit(ctx context.Context, msgs []Message, rules rules) error
 func complete(msgs []Message, receipt write.Receipt) {
 	for i := range receipt.Records {
 		r := &receipt.Records[i]
-		msgs[i].Seq, msgs[i].Time, msgs[i].Duplicate = r.Seq, r.Time, receipt.IsDuplicate(i)
+		msgs[i].Seq = r.Seq
+		msgs[i].Time = r.Time
+		msgs[i].Duplicate = receipt.IsDuplicate(i)
 	}
 }
 

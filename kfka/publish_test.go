@@ -142,7 +142,8 @@ func TestCallersShareACommitButNotARefusal(t *testing.T) {
 			wg.Wait()
 		}
 		good := slices.Repeat([]string{"good"}, 50)
-		if publishAtOnce(good); store.appends.Load() > 2 {
+		publishAtOnce(good)
+		if store.appends.Load() > 2 {
 			t.Errorf("50 callers took %d commits", store.appends.Load())
 		}
 		publishAtOnce(slices.Concat(good, []string{"bad"}, good))
@@ -164,7 +165,9 @@ func TestCancelledPublishSaysWhetherItMayHaveBeenWritten(t *testing.T) {
 		WantError(t, err, kfka.ErrOutcomeUnknown)
 		WantError(t, err, context.DeadlineExceeded)
 		_, err = publish() // still queued behind the first
-		Equal(t, "unknown", errors.Is(err, kfka.ErrOutcomeUnknown), false)
+		if errors.Is(err, kfka.ErrOutcomeUnknown) {
+			t.Fatalf("a publish that never left the queue got %v, want a certain failure", err)
+		}
 		WantError(t, err, context.DeadlineExceeded)
 
 		WantSeqs(t, m.Put(inFlight), 1)

@@ -22,7 +22,7 @@ const (
 
 // Read yields the history that matches p, oldest first, up to the message that
 // is newest when the loop begins. With no start position it yields all of it.
-// If compaction replaces a part of that meanwhile, it goes on to the later messages.
+// If compaction replaces a part of the history meanwhile, Read goes on to the later messages.
 // An error is the last thing yielded.
 func (m *Manager) Read(ctx context.Context, p predicate.Predicate) iter.Seq2[Message, error] {
 	if p.Start().Kind == predicate.Live {
@@ -96,7 +96,7 @@ func (m *Manager) Get(ctx context.Context, id string) (Message, error) {
 	return found[id], err
 }
 
-// GetAll returns, by ID, those of the messages that the log holds.
+// GetAll returns, by ID, the messages with these IDs. It leaves out an ID that the log does not hold.
 func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message, error) {
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return names.Require("ID", id) != nil })
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
@@ -113,8 +113,8 @@ func (m *Manager) GetAll(ctx context.Context, ids []string) (map[string]Message,
 	return found, nil
 }
 
-// Version returns the key's present version, or 0 if it has none. That outlives the key's
-// messages, so go by it where eviction, compaction or erasure may have taken the last one.
+// Version returns the key's present version, or 0 if it has none. The version outlives the key's
+// messages, so use this call where eviction, compaction or erasure may have taken the last message.
 func (m *Manager) Version(ctx context.Context, topic, key string) (int64, error) {
 	version, err := read.Until(ctx, m.serving, func(ctx context.Context) (int64, error) {
 		if err := predicate.Topic(topic).Key(key).Err(); err != nil {

@@ -87,13 +87,13 @@ func (m *Manager) scheduler() (contract.Scheduler, error) {
 }
 
 // Cancel deletes the scheduled message with this ID. If it reports true, the message will
-// not enter the log. It reports false for one that has done so, or was never scheduled.
+// not enter the log. It reports false for a message that has entered the log, or was never scheduled.
 func (m *Manager) Cancel(ctx context.Context, id string) (bool, error) {
 	return m.cancel(id, func(s contract.Scheduler) (bool, error) { return m.writer.Cancel(ctx, s, id) })
 }
 
 // CancelTx is [Manager.Cancel] if, and only if, the caller's transaction commits. Should the
-// message fall due before the transaction ends, it and all later ones wait for that.
+// message fall due before the transaction ends, it and all later messages wait for that end.
 func (m *Manager) CancelTx(ctx context.Context, tx Tx, id string) (bool, error) {
 	return m.cancel(id, func(s contract.Scheduler) (bool, error) {
 		if tx == nil {
@@ -134,7 +134,8 @@ func (m *Manager) Scheduled(ctx context.Context, filter predicate.Predicate) ite
 	}
 }
 
-// erasureDelay is how long a page of scheduled messages may be in memory, and still be yielded from.
+// erasureDelay is how long a page of scheduled messages is yielded from. After that the rest
+// is read again, since it may have been erased.
 const erasureDelay = 500 * time.Millisecond
 
 func (m *Manager) eachScheduled(ctx context.Context, filter predicate.Predicate, after contract.Place,

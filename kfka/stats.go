@@ -13,9 +13,9 @@ type Stats struct {
 	Count int64 `json:"count"`
 	// Bytes totals their IDs, topics, keys, types, properties and payloads, as stored.
 	Bytes int64 `json:"bytes"`
-	// FirstSeq is the oldest one's Seq, or 0 if there is none.
+	// FirstSeq is the oldest message's Seq, or 0 if there is none.
 	FirstSeq int64 `json:"first_seq"`
-	// LastSeq is the Seq of the last message, even if that has expired.
+	// LastSeq is the Seq of the last message, even if the message has expired.
 	LastSeq int64 `json:"last_seq"`
 }
 

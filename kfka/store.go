@@ -15,5 +15,5 @@ type Tx = contract.Tx
 
 // Position is a place in the log that can be stored, whole, and resumed from with
 // [Manager.SubscribeAt] and the same filter. Its Seq is the place; its other
-// fields say what may have expired beyond that without being a loss.
+// fields say what may have expired beyond the place without being a loss.
 type Position = contract.Position

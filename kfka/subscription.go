@@ -91,7 +91,7 @@ func (s *Subscription) wait(ctx context.Context) error {
 	}
 }
 
-// deliver hands each match to yield until that declines or the subscription
+// deliver hands each match to yield until yield returns false or the subscription
 // ends. It calls progress whenever all matches up to its position have been handled.
 func (s *Subscription) deliver(ctx context.Context, yield func(Message) bool, progress func()) error {
 	for {

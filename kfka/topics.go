@@ -15,7 +15,10 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-const maxTopicsPage = 10_000
+const (
+	defaultTopicsPage = 100
+	maxTopicsPage     = 10_000
+)
 
 // TopicQuery asks for a page of topics. The zero value asks for the first 100.
 type TopicQuery struct {
@@ -44,9 +47,10 @@ type TopicInfo struct {
 	Compacted bool
 }
 
-// Topics returns those that have a message, in the order of their names' bytes. A page that is shorter than the limit is the last.
+// Topics returns the topics that have a message, in the order of their names' bytes.
+// A page that is shorter than the limit is the last.
 func (m *Manager) Topics(ctx context.Context, q TopicQuery) ([]TopicInfo, error) {
-	q.Limit = cmp.Or(q.Limit, 100)
+	q.Limit = cmp.Or(q.Limit, defaultTopicsPage)
 	if err := q.check(); err != nil {
 		return nil, fmt.Errorf("kfka: list topics: %w", err)
 	}
@@ -101,7 +105,8 @@ func (m *Manager) topics(ctx context.Context, q TopicQuery) ([]TopicInfo, error)
 	return infos, err
 }
 
-// timesOfLast returns them by Seq. A message that has gone since it was counted has none.
+// timesOfLast returns the Time of each topic's last message, by Seq. It leaves out a message
+// that has gone since it was counted.
 func (m *Manager) timesOfLast(ctx context.Context, found []topics.Topic) (map[int64]time.Time, error) {
 	q := contract.Query{MaxRecords: len(found), MaxBytes: read.PageBytes, NoPayload: true}
 	for _, t := range found {

@@ -27,7 +27,7 @@ type Event[T any] struct {
 type Typed[T any] struct {
 	m      *Manager
 	codec  Codec[T]
-	decode func(Message) (T, error) // nil if the codec does that
+	decode func(Message) (T, error) // nil if the codec decodes
 }
 
 // NewTyped returns a view of m whose payloads are JSON.
@@ -39,7 +39,7 @@ func (t Typed[T]) WithCodec(codec Codec[T]) Typed[T] {
 	return t
 }
 
-// WithDecoder returns a view that reads values with decode instead of its codec. That sees
+// WithDecoder returns a view that reads values with decode instead of its codec. decode sees
 // the whole message, so it can upgrade an old event by its type or its properties.
 func (t Typed[T]) WithDecoder(decode func(Message) (T, error)) Typed[T] {
 	t.decode = decode
@@ -86,10 +86,11 @@ func (t Typed[T]) Publish(ctx context.Context, msg Message, value T) (Event[T], 
 func (t Typed[T]) PublishAll(ctx context.Context, events []Event[T]) ([]Event[T], error) {
 	msgs := make([]Message, len(events))
 	for i, e := range events {
-		var err error
-		if msgs[i], err = t.Encode(e.Message, e.Value); err != nil {
+		msg, err := t.Encode(e.Message, e.Value)
+		if err != nil {
 			return nil, err
 		}
+		msgs[i] = msg
 	}
 	err := t.m.publish(ctx, msgs, t.m.cfg.rules())
 	published := make([]Event[T], len(events))
@@ -100,7 +101,9 @@ func (t Typed[T]) PublishAll(ctx context.Context, events []Event[T]) ([]Event[T]
 }
 
 // AddListener is [Manager.AddListener].
-func (t Typed[T]) AddListener(ctx context.Context, p predicate.Predicate, handler func(context.Context, Event[T]) error) (*Listener, error) {
+func (t Typed[T]) AddListener(ctx context.Context, p predicate.Predicate,
+	handler func(context.Context, Event[T]) error,
+) (*Listener, error) {
 	if handler == nil {
 		return t.m.AddListener(ctx, p, nil)
 	}

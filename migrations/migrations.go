@@ -5,7 +5,7 @@
 // MySQL commits every DDL statement on its own, and Galera has no named locks, so
 // neither a transaction nor a lock can guard a migration everywhere. Instead
 // every statement is safe to repeat and to run concurrently: it does nothing, or fails
-// because it has been done. The last one of a file records its version, so the
+// because it has been done. The last statement of a file records its version, so the
 // printed script is complete too.
 package migrations
 
@@ -65,7 +65,8 @@ func Statements(dialect Dialect, log string, version int) ([]string, error) {
 		return nil, err
 	}
 	if version > Latest {
-		return nil, fmt.Errorf("%w: %s_head has version %d, and this program knows up to %d; upgrade it", ErrSchemaTooNew, prefix, version, Latest)
+		return nil, fmt.Errorf("%w: %s_head has version %d, and this program knows up to %d; upgrade it",
+			ErrSchemaTooNew, prefix, version, Latest)
 	}
 	entries, err := fs.ReadDir(files, string(dialect))
 	if err != nil {

@@ -6,9 +6,9 @@ const fewBranches = 4
 // choice is the branches of an Any, filed by their values for one field, so that
 // a message costs the branches that have its value and not all of them.
 type choice struct {
-	by      Term // without a value
+	by      Term // the field that the branches are filed by; its Value is empty
 	byValue map[string][]*Predicate
-	rest    []*Predicate // that do not test the field
+	rest    []*Predicate // the branches that do not test the field
 }
 
 func newChoice(branches []Predicate) *choice {
@@ -34,13 +34,19 @@ func mostVaried(branches []Predicate) (best Term) {
 	seen, variety := map[Term]bool{}, map[Term]int{}
 	for _, b := range branches {
 		for _, c := range b.conditions {
+			if c.field == FieldTopicPrefix { // a prefix cannot be looked up by the message's topic
+				continue
+			}
 			field := Term{Field: c.field, Name: c.name}
 			for _, value := range c.values {
-				if term := (Term{Field: c.field, Name: c.name, Value: value}); c.field != FieldTopicPrefix && !seen[term] {
-					seen[term] = true
-					if variety[field]++; variety[field] > variety[best] {
-						best = field
-					}
+				term := Term{Field: c.field, Name: c.name, Value: value}
+				if seen[term] {
+					continue
+				}
+				seen[term] = true
+				variety[field]++
+				if variety[field] > variety[best] {
+					best = field
 				}
 			}
 		}
@@ -48,7 +54,7 @@ func mostVaried(branches []Predicate) (best Term) {
 	return best
 }
 
-// valuesOf returns values of which a match has one in the field, or nil.
+// valuesOf returns the values that p allows in the field, or nil if p does not test the field.
 func (p Predicate) valuesOf(field Term) []string {
 	for _, c := range p.conditions {
 		if c.field == field.Field && c.name == field.Name {

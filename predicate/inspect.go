@@ -26,7 +26,7 @@ type Condition struct {
 	name     string
 	values   []string // sorted, without repeats
 	branches []Predicate
-	choice   *choice // of the branches
+	choice   *choice // an index of the branches
 }
 
 // Conditions returns the tests that a message must all pass.
@@ -56,7 +56,7 @@ func (t Term) Predicate() Predicate { return oneOf(t.Field, t.Name, []string{t.V
 
 // Terms returns the cheapest set of terms such that every matching message has at
 // least one of them, or nil if there is none. cost prices a term, and is
-// negative for one that the caller's index cannot look up.
+// negative for a term that the caller's index cannot look up.
 func (p Predicate) Terms(cost func(Term) int) []Term {
 	terms, _ := p.cheapestTerms(cost)
 	return terms
@@ -88,7 +88,8 @@ func (c Condition) terms(cost func(Term) int) (terms []Term, total int) {
 		if price < 0 {
 			return nil, 0
 		}
-		terms, total = append(terms, term), total+price
+		terms = append(terms, term)
+		total += price
 	}
 	if c.field != FieldAny {
 		return terms, total

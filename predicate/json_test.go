@@ -47,7 +47,9 @@ func TestDamagedJSONIsRefusedAtAnyDepth(t *testing.T) {
 			continue
 		}
 		place := places[g.IntN(len(places))]
-		before, key, after := string(encoded[:place[0]]), string(encoded[place[0]:place[1]]), string(encoded[place[1]:])
+		before := string(encoded[:place[0]])
+		key := string(encoded[place[0]:place[1]])
+		after := string(encoded[place[1]:])
 		var value json.RawMessage
 		if err := json.NewDecoder(strings.NewReader(after)).Decode(&value); err != nil {
 			t.Fatal(err)

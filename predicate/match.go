@@ -10,7 +10,7 @@ import (
 // Fields are the parts of a message that a filter can test.
 type Fields struct {
 	Topic, Key, Type string
-	// Property looks up one of the message's properties. If it is nil they are those of
+	// Property looks up one of the message's properties. If it is nil, they are read from
 	// Stored, the JSON object that a store keeps.
 	Property func(name string) (value string, ok bool)
 	Stored   string

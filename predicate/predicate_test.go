@@ -63,13 +63,18 @@ func TestPredicatesAreImmutable(t *testing.T) {
 	base.Conditions()[0].Values()[0] = "changed"
 	const common = `topic "a"|"b" and type "x" and type "x"|"y"`
 	got := []string{base.String(), one.String(), two.String()}
-	if want := []string{common, `property "k" "1" and ` + common, `property "k" "2" and ` + common}; !slices.Equal(got, want) || base.Start().Kind != predicate.Live {
-		t.Fatalf("got %q", got)
+	want := []string{common, `property "k" "1" and ` + common, `property "k" "2" and ` + common}
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+	if start := base.Start(); start.Kind != predicate.Live {
+		t.Fatalf("the base has the start position %+v, want none", start)
 	}
 }
 
 func TestMistakesAreNamedAndMatchNothing(t *testing.T) {
-	all, deep, many := predicate.All(), predicate.Topic("t"), make([]string, predicate.MaxValues+1)
+	all, deep := predicate.All(), predicate.Topic("t")
+	many := make([]string, predicate.MaxValues+1)
 	for i := range many {
 		many[i] = fmt.Sprint(i)
 	}
@@ -93,8 +98,11 @@ func TestMistakesAreNamedAndMatchNothing(t *testing.T) {
 		"10001 values, over the limit": predicate.Topic(many...),
 		"nested 17 deep":               deep,
 	} {
-		if err := p.Err(); !errors.Is(err, predicate.ErrInvalid) || !strings.Contains(err.Error(), cause) || match(p, testgen.Fields{Topic: "t"}) {
+		if err := p.Err(); !errors.Is(err, predicate.ErrInvalid) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want %q", err, cause)
+		}
+		if match(p, testgen.Fields{Topic: "t"}) {
+			t.Errorf("the predicate with the mistake %q matches a message", cause)
 		}
 	}
 }
