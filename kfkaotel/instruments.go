@@ -16,6 +16,7 @@ import (
 // longestLookUp keeps a database that is away from holding up the other metrics.
 const longestLookUp = 2 * time.Second
 
+// operation is a kind of call that gets a span, a count of messages and a duration.
 type operation struct {
 	name     string
 	messages metric.Int64Counter
@@ -99,14 +100,15 @@ func (in *instruments) create(meter metric.Meter) (failed error) {
 	perConsumer("lag", "{message}", "Matches that a consumer has yet to finish.", func(c consumer.Info) int64 { return c.Lag })
 	perConsumer("oldest_age", "s", "The age of the oldest of them.", func(c consumer.Info) int64 { return int64(c.OldestSeconds) })
 	perConsumer("failing", "{message}", "Messages that will be tried again.", func(c consumer.Info) int64 { return int64(c.Failing) })
-	perConsumer("dead_letters", "{message}", "Dead letters that wait for an operator.", func(c consumer.Info) int64 { return c.DeadLetters })
+	perConsumer("dead_letters", "{message}", "Dead letters that wait for an operator.",
+		func(c consumer.Info) int64 { return c.DeadLetters })
 	perConsumer("members", "{process}", "Processes that run it.", func(c consumer.Info) int64 { return int64(c.Members) })
 	perConsumer("paused", "{consumer}", "1 while it is paused.", func(c consumer.Info) int64 { return oneIf(c.Paused) })
 	perConsumer("lost", "{consumer}", "1 while it needs a seek.", func(c consumer.Info) int64 { return oneIf(c.Lost) })
 	return errors.Join(failed, err)
 }
 
-// zeroCounters creates the series that are known beforehand. One that appears
+// zeroCounters creates the series that are known beforehand. A series that appears
 // with its first event does not show that event as an increase.
 func (o *observer) zeroCounters(ctx context.Context) {
 	for _, counter := range []metric.Int64Counter{o.evicted, o.evictFailures, o.dropped} {
@@ -141,7 +143,7 @@ func (o *observer) watch(m *kfka.Manager) (stop func()) {
 		defer cancel()
 		infos, err := consumer.List(ctx, m)
 		if err != nil && !errors.Is(err, errors.ErrUnsupported) {
-			otel.Handle(err) // returning it would make some readers discard the rest
+			otel.Handle(err) // returning the error would make some readers discard the other metrics
 		}
 		for _, info := range infos {
 			group := groupName.String(info.Name)

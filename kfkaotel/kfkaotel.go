@@ -72,7 +72,8 @@ func Hooks(opts Options) (kfka.Hooks, error) {
 		Drop:       func(n int64) { o.dropped.Add(ctx, n, plain) },
 		DeadLetter: func(consumer string) { o.deadLetters.Add(ctx, 1, o.with(groupName.String(consumer))) },
 		Evict: func(n int64, err error) {
-			if o.evicted.Add(ctx, n, plain); err != nil {
+			o.evicted.Add(ctx, n, plain)
+			if err != nil {
 				o.evictFailures.Add(ctx, 1, plain)
 			}
 		},
@@ -98,8 +99,8 @@ func (o *observer) publish(ctx context.Context, op operation, msgs []kfka.Messag
 	return text, done
 }
 
-// handle links its span to each message's publisher, and makes that of a lone
-// message its parent.
+// handle links its span to each message's publisher. For a single message, the
+// publisher's span is also the parent.
 func (o *observer) handle(ctx context.Context, consumer string, msgs []kfka.Message) (context.Context, func(error)) {
 	var links []trace.Link
 	for _, msg := range msgs[:min(len(msgs), maxLinks)] {

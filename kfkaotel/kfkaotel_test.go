@@ -29,8 +29,11 @@ type watched struct {
 }
 
 func watch(t *testing.T) watched {
-	reader, traces, db := sdkmetric.NewManualReader(), sdktrace.NewTracerProvider(), testdb.SQLite(t)
-	hooks, err := kfkaotel.Hooks(kfkaotel.Options{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), TracerProvider: traces})
+	db := testdb.SQLite(t)
+	reader := sdkmetric.NewManualReader()
+	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
+	traces := sdktrace.NewTracerProvider()
+	hooks, err := kfkaotel.Hooks(kfkaotel.Options{MeterProvider: meters, TracerProvider: traces})
 	Check(t, err)
 	return watched{db.Manager(t, kfka.WithHooks(hooks)), t, db, reader, traces.Tracer("test")}
 }
@@ -107,7 +110,10 @@ func TestTracingBreaksNeitherRetriesNorLimits(t *testing.T) {
 func TestMetrics(t *testing.T) {
 	w := watch(t)
 	release := make(chan struct{})
-	slow := w.Add(predicate.All(), func(context.Context, kfka.Message) error { <-release; return nil })
+	slow := w.Add(predicate.All(), func(context.Context, kfka.Message) error {
+		<-release
+		return nil
+	})
 	_, err := consumer.Open(t.Context(), w.Manager, "idle", predicate.All())
 	Check(t, err)
 	w.PutOn("a", "b", "c")

@@ -31,11 +31,13 @@ func NewPublisher(m *kfka.Manager) *Publisher {
 
 // NewTxPublisher returns a Publisher whose messages exist if, and only if, tx commits.
 func NewTxPublisher(m *kfka.Manager, tx kfka.Tx) *Publisher {
-	return &Publisher{m: m, publish: func(ctx context.Context, msgs []kfka.Message) error { return m.PublishTx(ctx, tx, msgs...) }}
+	return &Publisher{m: m, publish: func(ctx context.Context, msgs []kfka.Message) error {
+		return m.PublishTx(ctx, tx, msgs...)
+	}}
 }
 
-// Publish publishes all of the messages or none. The first one's context lends its
-// values, but cannot cancel the call: that of a received message ends with its Ack.
+// Publish publishes all of the messages or none. The first message's context lends its
+// values, but cannot cancel the call: the context of a received message ends with its Ack.
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	if p.closed.Load() {
 		return fmt.Errorf("watermill: publish: %w", kfka.ErrClosed)
@@ -45,10 +47,11 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	}
 	msgs := make([]kfka.Message, len(messages))
 	for i, msg := range messages {
-		var err error
-		if msgs[i], err = toLog(p.m, topic, msg); err != nil {
+		converted, err := toLog(p.m, topic, msg)
+		if err != nil {
 			return fmt.Errorf("watermill: publish: %w", err)
 		}
+		msgs[i] = converted
 	}
 	return p.publish(context.WithoutCancel(messages[0].Context()), msgs)
 }

@@ -16,6 +16,11 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
+const (
+	defaultResendInterval = time.Second
+	defaultCloseTimeout   = 30 * time.Second
+)
+
 // SubscriberConfig configures a [Subscriber].
 type SubscriberConfig struct {
 	// ConsumerGroup names a position in each topic, which starts at the oldest
@@ -40,13 +45,13 @@ type Subscriber struct {
 
 	running sync.WaitGroup
 	mu      sync.Mutex
-	err     error // of the subscriptions that have ended
+	err     error // the failures of the subscriptions that have ended
 }
 
 // NewSubscriber returns a Subscriber. Close it before the Manager.
 func NewSubscriber(m *kfka.Manager, config SubscriberConfig) *Subscriber {
-	config.ResendInterval = cmp.Or(config.ResendInterval, time.Second)
-	config.CloseTimeout = cmp.Or(config.CloseTimeout, 30*time.Second)
+	config.ResendInterval = cmp.Or(config.ResendInterval, defaultResendInterval)
+	config.CloseTimeout = cmp.Or(config.CloseTimeout, defaultCloseTimeout)
 	s := &Subscriber{m: m, config: config}
 	s.open, s.end = context.WithCancel(context.Background())
 	return s
@@ -131,19 +136,21 @@ func (s *Subscriber) offer(held, subscribed context.Context, out chan<- *message
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	var patience <-chan time.Time
+	var closeTimeout <-chan time.Time
 	for ending := subscribed.Done(); ; {
 		select {
 		case <-ending:
-			ending, patience = nil, time.After(s.config.CloseTimeout)
+			ending = nil
+			closeTimeout = time.After(s.config.CloseTimeout)
 			continue
 		case <-offered.Acked():
 		case <-offered.Nacked():
 		case <-held.Done():
-		case <-patience:
-			s.m.Logger().Warn("kfka: a Watermill message got no Ack within CloseTimeout, and will come again", "topic", msg.Topic, "seq", msg.Seq)
+		case <-closeTimeout:
+			s.m.Logger().Warn("kfka: a Watermill message got no Ack within CloseTimeout, and will come again",
+				"topic", msg.Topic, "seq", msg.Seq)
 		}
-		if offered.Nack() { // which fails only after an Ack, and refuses a later one
+		if offered.Nack() { // Nack fails only after an Ack, and makes a later Ack fail
 			return errNacked
 		}
 		return nil
@@ -163,7 +170,10 @@ func Original(msg *message.Message) (original kfka.Message, ok bool) {
 func either(a, b context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(a)
 	stop := context.AfterFunc(b, cancel)
-	return ctx, func() { stop(); cancel() }
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // Close ends the subscriptions, and waits until their acknowledgements are stored.

@@ -8,7 +8,7 @@ import (
 )
 
 // team is the subscriptions of one Manager to one consumer. Whichever of them
-// runs the consumer passes each message to the one that has waited longest.
+// runs the consumer passes each message to the member that has waited longest.
 type team struct {
 	turns   chan turn
 	members int
@@ -50,7 +50,8 @@ func joinTeam(m *kfka.Manager, consumer string) (t *team, leave func()) {
 	}
 }
 
-// pass returns what has become of the message. It finds nobody once its own subscription has ended.
+// pass hands the message to a member, and returns the outcome. It stops waiting for a member
+// once the caller's own subscription has ended.
 func (t *team) pass(held, subscribed context.Context, msg kfka.Message) error {
 	next := turn{held: held, msg: msg, outcome: make(chan error, 1)}
 	select {

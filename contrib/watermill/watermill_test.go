@@ -27,7 +27,10 @@ func TestWatermillsOwnSuite(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, log testdb.Log) {
 		writer, reader := log.Manager(t), log.Manager(t)
 		inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
-			sub := watermill.NewSubscriber(reader.Manager, watermill.SubscriberConfig{ConsumerGroup: group, ResendInterval: time.Millisecond, CloseTimeout: 100 * time.Millisecond})
+			config := watermill.SubscriberConfig{
+				ConsumerGroup: group, ResendInterval: time.Millisecond, CloseTimeout: 100 * time.Millisecond,
+			}
+			sub := watermill.NewSubscriber(reader.Manager, config)
 			t.Cleanup(func() { Check(t, sub.Close()) })
 			return watermill.NewPublisher(writer.Manager), sub
 		}
@@ -53,7 +56,7 @@ func TestOnlyACommittedTransactionPublishes(t *testing.T) {
 	for range 2 {
 		msg := <-msgs
 		Equal(t, "UUID", msg.UUID, "kept")
-		Equal(t, "the subscription's context", msg.Context().Value(key{}) == "value", true)
+		Equal[any](t, "the value in the subscription's context", msg.Context().Value(key{}), "value")
 		msg.Ack()
 	}
 	Check(t, sub.Close())
@@ -72,7 +75,9 @@ func TestCloseWaitsForTheRunningHandler(t *testing.T) {
 		closed := make(chan error)
 		go func() { closed <- sub.Close() }()
 		<-msg.Context().Done()
-		Equal(t, "the Ack counts", msg.Ack(), true)
+		if !msg.Ack() {
+			t.Fatalf("the Ack of message %d was refused while the Subscriber closed", original.Seq)
+		}
 		Check(t, <-closed)
 	}
 }
@@ -114,14 +119,20 @@ func TestAnyMetadataArrivesAsItWasSent(t *testing.T) {
 	msgs, err := sub.Subscribe(m.Ctx, "t")
 	Check(t, err)
 	for _, metadata := range []message.Metadata{
-		many, {"reason_poisoned": strings.Repeat("long ", 10_000)}, {"bytes": "\xff\x00", "": "no name", "a\nb": ""}, {watermill.PackedProperty: "3"},
+		many,
+		{"reason_poisoned": strings.Repeat("long ", 10_000)},
+		{"bytes": "\xff\x00", "": "no name", "a\nb": ""},
+		{watermill.PackedProperty: "3"},
 	} {
 		sent := message.NewMessage("uuid", []byte("payload"))
 		sent.Metadata = metadata
 		sent.Metadata.Set("a", "1")
 		Check(t, watermill.NewPublisher(m.Manager).Publish("t", sent))
 		got := <-msgs
-		Equal(t, "the message is the same", got.Equals(sent), true)
+		if !got.Equals(sent) {
+			const format = "UUID %q, payload %q and metadata %.40q"
+			t.Fatalf("got "+format+", want "+format, got.UUID, got.Payload, got.Metadata, sent.UUID, sent.Payload, sent.Metadata)
+		}
 		got.Ack()
 	}
 	WantSeqs(t, m.History(predicate.All().Property("a", "1")), 1, 2, 3, 4)
@@ -132,7 +143,8 @@ func TestPackedMetadataCannotReplaceAProperty(t *testing.T) {
 	m := testdb.SQLite(t).Manager(t)
 	var front bytes.Buffer
 	Check(t, gob.NewEncoder(&front).Encode(map[string]string{"user": "2"}))
-	m.Put(kfka.Message{Topic: "t", Properties: map[string]string{"user": "1", watermill.PackedProperty: fmt.Sprint(front.Len())}, Payload: front.Bytes()})
+	properties := map[string]string{"user": "1", watermill.PackedProperty: fmt.Sprint(front.Len())}
+	m.Put(kfka.Message{Topic: "t", Properties: properties, Payload: front.Bytes()})
 	sub := watermill.NewSubscriber(m.Manager, watermill.SubscriberConfig{})
 	msgs, err := sub.Subscribe(m.Ctx, "t")
 	Check(t, err)

@@ -17,7 +17,7 @@ type Finding struct {
 	Value    string `json:"value"`
 	OK       bool   `json:"ok"`
 	Advice   string `json:"advice,omitempty"`
-	Consumer string `json:"consumer,omitempty"` // that it is about
+	Consumer string `json:"consumer,omitempty"` // the consumer that the finding is about, if any
 }
 
 func newFinding(check, value string, sound bool, advice string) Finding {

@@ -28,7 +28,7 @@ func checkStaged(ctx context.Context, m *kfka.Manager) (Finding, error) {
 // stuckAfter is how long a message may wait for a consumer before that needs attention.
 const stuckAfter = 5 * time.Minute
 
-// checkConsumers has a finding for each consumer that is stuck, or one that none is.
+// checkConsumers has a finding for each consumer that is stuck, or else one finding that says that none is.
 func checkConsumers(ctx context.Context, m *kfka.Manager) (findings []Finding, err error) {
 	if m.Store().Abilities().Ledger == nil {
 		return nil, nil
@@ -72,7 +72,8 @@ func checkRejected(ctx context.Context, m *kfka.Manager) (Finding, error) {
 	if len(rejected) > 0 {
 		value = fmt.Sprint(len(rejected), " or more")
 	}
-	return newFinding("rejected messages", value, len(rejected) == 0, "publish what is still wanted, and discard them: see kfka rejected"), err
+	const advice = "publish what is still wanted, and discard them: see kfka rejected"
+	return newFinding("rejected messages", value, len(rejected) == 0, advice), err
 }
 
 // AgeOfOldest returns how long a consumer's oldest message has waited, to the second.

@@ -24,7 +24,11 @@ const (
 	mysqlReadOnly  = "/*M! @@tx_read_only */ /*!80000 @@transaction_read_only */"
 )
 
-// standbys counts by name for a user who may not see the standbys' states.
+// leastPacket holds the largest default payload with every byte escaped, and the rest of its statement.
+const leastPacket = 2*kfka.DefaultMaxPayload + 256<<10
+
+// standbys compares the synchronous standbys that are present with the number needed. For a
+// user who may not see their states, it counts them by name.
 const standbys = `SELECT format('%s of %s', present, needed), present >= needed
 FROM current_setting('synchronous_standby_names') names, LATERAL (SELECT
   CASE WHEN names = '' THEN 0 ELSE COALESCE(substring(names FROM '(?i)^ *(?:first|any)? *([0-9]+) *[(]')::int, 1) END AS needed,
@@ -39,16 +43,18 @@ var checks = map[migrations.Dialect][]check{
 		{"innodb_flush_log_at_trx_commit", "SELECT @@innodb_flush_log_at_trx_commit, @@innodb_flush_log_at_trx_commit IN (1, 3)",
 			"set it to 1" + lostInPowerFailure},
 		{"sync_binlog", "SELECT @@sync_binlog, @@sync_binlog = 1 OR NOT @@log_bin", "set it to 1" + lostInPowerFailure},
-		{"binlog_format", "SELECT @@binlog_format, @@binlog_format <> 'STATEMENT' OR NOT @@log_bin OR " + mysqlIsolation + " NOT LIKE 'READ-%'",
+		{"binlog_format", "SELECT @@binlog_format, @@binlog_format <> 'STATEMENT' OR NOT @@log_bin OR " +
+			mysqlIsolation + " NOT LIKE 'READ-%'",
 			"set it to ROW: below REPEATABLE READ, the server refuses PublishTx and consumers' transactions"},
-		{"max_allowed_packet", fmt.Sprint("SELECT @@max_allowed_packet, @@max_allowed_packet >= ", 2*kfka.DefaultMaxPayload+256<<10),
+		{"max_allowed_packet", fmt.Sprint("SELECT @@max_allowed_packet, @@max_allowed_packet >= ", leastPacket),
 			"raise it to 16M, or the largest messages are refused"},
 		{"read_only", "SELECT @@read_only, NOT @@read_only", notThePrimary},
 		{"innodb_read_only", "SELECT @@innodb_read_only, NOT @@innodb_read_only", notThePrimary},
 		{"transaction_read_only", "SELECT " + mysqlReadOnly + ", NOT " + mysqlReadOnly, "turn it off, or " + notThePrimary},
 	},
 	migrations.Postgres: {
-		{"server", "SELECT current_setting('server_version'), current_setting('server_version_num')::int >= 140000", "upgrade to PostgreSQL 14"},
+		{"server", "SELECT current_setting('server_version'), current_setting('server_version_num')::int >= 140000",
+			"upgrade to PostgreSQL 14"},
 		{"fsync", "SELECT s, s = 'on' FROM current_setting('fsync') s", "turn it on" + lostInPowerFailure},
 		{"full_page_writes", "SELECT s, s = 'on' FROM current_setting('full_page_writes') s",
 			"turn it on, unless the file system never tears a page"},
@@ -110,8 +116,9 @@ func checkSemiSync(ctx context.Context, db *sql.DB) ([]Finding, error) {
 	if err != nil {
 		return nil, fmt.Errorf("check the semi-synchronous timeout: %w", err)
 	}
+	status, replicas := values["status"], values["clients"]
 	return []Finding{
-		newFinding("semi-sync", values["status"]+", with "+values["clients"]+" replicas", values["status"] == "ON" && values["clients"] != "0",
+		newFinding("semi-sync", status+", with "+replicas+" replicas", status == "ON" && replicas != "0",
 			"no replica confirms commits"+lostInFailover),
 		newFinding("semi-sync timeout", values["timeout"]+" ms", millis >= uint64(shortestSemiSyncTimeout.Milliseconds()),
 			"raise it to an hour or more: after it the server commits without a replica"+lostInFailover),

@@ -9,7 +9,7 @@ import (
 	"github.com/kfka-go/eventlog/migrations"
 )
 
-// fragileTables has a query for those of a list of tables that a crash or a rollback would damage.
+// fragileTables has a query that finds, in a list of tables, the tables that a crash or a rollback would damage.
 var fragileTables = map[migrations.Dialect]check{
 	migrations.MySQL: {
 		query: "SELECT GROUP_CONCAT(table_name) FROM information_schema.tables " +

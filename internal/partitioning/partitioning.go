@@ -18,7 +18,7 @@ type Choice struct {
 	Redefine   bool
 }
 
-// Options returns those for [consumer.Open].
+// Options returns the choice as options for [consumer.Open].
 func (p Choice) Options() ([]consumer.Option, error) {
 	if p.Partitions < 0 || p.Partitions > consumer.MaxPartitions {
 		return nil, fmt.Errorf("%d partitions are outside 1 to %d", p.Partitions, consumer.MaxPartitions)
