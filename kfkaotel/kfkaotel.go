@@ -167,6 +167,7 @@ var errorTypes = []struct {
 	{kfka.ErrUnavailable, "unavailable"},
 	{kfka.ErrInvalidMessage, "invalid_message"},
 	{kfka.ErrIDConflict, "id_conflict"},
+	{kfka.ErrVersionConflict, "version_conflict"},
 	{kfka.ErrClosed, "closed"},
 	{context.Canceled, "canceled"},
 	{context.DeadlineExceeded, "timeout"},

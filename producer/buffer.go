@@ -19,8 +19,8 @@ const (
 	batchBytes    = 4 << 20
 )
 
-// Once in each graceInterval, the sender's attempt may last for attemptGrace before DropOldest
-// interrupts it. Otherwise steady load could keep the sender from ever finding that the log is back.
+// Once in each graceInterval, the sender's attempt may last twice as long as the last that succeeded, and at least
+// attemptGrace, before DropOldest interrupts it. Otherwise steady load could keep the sender from ever finding that the log is back.
 const (
 	attemptGrace  = 250 * time.Millisecond
 	graceInterval = time.Second
@@ -52,11 +52,12 @@ type state struct {
 	// interrupt ends the sender's attempt, and is nil between attempts.
 	interrupt    context.CancelFunc
 	attemptBegan time.Time
-	lastGrace    time.Time // when an attempt was last given attemptGrace
-	fromMemory   bool      // the attempt publishes taken, and not a batch from the spill
-	spilling     bool      // the spiller owns taken, or is waiting for the sender to give it up
-	shed         bool      // the sender is to drop the oldest messages in the spill
-	blockedSends int       // Sends that wait for room
+	lastSuccess  time.Duration // how long the last attempt that succeeded took
+	lastGrace    time.Time     // when an attempt was last given attemptGrace
+	fromMemory   bool          // the attempt publishes taken, and not a batch from the spill
+	spilling     bool          // the spiller owns taken, or is waiting for the sender to give it up
+	shed         bool          // the sender is to drop the oldest messages in the spill
+	blockedSends int           // Sends that wait for room
 
 	accepted, sent, sentBytes, dropped int64
 	flushedDrops                       int64 // how many of the dropped messages a Flush has reported
@@ -212,7 +213,7 @@ func (p *Producer) askToShed() {
 	if p.interrupt != nil {
 		var grace time.Duration
 		if time.Since(p.lastGrace) > graceInterval {
-			grace = time.Until(p.attemptBegan.Add(attemptGrace))
+			grace = time.Until(p.attemptBegan.Add(max(attemptGrace, 2*p.lastSuccess)))
 			p.lastGrace = time.Now()
 		}
 		time.AfterFunc(grace, p.interrupt)

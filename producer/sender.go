@@ -221,6 +221,9 @@ func (s *sender) try(ctx context.Context, batch []entry) []outcome {
 		s.noteAttempt(err)
 	}
 	s.mu.Lock()
+	if err == nil {
+		s.lastSuccess = time.Since(s.attemptBegan)
+	}
 	s.sent += sent
 	s.sentBytes += sentBytes
 	if errors.Is(err, kfka.ErrClosed) {

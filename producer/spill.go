@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -75,8 +76,8 @@ func (c *spillStore) LowestPosition(context.Context) (int64, bool, error) {
 func (c *spillStore) Commit(ctx context.Context, commit contract.Commit) (int64, error) {
 	first, err := c.Store.Commit(ctx, commit)
 	if errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown) {
-		_, cause, _ := strings.Cut(err.Error(), ": ")
-		err = errors.New(cause)
+		kind, cause, _ := strings.Cut(err.Error(), ": ")
+		err = errors.New(cmp.Or(cause, kind))
 	}
 	return first, err
 }

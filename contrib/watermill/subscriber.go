@@ -77,6 +77,10 @@ func (s *Subscriber) consumerName(topic string) string {
 // Subscribe returns a channel that is closed when ctx ends, the Subscriber is
 // closed, or the consumer fails. A failure is logged, and returned by Close.
 func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	errClosed := fmt.Errorf("watermill: subscribe: %w", kfka.ErrClosed)
+	if s.open.Err() != nil { // opening would leave a durable consumer behind
+		return nil, errClosed
+	}
 	c, err := s.consumer(ctx, topic)
 	if err != nil {
 		return nil, err
@@ -84,7 +88,7 @@ func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.open.Err() != nil {
-		return nil, errors.Join(fmt.Errorf("watermill: subscribe: %w", kfka.ErrClosed), c.Close(ctx))
+		return nil, errors.Join(errClosed, c.Close(ctx))
 	}
 	out := make(chan *message.Message)
 	s.running.Go(func() {
