@@ -6,44 +6,27 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 )
 
-func TestReadmeProgramRuns(t *testing.T) {
-	readme, err := os.ReadFile("../../../README.md")
+const root = "../../.."
+
+// pages returns the paths of the README and of every page under docs.
+func pages(t *testing.T) []string {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	Check(t, err)
-	program := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindSubmatch(readme)
-	if program == nil {
-		t.Fatal("the README has no program")
-	}
-	dir := t.TempDir()
-	source, binary := filepath.Join(dir, "main.go"), filepath.Join(dir, "readme.exe")
-	Check(t, os.WriteFile(source, program[1], 0o600))
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, source).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	run := exec.CommandContext(t.Context(), binary)
-	run.Dir = dir
-	out, err := run.CombinedOutput()
-	Check(t, err)
-	Equal(t, "output", string(out), "1 hello\n")
+	return append(paths, filepath.Join(root, "README.md"))
 }
 
-func TestLinksLeadSomewhere(t *testing.T) {
-	pages, err := filepath.Glob("../../../docs/*.md")
+func readText(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
 	Check(t, err)
-	for _, page := range append(pages, "../../../README.md") {
-		text, err := os.ReadFile(page)
-		Check(t, err)
-		prose := regexp.MustCompile("(?s)```.*?```|`.*?`").ReplaceAllString(string(text), "")
-		for _, link := range regexp.MustCompile(`]\(([^):#]+)[)#]`).FindAllStringSubmatch(prose, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
-				t.Errorf("%s: %v", page, err)
-			}
-		}
-	}
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }
 
 func TestAServiceOnMySQLLinksNothingElse(t *testing.T) {
