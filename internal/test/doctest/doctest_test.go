@@ -30,8 +30,11 @@ func readText(t *testing.T, path string) string {
 }
 
 func TestAServiceOnMySQLLinksNothingElse(t *testing.T) {
-	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../../kfka", "../../../consumer", "../../../store/mysql").Output()
+	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"kfka", module+"consumer", module+"store/mysql").Output()
 	Check(t, err)
-	Equal(t, "it links the driver", regexp.MustCompile(`go-sql-driver`).Match(deps), true)
-	Equal(t, "what else it links", string(regexp.MustCompile(`modernc|jackc|docker|moby|testcontainers|opentelemetry|prometheus`).Find(deps)), "")
+	if !strings.Contains(string(deps), "go-sql-driver") {
+		t.Errorf("the driver is not among the dependencies:\n%s", deps)
+	}
+	unwanted := regexp.MustCompile(`modernc|jackc|docker|moby|testcontainers|opentelemetry|prometheus`)
+	Equal(t, "what else it links", string(unwanted.Find(deps)), "")
 }

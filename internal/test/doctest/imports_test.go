@@ -21,7 +21,8 @@ var layers = []string{
 	`^store/(internal/sqlstore|ledger|memory|mysql|postgres|sqlite)$`,
 	`^kfka$`,
 	`^internal/app/`,
-	`^(consumer|consumer/internal/board|internal/partitioning|internal/doctor|producer|transfer|transfer/internal/.*|kfkahttp|kfkaotel|kfkatest)$`,
+	`^(consumer|consumer/internal/board|internal/partitioning|internal/doctor|` +
+		`producer|transfer|transfer/internal/.*|kfkahttp|kfkaotel|kfkatest)$`,
 	`^(cmd|examples)/`,
 	`^(internal/test/|store/storetest$)`,
 }
