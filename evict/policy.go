@@ -32,7 +32,7 @@ type Policy struct {
 	// MaxCount keeps the newest messages, over all topics.
 	MaxCount int64
 	// MaxBytes keeps the newest messages that fit, over all topics. A message
-	// counts with its ID, topic, type, properties and payload, as stored.
+	// counts with its ID, topic, key, type, properties and payload, as stored.
 	MaxBytes int64
 	// Compact names up to 1,000 topics on which a message is deleted once a later message has
 	// its key. The remaining messages of such a topic expire only by its own TopicMaxAge.

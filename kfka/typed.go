@@ -84,6 +84,28 @@ func (t Typed[T]) Publish(ctx context.Context, msg Message, value T) (Event[T], 
 
 // PublishAll is [Manager.PublishAll]. Each event's Value replaces its Payload.
 func (t Typed[T]) PublishAll(ctx context.Context, events []Event[T]) ([]Event[T], error) {
+	msgs, err := t.encodeAll(events)
+	if err != nil {
+		return nil, err
+	}
+	err = t.m.publish(ctx, msgs, t.m.cfg.rules())
+	published := make([]Event[T], len(events))
+	for i := range events {
+		published[i] = Event[T]{Message: msgs[i], Value: events[i].Value}
+	}
+	return published, err
+}
+
+// PublishTx is [Manager.PublishTx]. Each event's Value replaces its Payload.
+func (t Typed[T]) PublishTx(ctx context.Context, tx Tx, events ...Event[T]) error {
+	msgs, err := t.encodeAll(events)
+	if err != nil {
+		return err
+	}
+	return t.m.PublishTx(ctx, tx, msgs...)
+}
+
+func (t Typed[T]) encodeAll(events []Event[T]) ([]Message, error) {
 	msgs := make([]Message, len(events))
 	for i, e := range events {
 		msg, err := t.Encode(e.Message, e.Value)
@@ -92,12 +114,7 @@ func (t Typed[T]) PublishAll(ctx context.Context, events []Event[T]) ([]Event[T]
 		}
 		msgs[i] = msg
 	}
-	err := t.m.publish(ctx, msgs, t.m.cfg.rules())
-	published := make([]Event[T], len(events))
-	for i := range events {
-		published[i] = Event[T]{Message: msgs[i], Value: events[i].Value}
-	}
-	return published, err
+	return msgs, nil
 }
 
 // AddListener is [Manager.AddListener].
