@@ -24,7 +24,7 @@ func Delete(ctx context.Context, m *kfka.Manager, name string) error {
 		})
 	}
 	if err == nil {
-		err = again(ctx, func() error { return backlog.Delete(ctx, l, name) })
+		err = retryIdempotent(ctx, func() error { return backlog.Delete(ctx, l, name) })
 	}
 	return failed(name, "delete", err)
 }
@@ -40,7 +40,7 @@ func Resume(ctx context.Context, m *kfka.Manager, name string) error {
 }
 
 func setPaused(ctx context.Context, m *kfka.Manager, name string, isPaused bool) error {
-	return again(ctx, func() error {
+	return retryIdempotent(ctx, func() error {
 		return update(ctx, m, name, func(_ contract.Book, g *group) error {
 			g.def.Paused = isPaused
 			g.Revision++
@@ -49,7 +49,7 @@ func setPaused(ctx context.Context, m *kfka.Manager, name string, isPaused bool)
 	})
 }
 
-// RetryNow ends the pause of the failing messages with these Seqs, or of all if none is given, and
+// RetryNow ends the pause of the failing messages with these Seqs, or of all failing messages if none is given, and
 // returns their number. It fails with [ErrNoSuchMessage] if one of the Seqs does not wait for a try.
 func RetryNow(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) (n int, err error) {
 	isPausing := func(d contract.Delivery) bool { return d.State == contract.Due && d.Holder == "" }
@@ -60,7 +60,8 @@ func RetryNow(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) 
 			if len(seqs) > 0 {
 				page, err = findAll(b, seqs, "waiting for a try", isPausing)
 			} else {
-				page, err = b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Due), HasFailed: true, After: after, Limit: backlog.Page})
+				failing := contract.DeliveryQuery{States: backlog.Only(contract.Due), HasFailed: true, After: after, Limit: backlog.Page}
+				page, err = b.Deliveries(failing)
 			}
 			if err != nil {
 				return err

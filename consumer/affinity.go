@@ -10,18 +10,18 @@ import (
 )
 
 // A lease that is stored can be settled through any process, and costs four writes for each message.
-// One that is lent from memory costs none, but another process can settle it only once it has been
+// A lease that is lent from memory costs none, but another process can settle it only once it has been
 // stored after all. So a queue lends only while its workers come back to it, and promptly.
 
-// steadyLeases is how many in a row must have come back. Behind a balancer that picks one of
-// two processes at random, that happens by chance once in 130,000 leases, and delays a few by a second.
+// steadyLeases is how many leases in a row must have come back before a queue lends. Behind a balancer that picks one
+// of two processes at random, such a run happens by chance once in 130,000 leases, and delays a few messages by a second.
 const steadyLeases = 16
 
 // affinity watches where a queue's leases are settled. It is not safe for concurrent use.
 type affinity struct {
 	open      map[string]*openLease // by holder
-	leases    int                   // ever given
-	lastStray int                   // the number of the last that has not come back in time
+	leases    int                   // how many leases have ever been given
+	lastStray int                   // the number of the last lease that has not come back in time
 }
 
 type openLease struct {
@@ -51,7 +51,7 @@ func (a *affinity) noteSettled(holder string) {
 	}
 }
 
-// isSteady reports whether enough leases in a row have come back since the last that has not.
+// isSteady reports whether enough leases in a row have come back since the last stray lease.
 func (a *affinity) isSteady() bool {
 	firstOpen := a.leases + 1
 	for holder, l := range a.open {
@@ -85,7 +85,7 @@ func parseReceipt(text string) receipt {
 
 func (r receipt) String() string { return strconv.FormatInt(r.seq, 10) + "." + r.holder }
 
-// lender returns the ID of the queue that has lent the message from memory, if one has.
+// lender returns the ID of the queue that has lent the message from memory, if any queue has.
 func (r receipt) lender() (id string, wasLent bool) {
 	id, _, wasLent = strings.Cut(r.holder, lentMark)
 	return id, wasLent

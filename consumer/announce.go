@@ -15,7 +15,7 @@ import (
 )
 
 // The properties of a dead letter's announcement, whose type is "dead-letter" and whose payload is
-// the original's. The original properties are packed into one, so that no filter on them matches it.
+// the original's. The original properties are packed into one property, so that no filter on them matches the announcement.
 const (
 	DeadConsumer = deadletter.Consumer // "kfka.consumer"
 	DeadError    = deadletter.Error    // "kfka.error"
@@ -40,7 +40,7 @@ func announcerOf(r *contract.Record) (name string, isAnnouncement bool) {
 }
 
 // announce publishes under an ID that is the same on every try, so that a crash makes no second copy.
-// An announcement is not announced again, or two consumers could pass one back and forth for ever.
+// An announcement is not announced again, or two consumers could pass announcements back and forth for ever.
 func (c *Consumer) announce(ctx context.Context, topic string, r *contract.Record, cause string, round int64) error {
 	if _, isAnnouncement := announcerOf(r); isAnnouncement {
 		return nil
@@ -52,9 +52,9 @@ func (c *Consumer) announce(ctx context.Context, topic string, r *contract.Recor
 	}
 	id := fmt.Sprintf("kfka.letter:%x:%d:%d", nameHash(c.name), r.Seq, round)
 	if err := in.Relay(ctx, nil, c.announcement(id, topic, msg, cause)...); err != nil && !errors.Is(err, kfka.ErrIDConflict) {
-		return err // a conflict is with one that differs only in its error
+		return err // an ID conflict is with an earlier announcement that differs only in its error
 	}
-	// An erasure that has passed the announcements before this one had removed the original by then.
+	// An erasure removes the original before it looks for announcements. So if it has missed this announcement, the original is gone.
 	erased, err := in.Reader().Erased(ctx, []int64{r.Seq})
 	if err != nil || erased == nil {
 		return err

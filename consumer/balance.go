@@ -22,24 +22,24 @@ const tidyInterval = 5 * time.Second
 
 // standing is a member's place in its group.
 type standing struct {
-	// id is empty until it has joined. formerID is one that it has given up, and has yet to remove.
+	// id is empty until the member has joined. formerID is an ID that it has given up, and has yet to remove from the group.
 	id, formerID string
 	role, term   string
 	edits        int64
 	isLeaving    bool
-	// isStandby says that the consumer has a newer shape, which this member may replace once nobody runs it.
+	// isStandby says that the consumer has a newer shape, which this member may replace once nobody runs that shape.
 	isStandby      bool
 	looked, tidied time.Time
-	// lastCount is when it last counted what remote workers have left, and lastOffer when it added to that.
+	// lastCount is when the member last counted the deliveries left for remote workers, and lastOffer when it last added some.
 	lastCount, lastOffer time.Time
 
 	session  *session       // nil without partitions
-	unstored *board.Changes // those that the last flush has failed to store
+	unstored *board.Changes // the changes that the last flush has failed to store
 	stored   int64          // the Seq of the position that has been stored in this term
 }
 
 // forget drops all that the member has read and done, so that it joins afresh under a new ID.
-// That is the answer to every doubt, because only the database can say where to go on.
+// It is called whenever the member cannot tell what has been stored, because only the database can say where to go on.
 func (m *member) forget() {
 	m.lease.Store(nil)
 	m.stopSession()
@@ -63,7 +63,8 @@ func (m *member) wantedRole() string {
 
 func (m *member) balanceIfDue(ctx context.Context) error {
 	mayTakeOver := m.isStandby && time.Since(m.looked) >= m.c.lease/2
-	if !m.mustLook.Swap(false) && m.id != "" && m.role == m.wantedRole() && !mayTakeOver {
+	wasAsked := m.mustLook.Swap(false)
+	if !wasAsked && m.id != "" && m.role == m.wantedRole() && !mayTakeOver {
 		return nil
 	}
 	err := m.balance(ctx)
@@ -96,7 +97,9 @@ func (m *member) balance(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		m.id, m.formerID, m.role, m.term, m.looked = o.id, "", o.role, o.term, asked
+		m.id, m.formerID = o.id, ""
+		m.role, m.term = o.role, o.term
+		m.looked = asked
 		m.isStandby = o.def.digest() != m.c.digest
 		m.lease.Store(&lease{member: o.id, end: asked.Add(m.c.lease)})
 		m.revision.Store(o.Revision)
@@ -151,7 +154,7 @@ func (m *member) look(b contract.Book, g *group) (o outlook, err error) {
 		switch {
 		case !g.isUnawareOfRedrive(*self):
 		case m.manner == offered:
-			o.mustEnd = true // which stores its loans
+			o.mustEnd = true // ending the session stores its loans
 		default:
 			o.term = rand.Text()
 			self.Term = o.term
@@ -202,8 +205,8 @@ func (m *member) tidyIfDue(ctx context.Context) error {
 	return m.tidy(ctx)
 }
 
-// tidy frees what nobody has in hand, and starts a session if the member has partitions and none.
-// It is an update of its own, so that it sees every transaction of a member that the one before has removed.
+// tidy frees the deliveries that nobody has in hand, and starts a session if the member has partitions but no session.
+// It is an update of its own, so that it sees every transaction of a member that the previous update has removed.
 func (m *member) tidy(ctx context.Context) error {
 	var inHand map[int64]bool // nil while the member's own deliveries are beyond doubt
 	if m.session == nil {
@@ -215,7 +218,7 @@ func (m *member) tidy(ctx context.Context) error {
 	var own map[int64]bool
 	var next *session
 	err := m.update(ctx, func(b contract.Book, g *group) (err error) {
-		next = nil // a try before this one has been rolled back
+		next = nil // an earlier try of this update may have been rolled back
 		g.dropPassedFormers()
 		own, err = m.free(b, g, inHand)
 		if parts := g.owned(m.id); err == nil && m.session == nil && parts != nil && g.Edits == m.edits {
@@ -239,8 +242,8 @@ func (m *member) tidy(ctx context.Context) error {
 	return m.start(ctx, next)
 }
 
-// free deletes the held deliveries that a transaction has acknowledged, requeues those that
-// nobody has in hand, and deletes the acks that all positions have passed. It returns what the member holds.
+// free deletes the held deliveries that a transaction has acknowledged, requeues the held deliveries that nobody
+// has in hand, and deletes the acks that all positions have passed. It returns the Seqs that the member holds.
 func (m *member) free(b contract.Book, g *group, inHand map[int64]bool) (own map[int64]bool, err error) {
 	held, err := b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Held)})
 	if err != nil {
@@ -258,7 +261,7 @@ func (m *member) free(b contract.Book, g *group, inHand map[int64]bool) (own map
 	if err != nil {
 		return nil, err
 	}
-	done, err := backlog.Union(finalOnes(acks))
+	done, err := backlog.Union(finalAcks(acks))
 	if err != nil {
 		return nil, err
 	}
@@ -290,6 +293,6 @@ func (m *member) free(b contract.Book, g *group, inHand map[int64]bool) (own map
 	return own, err
 }
 
-func finalOnes(acks []contract.Ack) []contract.Ack {
+func finalAcks(acks []contract.Ack) []contract.Ack {
 	return slices.DeleteFunc(slices.Clone(acks), func(a contract.Ack) bool { return !a.Final })
 }

@@ -9,14 +9,18 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
+// pullBytes is about how much a batcher takes from the board at a time.
+const pullBytes = board.WindowBytes / 8
+
 // batcher grows the batch of one fetch, from the first of the puller's next items.
 type batcher struct {
 	Limits
 	c *Consumer
 
-	msgs          []kfka.Message
-	bytes, weight int // of the payloads, and of all in memory
-	isComplete    bool
+	msgs       []kfka.Message
+	bytes      int // the size of the payloads
+	weight     int // the memory that the messages take
+	isComplete bool
 }
 
 func weightOf(msg *kfka.Message) int {
@@ -29,7 +33,7 @@ func weightOf(msg *kfka.Message) int {
 
 func (b *batcher) restart() { *b = batcher{Limits: b.Limits, c: b.c} }
 
-// follow drops what is from before a change of member or of session.
+// follow drops the puller's items and the batch if the member or its session has changed.
 func (b *batcher) follow(m *member, generation int) {
 	b.c.mu.Lock()
 	defer b.c.mu.Unlock()
@@ -51,7 +55,7 @@ func (b *batcher) grow(ctx context.Context, m *member) (isReady bool, err error)
 		if len(b.msgs) == len(p.next) && !b.isComplete {
 			wanted = min(b.MaxCount-len(b.msgs), feedItems)
 		}
-		items, generation := m.board.Pull(wanted, board.WindowBytes/8)
+		items, generation := m.board.Pull(wanted, pullBytes)
 		b.follow(m, generation)
 		p.next = append(p.next, items...)
 		if b.isComplete || len(b.msgs) == len(p.next) && (wanted > 0 || len(p.next) > 0) {
@@ -97,11 +101,12 @@ func (b *batcher) add(ctx context.Context, m *member) error {
 	b.msgs = append(b.msgs, msg)
 	b.bytes += len(msg.Payload)
 	b.weight += weightOf(&msg)
-	b.isComplete = len(b.msgs) == b.MaxCount || b.MinBytes > 0 && b.hasEnough() || b.weight >= board.WindowBytes
+	reachedMinBytes := b.MinBytes > 0 && b.hasEnough()
+	b.isComplete = len(b.msgs) == b.MaxCount || reachedMinBytes || b.weight >= board.WindowBytes
 	return nil
 }
 
-// isCurrent reports whether nothing has been erased while the batch grew. Otherwise that begins again.
+// isCurrent reports whether nothing has been erased while the batch grew. Otherwise it restarts the batch.
 func (b *batcher) isCurrent(ctx context.Context) bool {
 	for _, item := range b.c.puller.next[:len(b.msgs)] {
 		if isErased, err := item.Screen.Hides(ctx, item.Seq); isErased || err != nil {

@@ -37,7 +37,7 @@ var (
 	ErrFenced = contract.ErrFenced
 )
 
-// MaxPartitions is the most that a consumer may have.
+// MaxPartitions is the most partitions that a consumer may have.
 const MaxPartitions = 256
 
 const (
@@ -54,16 +54,16 @@ type Consumer struct {
 	ledger   ledger
 	name     string
 	shape    shape
-	digest   string // of the shape
+	digest   string // the shape's digest
 	lease    time.Duration
 	isTraced bool
 
 	partitioner Partitioner
-	// partitioners has that one, and those that the consumer may have had before.
+	// partitioners has the present partitioner, and any that the consumer may have had before.
 	partitioners []Partitioner
 	redefines    bool
 
-	// open ends when Close begins, and alive when it runs out of time.
+	// open ends when Close begins, and alive when Close runs out of time.
 	open, alive    context.Context
 	endOpen, abort context.CancelFunc
 
@@ -76,7 +76,7 @@ type Consumer struct {
 type Option func(*Consumer)
 
 // WithPartitioner gives each message a key, so that several workers and processes can
-// share the messages. Without one the consumer is strictly in order: one worker has
+// share the messages. Without a partitioner the consumer is strictly in order: one worker has
 // everything, and other processes stand by.
 func WithPartitioner(p Partitioner) Option { return func(c *Consumer) { c.partitioner = p } }
 
@@ -90,8 +90,8 @@ func WithPartitions(n int) Option { return func(c *Consumer) { c.shape.Partition
 func WithLease(d time.Duration) Option { return func(c *Consumer) { c.lease = d } }
 
 // WithRedefine replaces a stored filter or partitioning that differs, with nothing lost or
-// repeated. A process with an earlier definition stands by while one with a later
-// lives; without this option it stops with [ErrDefinitionChanged].
+// repeated. A process with an earlier definition stands by while a process with a later
+// definition lives; without this option it stops with [ErrDefinitionChanged].
 //
 // If the stored partitioner is a [ByKey] and you replace it, pass it as former.
 func WithRedefine(former ...Partitioner) Option {
@@ -99,8 +99,8 @@ func WithRedefine(former ...Partitioner) Option {
 }
 
 // Open returns the named consumer, and creates it if it is new. Only then does the
-// start position of p count. Without one a new consumer starts with the oldest
-// message; Rewind(0) starts it with the next one published. From then on, the
+// start position of p count. Without a start position a new consumer starts with the oldest
+// message; Rewind(0) starts it with the next message published. From then on, the
 // expiry of a message that it has not acknowledged is kfka.ErrHistoryLost.
 func Open(ctx context.Context, m *kfka.Manager, name string, p predicate.Predicate, opts ...Option) (*Consumer, error) {
 	c, err := newConsumer(ctx, m, name, p, opts)

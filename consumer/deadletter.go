@@ -13,7 +13,7 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// deadPage is small so that a page is soon handed over, and an erasure soon seen.
+// deadPage is how many dead letters are read at a time. It is small so that a page is soon handed over, and an erasure soon seen.
 const deadPage = 100
 
 // DeadLetter is a message that a consumer has given up. It stays, whatever the
@@ -25,7 +25,7 @@ type DeadLetter struct {
 	Died  time.Time
 }
 
-// DeadLetters yields those of a consumer that have a Seq above after, in order. An error is the last thing yielded.
+// DeadLetters yields a consumer's dead letters that have a Seq above after, in order. An error is the last thing yielded.
 func DeadLetters(ctx context.Context, m *kfka.Manager, name string, after int64) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
 		if err := eachDeadLetter(ctx, m, name, after, func(d DeadLetter) bool { return yield(d, nil) }); err != nil {
@@ -40,7 +40,8 @@ func eachDeadLetter(ctx context.Context, m *kfka.Manager, name string, after int
 	for err == nil {
 		var page []contract.Delivery
 		err = l.view(ctx, func(b contract.Book, _ *group) (err error) {
-			page, err = backlog.LoadPage(b, contract.DeliveryQuery{States: backlog.Only(contract.Dead), After: after, Limit: deadPage}, pageBytes)
+			dead := contract.DeliveryQuery{States: backlog.Only(contract.Dead), After: after, Limit: deadPage}
+			page, err = backlog.LoadPage(b, dead, pageBytes)
 			return err
 		})
 		if len(page) == 0 {
@@ -78,7 +79,8 @@ func Redrive(ctx context.Context, m *kfka.Manager, name string, seqs ...int64) (
 		}
 		g.Revision++
 		for i := range letters {
-			letters[i].Tries, letters[i].Error, letters[i].Since = 0, "", g.Now
+			letters[i].Tries, letters[i].Error = 0, ""
+			letters[i].Since = g.Now
 		}
 		return backlog.Requeue(b, letters)
 	})

@@ -32,9 +32,12 @@ func (s shape) String() string {
 	return fmt.Sprintf("%v, in %d partitions by %s", s.Filter, s.Partitions, s.Partitioner)
 }
 
+// digestBytes is how much of a shape's hash is stored.
+const digestBytes = 8
+
 func (s shape) digest() string {
 	sum := sha256.Sum256([]byte(s.String()))
-	return hex.EncodeToString(sum[:8])
+	return hex.EncodeToString(sum[:digestBytes])
 }
 
 // definition is what is stored of a consumer besides its positions and deliveries.
@@ -43,10 +46,11 @@ type definition struct {
 	Paused bool `json:"paused,omitempty"`
 	// Round counts the seeks and redrives, after which a message can die once more.
 	Round int64 `json:"round,omitempty"`
-	// RedriveTerms are those of the members at the last redrive. In them, a queue may have lent the keys that were redriven.
+	// RedriveTerms are the members' terms at the last redrive. During those terms, a queue may have lent the keys that were redriven.
 	RedriveTerms []string `json:"redrive_terms,omitempty"`
 
-	// Superseded has the digests of its earlier shapes. Active is when it got this one, or last lost a member that had it.
+	// Superseded has the digests of the consumer's earlier shapes.
+	// Active is when the consumer got its present shape, or last lost a member of that shape.
 	Superseded []string  `json:"superseded,omitempty"`
 	Active     time.Time `json:"active,omitzero"`
 	Handover   *handover `json:"handover,omitempty"`
@@ -57,7 +61,7 @@ type definition struct {
 	Clearing   bool   `json:"clearing,omitempty"`
 	RekeyAfter *int64 `json:"rekey_after,omitempty"`
 
-	// Format1Through is the log's end when this release first opened it, and nil until then.
+	// Format1Through is the log's end when this release first opened the consumer, and nil until then.
 	Format1Through *int64 `json:"format1_through,omitempty"`
 }
 
@@ -86,7 +90,7 @@ func parse(stored *contract.Group) (*group, error) {
 		return g, fmt.Errorf("%d of its %d positions are stored", len(g.Partitions), want)
 	}
 	// The first release stored a new consumer with a negative Excused, which accepts
-	// the loss of its whole backlog. What had expired by then is not known, so none is excused.
+	// the loss of its whole backlog. What had expired by then is not known, so no loss is accepted.
 	for i := range g.Partitions {
 		pos := &g.Partitions[i].Position
 		pos.Excused = max(pos.Excused, 0)
@@ -100,7 +104,7 @@ func (g *group) encode() error {
 	return err
 }
 
-// slowest returns the position from which none of the partitions misses anything; nil is all of them.
+// slowest returns the position from which none of the partitions misses anything. A nil parts means all partitions.
 func (g *group) slowest(parts []int) kfka.Position {
 	var positions []kfka.Position
 	for part := range g.Partitions {
@@ -126,7 +130,7 @@ func allAt(pos kfka.Position, partitions int) []contract.Partition {
 	return slices.Repeat([]contract.Partition{{Position: pos}}, partitions)
 }
 
-// ledger is a store's, for one consumer.
+// ledger is a store's Ledger, bound to one consumer.
 type ledger struct {
 	contract.Ledger
 	name string
@@ -177,7 +181,7 @@ func (l ledger) load(ctx context.Context) (loaded *group, err error) {
 	return loaded, err
 }
 
-// update is that of the named consumer's ledger.
+// update calls [ledger.update] for the named consumer.
 func update(ctx context.Context, m *kfka.Manager, name string, change bookFunc) error {
 	l, err := ledgerOf(m, name)
 	if err != nil {
@@ -186,9 +190,9 @@ func update(ctx context.Context, m *kfka.Manager, name string, change bookFunc) 
 	return l.update(ctx, change)
 }
 
-// resolve turns a start position into one that can be stored. It excuses what
+// resolve turns a start position into a Position that can be stored, which accepts the loss of what
 // has expired by now and nothing later. The subscription's own Position would go on
-// accepting loss, and a partition that never acknowledges would keep that for ever.
+// accepting loss, and a partition that never acknowledges would keep such a Position for ever.
 func resolve(ctx context.Context, m *kfka.Manager, p predicate.Predicate) (kfka.Position, error) {
 	sub, err := m.Subscribe(ctx, p)
 	if err != nil {
@@ -215,17 +219,17 @@ func (c *Consumer) define(ctx context.Context, p predicate.Predicate) error {
 	case p.Start().Kind == predicate.Live:
 		p = p.FromStart()
 	}
-	start, err := resolve(ctx, c.m, p) // for one that exists, the log's end
+	start, err := resolve(ctx, c.m, p) // for a consumer that exists, the log's end
 	if err != nil {
 		return err
 	}
-	return again(ctx, func() error {
+	return retryIdempotent(ctx, func() error {
 		return c.ledger.Update(ctx, c.name, func(b contract.Book) error { return c.defineIn(b, start, isNew) })
 	})
 }
 
-// again rides out a few lost answers to a write that does no harm twice.
-func again(ctx context.Context, write func() error) (err error) {
+// retryIdempotent repeats a write a few times while its outcome is unknown. The write must do no harm twice.
+func retryIdempotent(ctx context.Context, write func() error) (err error) {
 	const mostTries = 5
 	for try := range retry.Database.Tries(ctx) {
 		err = write()
@@ -240,7 +244,9 @@ func (c *Consumer) defineIn(b contract.Book, start kfka.Position, isNew bool) er
 	g, err := parse(b.Group())
 	if isNew && errors.Is(err, ErrNotFound) {
 		g.def = definition{shape: c.shape, Format1Through: new(int64(0))}
-		g.Partitions, g.Revision, g.Redriven = allAt(start, c.shape.Partitions), g.Now.UnixMicro(), allAdopted
+		g.Partitions = allAt(start, c.shape.Partitions)
+		g.Revision = g.Now.UnixMicro()
+		g.Redriven = allAdopted
 		return g.encode()
 	}
 	if err != nil {

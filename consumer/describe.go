@@ -35,13 +35,13 @@ type Info struct {
 	// Estimated says that they were too many to count, or could not be told apart.
 	Lag       int64 `json:"lag"`
 	Estimated bool  `json:"estimated"`
-	// OldestSeconds is how long ago the oldest of them was appended.
+	// OldestSeconds is how long ago the oldest unfinished match was appended.
 	OldestSeconds float64 `json:"oldest_seconds"`
 	// Failing counts, up to 1,000, the messages that have failed and will be tried again.
 	Failing     int   `json:"failing"`
 	DeadLetters int64 `json:"dead_letters"`
 	Paused      bool  `json:"paused"`
-	// Lost is set if it needs a Seek: eviction has overtaken it, or it is past the log's end.
+	// Lost is set if the consumer needs a Seek: eviction has overtaken it, or it is past the log's end.
 	Lost bool `json:"lost"`
 }
 
@@ -68,13 +68,13 @@ type StuckMessage struct {
 	Seq   int64  `json:"seq"`
 	ID    string `json:"id"`
 	Topic string `json:"topic"`
-	// Key is the partitioner's, cut to 255 bytes.
+	// Key is the partitioner's key, cut to 255 bytes.
 	Key       string `json:"key"`
 	Tries     int    `json:"tries"`
 	LastError string `json:"last_error"`
 	// NextTry is zero while a worker has the message.
 	NextTry time.Time `json:"next_try,omitzero"`
-	// Since is when it was set aside.
+	// Since is when the message was set aside.
 	Since time.Time `json:"since"`
 }
 
@@ -164,7 +164,8 @@ func (g *group) status() Status {
 		if !isOfShape {
 			state = "standby"
 		}
-		status.Processes = append(status.Processes, Process{ID: m.ID, Partitions: len(g.owned(m.ID)), State: cmp.Or(strings.TrimSpace(state), "ready")})
+		state = cmp.Or(strings.TrimSpace(state), "ready")
+		status.Processes = append(status.Processes, Process{ID: m.ID, Partitions: len(g.owned(m.ID)), State: state})
 	}
 	status.Info = Info{
 		Name: g.Name, Filter: g.def.Filter.String(), Partitions: len(g.Partitions), Members: len(status.Processes),
@@ -173,7 +174,7 @@ func (g *group) status() Status {
 	return status
 }
 
-// addDeliveries returns the oldest that is not dead, or the zero one.
+// addDeliveries adds the stored deliveries to the status. It returns the oldest that is not dead, or the zero Delivery.
 func (s *Status) addDeliveries(b contract.Book) (oldest contract.Delivery, err error) {
 	counts, err := b.Counts()
 	s.DeadLetters, s.Lag = counts[contract.Dead], counts[contract.Behind]+counts[contract.Due]+counts[contract.Held]
@@ -186,7 +187,8 @@ func (s *Status) addDeliveries(b contract.Book) (oldest contract.Delivery, err e
 	if err := cmp.Or(failingErr, heldErr); err != nil {
 		return oldest, err
 	}
-	heads := slices.SortedFunc(slices.Values(append(failing, held...)), func(a, b contract.Delivery) int { return cmp.Compare(a.Seq, b.Seq) })
+	heads := slices.Concat(failing, held)
+	slices.SortFunc(heads, func(a, b contract.Delivery) int { return cmp.Compare(a.Seq, b.Seq) })
 	listed := map[int64]bool{}
 	for _, d := range heads {
 		if listed[d.Lane] || len(s.Stuck) == maxFailing {
@@ -218,7 +220,7 @@ func (s *Status) addUnread(ctx context.Context, m *kfka.Manager, sv *sieve, end,
 		return seen < mostMatches
 	})
 	s.Lost = isLoss(err)
-	s.Estimated = s.Lost || sv.isRough && awaited > 0
+	s.Estimated = s.Lost || sv.isInexact && awaited > 0
 	switch {
 	case s.Lost:
 		awaited = max(end-s.Position, 0)

@@ -22,7 +22,7 @@ import (
 	"github.com/kfka-go/eventlog/store/sqlite"
 )
 
-// lookalikes mean something when a store returns them.
+// lookalikes are errors that mean something when a store returns them.
 var lookalikes = []error{
 	errors.New("database is locked"), errors.New("UNIQUE constraint failed"),
 	sql.ErrTxDone, sql.ErrConnDone, driver.ErrBadConn, context.Canceled, context.DeadlineExceeded,
@@ -103,7 +103,7 @@ func TestHandlerThatEndsItsTransactionEndsTheRun(t *testing.T) {
 	}
 }
 
-// A deferred transaction that has read cannot write once another connection has.
+// A deferred transaction that has read cannot write once another connection has written.
 func TestBusySQLiteIsNotTheHandlersFailure(t *testing.T) {
 	l := testdb.SQLite(t).With("_pragma=journal_mode(WAL)&_pragma=busy_timeout(0)")
 	db, table := l.DB(t), l.OwnTable(t, "seen", "seq INT")

@@ -24,25 +24,25 @@ type Failure struct {
 	Err      error
 }
 
-// sortedError is an error of which a handler has said what kind it is.
-type sortedError struct {
+// classifiedError is an error of which a handler has said what kind it is.
+type classifiedError struct {
 	error
 	isPermanent bool
 	pause       time.Duration
 }
 
-func (e *sortedError) Unwrap() error { return e.error }
+func (e *classifiedError) Unwrap() error { return e.error }
 
-// Permanent marks a handler's error as one for which trying again is useless. The message
+// Permanent marks a handler's error as not worth trying again. The message
 // becomes a dead letter at once.
 func Permanent(err error) error {
-	return &sortedError{error: cmp.Or(err, errors.New("a permanent failure")), isPermanent: true}
+	return &classifiedError{error: cmp.Or(err, errors.New("a permanent failure")), isPermanent: true}
 }
 
 // RetryAfter asks for the message again after d, which is at most a year. Its key waits
 // meanwhile, and this does not count as a try.
 func RetryAfter(d time.Duration, err error) error {
-	return &sortedError{error: cmp.Or(err, errors.New("put off")), pause: min(max(d, 0), longestPause)}
+	return &classifiedError{error: cmp.Or(err, errors.New("put off")), pause: min(max(d, 0), longestPause)}
 }
 
 type tryKey struct{}
@@ -53,22 +53,24 @@ func Try(ctx context.Context) int {
 	return earlier + 1
 }
 
-// fateOf decides what becomes of a message that has failed. counts is asked only about an ordinary error.
-func fateOf(past board.Past, cause error, maxTries int, backoff retry.Backoff, counts func() bool) board.Fate {
-	fate := board.Fate{Past: board.Past{Tries: past.Tries, Error: cmp.Or(storable(cause.Error(), maxErrorBytes), "an error without a text")}}
-	sorted, isSorted := errors.AsType[*sortedError](cause)
+// dispositionOf decides what becomes of a message that has failed. counts reports whether the
+// failure counts as a try, and is asked only about an ordinary error.
+func dispositionOf(past board.Past, cause error, maxTries int, backoff retry.Backoff, counts func() bool) board.Disposition {
+	text := cmp.Or(storable(cause.Error(), maxErrorBytes), "an error without a text")
+	disposition := board.Disposition{Past: board.Past{Tries: past.Tries, Error: text}}
+	classified, isClassified := errors.AsType[*classifiedError](cause)
 	switch {
-	case isSorted && sorted.isPermanent:
-		fate.Tries++
-		fate.IsDead = true
-	case isSorted:
-		fate.Pause = sorted.pause
+	case isClassified && classified.isPermanent:
+		disposition.Tries++
+		disposition.IsDead = true
+	case isClassified:
+		disposition.Pause = classified.pause
 	case counts():
-		fate.Tries++
-		fate.IsDead = maxTries > 0 && fate.Tries >= maxTries
-		fate.Pause = backoff.Delay(past.Tries)
+		disposition.Tries++
+		disposition.IsDead = maxTries > 0 && disposition.Tries >= maxTries
+		disposition.Pause = backoff.Delay(past.Tries)
 	default:
-		fate.Pause = backoff.Delay(past.Tries)
+		disposition.Pause = backoff.Delay(past.Tries)
 	}
-	return fate
+	return disposition
 }

@@ -21,7 +21,7 @@ const (
 )
 
 // flush stores the board's changes, and leases the deliveries that are due. While nothing
-// fails or waits, that is only a position, which the hub stores with those of other members.
+// fails or waits, the only change is a position, which the hub stores with the positions of other members.
 func (m *member) flush(ctx context.Context, isUrgent bool) error {
 	if m.id == "" {
 		return ErrFenced
@@ -80,12 +80,12 @@ type flushing struct {
 
 	emptyLanes []int64
 	leased     []contract.Delivery
-	hasLooked  bool           // for what is due
-	dueIn      *time.Duration // of the first that is left
+	hasLooked  bool           // the flush has looked for deliveries that are due
+	dueIn      *time.Duration // how long until the first delivery that was not leased is due
 }
 
 func (f *flushing) write(b contract.Book, g *group) error {
-	f.leased, f.dueIn = nil, nil // a try before this one has been rolled back
+	f.leased, f.dueIn = nil, nil // an earlier try of this update may have been rolled back
 	f.round.Store(g.def.Round)
 	if self := g.member(f.id); f.progress.Position.Seq > self.Position.Seq {
 		self.Position = f.progress.Position
@@ -107,7 +107,7 @@ func (f *flushing) write(b contract.Book, g *group) error {
 	return f.lease(b, g.Now)
 }
 
-// writeDeliveries changes only those that the member still holds, and returns their lanes.
+// writeDeliveries adds the new deliveries, and changes only the stored ones that the member still holds. It returns their lanes.
 func (f *flushing) writeDeliveries(b contract.Book, now time.Time) (lanes []int64, err error) {
 	var added, changed []contract.Delivery
 	var held, removed []int64
@@ -140,7 +140,7 @@ func (f *flushing) writeDeliveries(b contract.Book, now time.Time) (lanes []int6
 		if err != nil {
 			return nil, err
 		}
-		done, err := backlog.Union(finalOnes(acks))
+		done, err := backlog.Union(finalAcks(acks))
 		if err != nil {
 			return nil, err
 		}
@@ -168,7 +168,7 @@ func (f *flushing) apply(w *board.Write, d contract.Delivery, now time.Time) con
 	return d
 }
 
-// lease takes the heads that are due, and what follows those that have not failed.
+// lease takes the heads that are due, and the followers of the heads that have not failed.
 func (f *flushing) lease(b contract.Book, now time.Time) error {
 	due := f.session.only(contract.DeliveryQuery{States: backlog.Only(contract.Due), ByDue: true, DueBy: now, Limit: f.room})
 	wanted, err := b.Deliveries(due)

@@ -26,11 +26,11 @@ const deadKind, redrivenKind = "kfka.dead", "kfka.redriven"
 // allAdopted is the Redriven of a consumer that has no more dead letters of format 1 in the log.
 const allAdopted = math.MaxInt64
 
-// origin is what such an ID says.
+// origin is what the ID of a dead letter or a redriven copy says in format 1.
 type origin struct {
 	kind     string
 	consumer uint64 // a hash of the name
-	seq      int64  // of the message that first failed
+	seq      int64  // the Seq of the message that first failed
 }
 
 func nameHash(name string) uint64 {
@@ -90,7 +90,7 @@ func adoptLetters(ctx context.Context, m *kfka.Manager, l ledger) error {
 	})
 }
 
-// adopt leaves it to a member to find the delivery's lane, since only that has the partitioner.
+// adopt leaves it to a member to find the delivery's lane, since only a member has the partitioner.
 func (g *group) adopt(b contract.Book, d contract.Delivery, letter int64) error {
 	if letter <= g.Redriven { // another process has been quicker
 		return nil
@@ -116,8 +116,10 @@ func deliveryOf(ctx context.Context, m *kfka.Manager, letter kfka.Message) (cont
 	if err != nil {
 		return contract.Delivery{}, fmt.Errorf("the dead letter %d: %w", letter.Seq, err)
 	}
-	rec, err := hidden.In(m).Config().Record(kfka.Message{
-		Seq: seq, ID: p[DeadID], Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time, Properties: props.Decode(properties), Payload: letter.Payload,
-	})
+	original := kfka.Message{
+		Seq: seq, ID: p[DeadID], Topic: p[DeadTopic], Type: p[DeadType], Time: letter.Time,
+		Properties: props.Decode(properties), Payload: letter.Payload,
+	}
+	rec, err := hidden.In(m).Config().Record(original)
 	return contract.Delivery{Record: rec, State: contract.Dead, Error: storable(p[DeadError], maxErrorBytes)}, err
 }

@@ -22,14 +22,16 @@ const (
 	restFactor = 5
 	// renewalsPerLease is how often a lease is renewed within its time.
 	renewalsPerLease = 4
+	// renewalCheckInterval is how often the hub looks for leases to renew: twice for each renewal of the shortest lease.
+	renewalCheckInterval = minLease / renewalsPerLease / 2
 )
 
-// hub watches and saves for all members of one Manager together, so that many cost as much as one.
+// hub watches and saves for all members of one Manager together, so that many members cost as much as one.
 type hub struct {
 	ledger  contract.Ledger
 	stop    context.CancelFunc
 	workers sync.WaitGroup
-	// wanted is raised when there is something to save, and hurry when somebody waits for that.
+	// wanted is raised when there is something to save, and hurry when somebody waits for a save.
 	wanted, hurry wake.Signal
 
 	mu      sync.Mutex
@@ -43,7 +45,7 @@ type save struct {
 	done chan error
 }
 
-// hubs has one for each Manager that has members.
+// hubs has a hub for each Manager that has members.
 var hubs = struct {
 	sync.Mutex
 	of map[*kfka.Manager]*hub
@@ -109,7 +111,7 @@ func (h *hub) watch(ctx context.Context) {
 	}
 }
 
-// store waits until the progress has been stored, together with that of others.
+// store waits until the progress has been stored, together with the progress of other members.
 func (h *hub) store(ctx context.Context, m *member, p contract.Progress, isUrgent bool) error {
 	s := &save{Progress: p, done: make(chan error, 1)}
 	h.mu.Lock()
@@ -122,7 +124,7 @@ func (h *hub) store(ctx context.Context, m *member, p contract.Progress, isUrgen
 	select {
 	case err := <-s.done:
 		return err
-	case <-m.done: // the hub may have stopped with it
+	case <-m.done: // the hub may have stopped with the member
 		return ErrFenced
 	case <-ctx.Done():
 		return ctx.Err()
@@ -130,7 +132,7 @@ func (h *hub) store(ctx context.Context, m *member, p contract.Progress, isUrgen
 }
 
 func (h *hub) keepSaving(ctx context.Context) {
-	renewals := time.NewTicker(minLease / renewalsPerLease / 2)
+	renewals := time.NewTicker(renewalCheckInterval)
 	defer renewals.Stop()
 	for {
 		select {
@@ -143,8 +145,9 @@ func (h *hub) keepSaving(ctx context.Context) {
 		if !h.saveAll(ctx) {
 			continue
 		}
+		rest := max(savePause, (restFactor-1)*time.Since(start))
 		select {
-		case <-time.After(min(max(savePause, (restFactor-1)*time.Since(start)), minLease/renewalsPerLease)):
+		case <-time.After(min(rest, minLease/renewalsPerLease)):
 		case <-h.hurry:
 		case <-ctx.Done():
 		}

@@ -186,7 +186,9 @@ func TestTriesOutlastARestartAndNotASeek(t *testing.T) {
 		}
 		stop := run(m, c, failUntil(3), quietly(consumer.Options{MaxTries: 3, MinBackoff: time.Hour}))
 		status := awaitStatus(m, "it has failed", func(s consumer.Status) bool { return s.Failing == 1 })
-		Equal(t, "the next try is far off", time.Until(status.Stuck[0].NextTry) > 20*time.Minute, true)
+		if pause := time.Until(status.Stuck[0].NextTry); pause <= 20*time.Minute {
+			t.Fatalf("the next try is in %v, want over 20 minutes", pause)
+		}
 		stop()
 
 		run(m, c, failUntil(3), quickly(consumer.Options{MaxTries: 3}))

@@ -42,7 +42,7 @@ type Leased struct {
 	Try     int // from 1
 }
 
-// Lease hands out messages. One that is not settled in time comes again, which counts as a try.
+// Lease hands out messages. A message that is not settled in time comes again, which counts as a try.
 func (q *Queue) Lease(ctx context.Context, loan Loan) ([]Leased, error) {
 	leased, err := q.lease(ctx, loan)
 	return leased, failed(q.ledger.name, "lease", err)
@@ -68,7 +68,8 @@ func (q *Queue) lease(ctx context.Context, loan Loan) ([]Leased, error) {
 		}
 		isOffering := m.firstLook.Err() == nil || m.board.Load(0).HasOpen && !m.board.IsLending()
 		leased, err := q.gather(ctx, m, loan)
-		if err != nil || len(leased) > 0 || waiting.Err() != nil || !isOffering && time.Until(deadline) <= 0 {
+		isTimeUp := waiting.Err() != nil || !isOffering && time.Until(deadline) <= 0
+		if err != nil || len(leased) > 0 || isTimeUp {
 			return leased, err
 		}
 		var timeUp <-chan time.Time
@@ -101,7 +102,7 @@ func (q *Queue) gather(ctx context.Context, m *member, loan Loan) (leased []Leas
 	}
 	if isLending && q.isMemorysTurn {
 		q.isMemorysTurn = false
-		if lent, _ := q.lend(ctx, m, loan, nil); len(lent) > 0 { // an error will come again
+		if lent, _ := q.lend(ctx, m, loan, nil); len(lent) > 0 { // the next lease will meet any error again
 			return lent, nil
 		}
 	}
@@ -121,7 +122,7 @@ func (q *Queue) gather(ctx context.Context, m *member, loan Loan) (leased []Leas
 		return leased, nil
 	}
 	all, err := q.lend(ctx, m, loan, leased)
-	if len(all) > 0 { // an error will come again
+	if len(all) > 0 { // the next lease will meet any error again
 		return all, nil
 	}
 	return nil, err
@@ -138,7 +139,7 @@ func (q *Queue) allowed(wanted int) int {
 	return 0
 }
 
-// takeDueNotice reports whether a delivery may have come due since it last did so.
+// takeDueNotice reports whether a delivery may have come due since the last call that reported true.
 func (m *member) takeDueNotice() bool {
 	due := m.dueAt.Load()
 	if due == nil || time.Until(*due) > 0 {
@@ -159,7 +160,7 @@ func (q *Queue) leaseStored(ctx context.Context, m *member, loan Loan) (leased [
 	holder := q.newHolder(storedMark)
 	var taken []contract.Delivery
 	err = q.ledger.update(ctx, func(b contract.Book, g *group) (err error) {
-		leased = nil // a try before this one has been rolled back
+		leased = nil // an earlier try of this update may have been rolled back
 		if g.def.Paused || g.def.isSettling() || slices.ContainsFunc(g.liveMembers(), g.isUnawareOfRedrive) {
 			return nil
 		}
@@ -214,7 +215,7 @@ func (q *Queue) lend(ctx context.Context, m *member, loan Loan, leased []Leased)
 			msg, isErased, err = openTaken(ctx, q.m, taken)
 		}
 		switch {
-		case err != nil || room <= 0: // unpacked, they can be a thousand times their stored size
+		case err != nil || room <= 0: // unpacked, messages can be a thousand times their stored size
 			m.board.EndLoan(taken.Seq, holder, board.Unsent)
 		case isErased:
 			m.board.EndLoan(taken.Seq, holder, board.Acknowledged)

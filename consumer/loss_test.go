@@ -101,7 +101,7 @@ func TestOnlyWhatExpiresAfterCreationIsALoss(t *testing.T) {
 	})
 }
 
-func TestRedefinedConsumerIsNotExcusedByItsFormerTopics(t *testing.T) {
+func TestRedefinedConsumerReportsLossDespiteItsFormerTopics(t *testing.T) {
 	m := New(t, memory.New())
 	m.PutOn("t", "t", "short", "short", "short")
 	expireTopic(m, "short")

@@ -119,8 +119,9 @@ func TestRestartsInAnOutageCountNoTriesForMostKeys(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, m Log) {
 		m.Put(inTurns(100, 100)...)
 		c := open(m, onT, byKey)
+		alwaysFail := consumer.Each(func(context.Context, kfka.Message) error { return errFlaky })
 		for range 6 {
-			stop := run(m, c, consumer.Each(func(context.Context, kfka.Message) error { return errFlaky }), quietly(consumer.Options{MaxTries: 3}))
+			stop := run(m, c, alwaysFail, quietly(consumer.Options{MaxTries: 3}))
 			time.Sleep(4 * time.Second)
 			stop()
 		}

@@ -20,11 +20,13 @@ const (
 	// firstLookTime is how long after joining a Fetch may outlast its Wait, to learn
 	// what there is. Without it, a short Wait would always find nothing at first.
 	firstLookTime = 500 * time.Millisecond
-	// stepPause gathers a member's changes.
+	// stepPause is the rest between a member's steps, in which changes gather.
 	stepPause = 2 * time.Millisecond
 	// A member that is leaving hands its partitions over after quickExit, and cancels its handlers after handlerGrace.
 	quickExit    = time.Second
 	handlerGrace = 30 * time.Second
+	// quitTimeout is how long a member tries to remove itself from its group.
+	quitTimeout = time.Second
 )
 
 // manner is how a member's messages are handled.
@@ -52,24 +54,24 @@ type member struct {
 	done     chan struct{}
 	unsaved  error // why the last acknowledgements are not stored; set before done
 
-	// These are how others speak to the member's goroutine.
+	// Other goroutines use these fields to speak to the member's goroutine.
 	wake       wake.Signal
-	lease      atomic.Pointer[lease] // nil unless it has joined
-	revision   atomic.Int64          // of the group, as last seen
-	mustLook   atomic.Bool           // at the group
-	isFenced   atomic.Pointer[string]
-	dueAt      atomic.Pointer[time.Time] // of the first delivery that is due, by this process's clock
-	hasAcks    atomic.Bool               // that will have to be deleted
-	wantsOffer atomic.Bool               // a lease has come short
+	lease      atomic.Pointer[lease]     // nil unless the member has joined
+	revision   atomic.Int64              // the group's revision, as last seen
+	mustLook   atomic.Bool               // the member must read its group again
+	fencedID   atomic.Pointer[string]    // an ID under which nothing more may be stored
+	dueAt      atomic.Pointer[time.Time] // when the first delivery is due, by this process's clock
+	hasAcks    atomic.Bool               // acks have been stored, and will have to be deleted
+	wantsOffer atomic.Bool               // a remote worker has got fewer messages than it asked for
 	hurried    atomic.Int32              // counts the callers that wait for acknowledgements to be stored
-	round      atomic.Int64              // of the definition
+	round      atomic.Int64              // the definition's Round, as last seen
 	arrivals   wake.Signal               // raised when there may be more to fetch
 	// firstLook ends when the member has read the log once or has found that it
 	// cannot, and at the latest after firstLookTime.
 	firstLook    context.Context
 	endFirstLook context.CancelFunc
 
-	// turn guards the rest.
+	// turn guards standing.
 	turn *semaphore.Weighted
 	standing
 }
@@ -88,7 +90,8 @@ func (l *lease) needsRenewal(length time.Duration) bool {
 
 // join starts a member. The caller holds c.mu.
 func (c *Consumer) join(manner manner, cfg board.Config) *member {
-	cfg.OneLane, cfg.Pulled, cfg.Remote = c.partitioner.name == "", manner == pulled, manner == offered
+	cfg.OneLane = c.partitioner.name == ""
+	cfg.Remote = manner == offered
 	m := &member{
 		c: c, manner: manner, board: board.New(cfg), wake: wake.New(), arrivals: wake.New(),
 		done: make(chan struct{}), turn: semaphore.NewWeighted(1),
@@ -119,7 +122,7 @@ func (m *member) failure() error {
 	return cause
 }
 
-// isOutage reports whether an error of the store is one to wait out.
+// isOutage reports whether an error of the store should be waited out.
 func isOutage(err error) bool {
 	return errors.Is(err, kfka.ErrUnavailable) || errors.Is(err, kfka.ErrOutcomeUnknown)
 }
@@ -163,8 +166,8 @@ func (m *member) noteRenewal(id string, asked time.Time) {
 
 // noteFenced says that nothing more may be stored under an ID.
 func (m *member) noteFenced(id string) {
-	if l := m.lease.Load(); l != nil && l.member == id { // late news of a former ID must not replace this
-		m.isFenced.Store(&id)
+	if l := m.lease.Load(); l != nil && l.member == id { // late news of a former ID must not replace news of the present ID
+		m.fencedID.Store(&id)
 		m.wake.Raise()
 	}
 }
@@ -192,13 +195,14 @@ func (m *member) run() {
 	m.lease.Store(nil)
 }
 
-// inTurn runs work by itself. Its statements outlast ctx, because one that is cut off has an unknown outcome.
+// inTurn runs work while it holds the member's turn. The statements of work outlast ctx,
+// because a statement that is cut off has an unknown outcome.
 func (m *member) inTurn(ctx context.Context, work func(context.Context) error) error {
 	if err := m.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer m.turn.Release(1)
-	if id := m.isFenced.Swap(nil); id != nil && *id == m.id {
+	if id := m.fencedID.Swap(nil); id != nil && *id == m.id {
 		m.forget()
 	}
 	err := work(m.c.alive)
@@ -295,7 +299,7 @@ func (m *member) quit(ctx context.Context) error {
 		return err
 	}
 	m.lease.Store(nil)
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, quitTimeout)
 	defer cancel()
 	_ = m.c.ledger.update(ctx, func(_ contract.Book, g *group) error { // otherwise the lease runs out
 		g.remove(m.id)

@@ -15,10 +15,10 @@ import (
 )
 
 // Partitioner gives each message a key. Messages with the same key are handled in order,
-// and one that fails holds up no other key.
+// and a message that fails holds up no other key.
 type Partitioner struct {
 	name string // stored, so that processes that disagree are refused
-	// It has one of these two, unless it is the zero Partitioner.
+	// One of these two functions is set, except in the zero Partitioner.
 	ofRecord  func(*contract.Record) string
 	ofMessage func(kfka.Message) string
 	err       error
@@ -35,7 +35,7 @@ func ByMessageKey() Partitioner {
 }
 
 // ByProperty keeps in order the messages that have the same value of a property.
-// Those without it count as having the empty value.
+// Messages without the property count as having the empty value.
 func ByProperty(name string) Partitioner {
 	value := func(r *contract.Record) string {
 		value, _ := props.Get(r.Properties, name)
@@ -64,7 +64,7 @@ func RoundRobin() Partitioner {
 	return Partitioner{name: roundRobin, ofRecord: func(r *contract.Record) string { return strconv.FormatInt(r.Seq, 10) }}
 }
 
-// partitionerNamed returns one of those given, or a built-in one.
+// partitionerNamed finds a partitioner by its stored name, among the built-in and the given partitioners.
 func partitionerNamed(name string, given []Partitioner) (Partitioner, bool) {
 	builtIn := []Partitioner{{}, ByMessageKey(), ByTopic(), RoundRobin()}
 	if property, err := strconv.Unquote(strings.TrimPrefix(name, propertyPrefix)); err == nil {
@@ -113,7 +113,7 @@ func (p Partitioner) keyOfMessage(r *contract.Record, decode decoder) (key strin
 // laneOf returns the number under which a consumer's key is stored, which is an FNV-1a hash.
 func laneOf(consumer, key string) int64 {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(consumer + "\n" + key)) // which cannot fail
+	_, _ = hash.Write([]byte(consumer + "\n" + key)) // writing to a hash cannot fail
 	return int64(hash.Sum64())
 }
 

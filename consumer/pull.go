@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	maxFetch = 10_000
+	maxFetch     = 10_000
+	defaultFetch = 1000
 	// Roughly what a message, and each entry in its map of properties, take besides their text.
 	messageOverhead  = 400
 	propertyOverhead = 64
@@ -44,7 +45,7 @@ type Limits struct {
 
 func (l *Limits) complete() error {
 	if l.MaxCount == 0 {
-		l.MaxCount = max(1000, l.MinCount)
+		l.MaxCount = max(defaultFetch, l.MinCount)
 	}
 	if min(l.MaxCount, l.MaxBytes, l.MinCount, l.MinBytes) < 0 || l.Wait < 0 || l.MaxCount > maxFetch {
 		return fmt.Errorf("a limit is below 0, or a count above %d", maxFetch)
@@ -55,19 +56,20 @@ func (l *Limits) complete() error {
 // puller is the state of a consumer that is fetched from.
 type puller struct {
 	turn *semaphore.Weighted // guards next
-	// next have been taken from the board, and not fetched.
+	// next has the items that have been taken from the board, and not yet fetched.
 	next []*board.Item
-	// The consumer's mutex guards these. unacknowledged are in the order in which they were fetched.
+	// The consumer's mutex guards the fields below. unacknowledged has the fetched items, in the order of their fetching.
 	unacknowledged []*board.Item
-	highest        int64 // Seq that has been fetched
-	// from is the member that they are of, generation that of its board, and highestOfSession is since either has changed.
-	from                *member
-	generation          int
+	highest        int64 // the highest Seq that has been fetched
+	// The items come from this member, and from this generation of its board.
+	from       *member
+	generation int
+	// The highest Seqs that have been fetched and acknowledged since the member or the generation changed.
 	highestOfSession    int64
-	highestAcknowledged int64 // also of this session
+	highestAcknowledged int64
 }
 
-// Fetch returns the next messages. Those that are not acknowledged come again
+// Fetch returns the next messages. Messages that are not acknowledged come again
 // after a restart or a takeover. While another process holds the consumer, there
 // are none. It needs a consumer without a partitioner.
 func (c *Consumer) Fetch(ctx context.Context, limits Limits) ([]kfka.Message, error) {
@@ -81,8 +83,8 @@ func (c *Consumer) Peek(ctx context.Context, limits Limits) ([]kfka.Message, err
 	return msgs, failed(c.name, "peek", err)
 }
 
-// Ack acknowledges the message with this Seq and every one that was fetched before it, and
-// returns when that is stored.
+// Ack acknowledges the message with this Seq and every message that was fetched before it, and
+// returns when the acknowledgement is stored.
 func (c *Consumer) Ack(ctx context.Context, seq int64) error {
 	m, id, err := c.acknowledge(seq)
 	if err == nil {
@@ -110,7 +112,7 @@ func (m *member) storeNow(ctx context.Context, id string) error {
 	return err
 }
 
-// AckAsync is [Consumer.Ack] without the wait. It is stored within moments, and
+// AckAsync is [Consumer.Ack] without the wait. The acknowledgement is stored within moments, and
 // at the latest by Close; after a crash the messages may come again.
 func (c *Consumer) AckAsync(seq int64) error {
 	_, _, err := c.acknowledge(seq)
@@ -133,7 +135,7 @@ func (c *Consumer) acknowledge(seq int64) (m *member, id string, err error) {
 	}
 	// A redriven message can come after higher ones.
 	n := 1 + slices.IndexFunc(p.unacknowledged, func(item *board.Item) bool { return item.Seq == seq })
-	if n == 0 && seq > p.highestAcknowledged { // and so it is no repeat
+	if n == 0 && seq > p.highestAcknowledged { // so this is no repeated acknowledgement
 		for n < len(p.unacknowledged) && p.unacknowledged[n].Seq < seq {
 			n++
 		}
@@ -193,13 +195,15 @@ func (c *Consumer) pull(ctx context.Context, limits Limits, takes bool) ([]kfka.
 		isLastLook := waiting.Err() != nil && m.firstLook.Err() != nil
 		isReady, err := b.grow(ctx, m)
 		switch {
-		case isOutage(err) && retry.Sleep(waiting, outagePause) != nil:
-			return nil, ctx.Err()
 		case isOutage(err):
+			if retry.Sleep(waiting, outagePause) != nil {
+				return nil, ctx.Err()
+			}
 			continue
-		case len(b.msgs) > 0 && (isReady || isLastLook || err != nil) && b.isCurrent(ctx):
-			return b.hand(takes), nil
 		case len(b.msgs) > 0 && (isReady || isLastLook || err != nil):
+			if b.isCurrent(ctx) {
+				return b.hand(takes), nil
+			}
 			continue
 		case isReady:
 			return nil, nil

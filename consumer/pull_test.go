@@ -55,7 +55,9 @@ func TestUnacknowledgedMessagesComeAgain(t *testing.T) {
 		backlog, err := c.Pending(m.Ctx)
 		Check(t, err)
 		Equal(t, "pending", backlog, consumer.Backlog{Count: 8, Bytes: 24})
-		Equal(t, "acknowledging too far is refused", c.Ack(m.Ctx, 7) != nil, true)
+		if c.Ack(m.Ctx, 7) == nil {
+			t.Fatal("message 7 was acknowledged before it was fetched")
+		}
 		Check(t, c.AckAsync(4))
 		Check(t, c.Close(m.Ctx))
 		_, err = c.Fetch(m.Ctx, consumer.Limits{})
@@ -109,7 +111,8 @@ func TestSeekListAndDelete(t *testing.T) {
 		infos, err := consumer.List(m.Ctx, m.Manager)
 		Check(t, err)
 		infos[0].OldestSeconds = 0
-		Equal(t, "list", fmt.Sprint(infos), fmt.Sprint([]consumer.Info{{Name: "c", Filter: `topic "t"`, Partitions: 1, Members: 1, Position: 3, Lag: 1}}))
+		wantInfos := []consumer.Info{{Name: "c", Filter: `topic "t"`, Partitions: 1, Members: 1, Position: 3, Lag: 1}}
+		Equal(t, "list", fmt.Sprint(infos), fmt.Sprint(wantInfos))
 
 		Check(t, consumer.Delete(m.Ctx, m.Manager, "c"))
 		WantError(t, c.Ack(m.Ctx, 4), consumer.ErrFenced)
@@ -147,7 +150,8 @@ func TestEvictionStopsAConsumerUntilItIsMoved(t *testing.T) {
 		Check(t, c.Close(m.Ctx))
 
 		c = open(m, onT)
-		WantError(t, c.Run(m.Ctx, consumer.Each(func(context.Context, kfka.Message) error { return nil }), consumer.Options{}), kfka.ErrHistoryLost)
+		ignore := consumer.Each(func(context.Context, kfka.Message) error { return nil })
+		WantError(t, c.Run(m.Ctx, ignore, consumer.Options{}), kfka.ErrHistoryLost)
 		_, err = c.Fetch(m.Ctx, consumer.Limits{})
 		WantError(t, err, kfka.ErrHistoryLost)
 		Check(t, c.Seek(m.Ctx, predicate.All().FromStart()))
@@ -260,7 +264,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 	c, handler := open(m, onT), consumer.Each(func(context.Context, kfka.Message) error { return nil })
-	for cause, opts := range map[string]consumer.Options{"2 workers": {Workers: 2}, "Timeout": {Timeout: -1}, "BatchSize": {BatchSize: -1}} {
+	badOptions := map[string]consumer.Options{"2 workers": {Workers: 2}, "Timeout": {Timeout: -1}, "BatchSize": {BatchSize: -1}}
+	for cause, opts := range badOptions {
 		if err := c.Run(m.Ctx, handler, opts); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want %q", err, cause)
 		}

@@ -119,7 +119,8 @@ func TestFailingMessageIsNeverSkipped(t *testing.T) {
 	var tries []int
 	c := open(m, onT)
 	stop := run(m, c, consumer.Each(func(_ context.Context, msg kfka.Message) error {
-		if calls = append(calls, msg.Seq); len(calls) == 2 {
+		calls = append(calls, msg.Seq)
+		if len(calls) == 2 {
 			panic("boom")
 		}
 		if len(calls) == 3 {
@@ -161,20 +162,21 @@ func TestDeadLetterIsDrivenAgainToItsOwnConsumer(t *testing.T) {
 		WantSeqs(t, got.all(), 1, 3, 2)
 		WantSeqs(t, m.History(onT), 1, 2, 3)
 		again := got.all()[2]
-		Equal(t, "message", strings.Join([]string{again.Topic, again.Type, again.Properties["user"], string(again.Payload)}, " "), `t poison "1" x`)
+		fields := []string{again.Topic, again.Type, again.Properties["user"], string(again.Payload)}
+		Equal(t, "message", strings.Join(fields, " "), `t poison "1" x`)
 	})
 }
 
 func TestMessageWithTheMostPropertiesBecomesADeadLetterAndComesBack(t *testing.T) {
-	var buried atomic.Int64
+	var deadCount atomic.Int64
 	store := memory.New()
-	m := New(t, store, kfka.WithMaxPayload(10), kfka.WithHooks(kfka.Hooks{DeadLetter: func(string) { buried.Add(1) }}))
+	m := New(t, store, kfka.WithMaxPayload(10), kfka.WithHooks(kfka.Hooks{DeadLetter: func(string) { deadCount.Add(1) }}))
 	quotes := strings.Repeat(`"`, kfka.MaxPropertyBytes-1)
 	New(t, store).Put(kfka.Message{Topic: "t", Properties: map[string]string{"q": quotes}, Payload: make([]byte, kfka.DefaultMaxPayload)})
 	var got seen
 	c := open(m, predicate.All())
 	run(m, c, consumer.Batches(func(ctx context.Context, msgs []kfka.Message) error {
-		if buried.Load() == 0 {
+		if deadCount.Load() == 0 {
 			return errors.New("indigestible")
 		}
 		return got.add(ctx, msgs)
@@ -182,9 +184,11 @@ func TestMessageWithTheMostPropertiesBecomesADeadLetterAndComesBack(t *testing.T
 	Check(t, c.WaitFor(m.Ctx, 1))
 	n, err := consumer.Redrive(m.Ctx, m.Manager, "c")
 	Check(t, errors.Join(err, c.WaitCaughtUp(m.Ctx)))
-	Equal(t, "buried and redriven", fmt.Sprint(buried.Load(), n), "1 1")
+	Equal(t, "dead letters, and how many were redriven", fmt.Sprint(deadCount.Load(), n), "1 1")
 	WantSeqs(t, got.all(), 1)
-	Equal(t, "it is whole", got.all()[0].Properties["q"] == quotes && len(got.all()[0].Payload) == kfka.DefaultMaxPayload, true)
+	redriven := got.all()[0]
+	Equal(t, "property", redriven.Properties["q"], quotes)
+	Equal(t, "payload bytes", len(redriven.Payload), kfka.DefaultMaxPayload)
 }
 
 func TestFailedTransactionLeavesNoTrace(t *testing.T) {
@@ -210,7 +214,7 @@ func TestSlowTransactionsStayWithinTheLease(t *testing.T) {
 		m.Fill(60, kfka.Message{Topic: "t"})
 		c := open(m, onT, consumer.WithLease(time.Second))
 		run(m, c, consumer.EachTx(func(context.Context, *sql.Tx, kfka.Message) error {
-			time.Sleep(25 * time.Millisecond)
+			time.Sleep(25 * time.Millisecond) // together, the calls outlast the lease
 			return nil
 		}), consumer.Options{})
 		Check(t, c.WaitCaughtUp(m.Ctx))
@@ -224,7 +228,7 @@ func TestClosingTwiceKeepsARunningHandlersAcknowledgement(t *testing.T) {
 		c, entered := open(m, onT), make(chan struct{})
 		run(m, c, consumer.Each(func(ctx context.Context, _ kfka.Message) error {
 			close(entered)
-			time.Sleep(500 * time.Millisecond)
+			time.Sleep(500 * time.Millisecond) // neither Close may cancel the call meanwhile
 			return ctx.Err()
 		}), consumer.Options{})
 		<-entered

@@ -20,6 +20,9 @@ import (
 // queueIdleFor is how long a process keeps its partitions after its last caller, who may have been its last worker.
 const queueIdleFor = 3 * time.Second
 
+// recountInterval is how often a member counts the deliveries left for remote workers, unless a lease asks it to.
+const recountInterval = pulseInterval / 5
+
 // Queue serves a consumer's messages to workers in other programs, as package kfkahttp does.
 // Any number of processes may serve one consumer, and a message may be settled through any of them.
 // It is safe for concurrent use.
@@ -27,9 +30,9 @@ type Queue struct {
 	m       *kfka.Manager
 	ledger  ledger
 	id      string              // begins the holder of each lease that it gives
-	holders atomic.Int64        // counts them
+	holders atomic.Int64        // counts the holders that it has named
 	turn    *semaphore.Weighted // lets one caller at a time wait for messages
-	// isMemorysTurn says that deliveries have filled the last lease. It needs the turn.
+	// isMemorysTurn says that deliveries have filled the last lease. The turn guards it.
 	isMemorysTurn bool
 
 	mu       sync.Mutex
@@ -118,13 +121,14 @@ func (q *Queue) stopIdling() {
 	}
 }
 
-// offer sets more messages aside if remote workers have run out of them. What could only
-// wait behind others is added at a slow pace, in case there are other keys among it.
+// offer sets more messages aside if remote workers have run out of them. Messages that could only
+// wait behind others are added at a slow pace, in case there are other keys among them.
 func (m *member) offer(ctx context.Context) error {
 	if m.board.IsLending() || !m.board.Load(0).HasOpen || m.unstored != nil {
 		return nil
 	}
-	if !m.wantsOffer.Swap(false) && time.Since(m.lastCount) < pulseInterval/5 { // a lease in another process cannot ask
+	wasAsked := m.wantsOffer.Swap(false)
+	if !wasAsked && time.Since(m.lastCount) < recountInterval { // a lease in another process cannot ask
 		return nil
 	}
 	m.lastCount = time.Now()
@@ -132,7 +136,8 @@ func (m *member) offer(ctx context.Context) error {
 	err := m.c.ledger.view(ctx, func(b contract.Book, g *group) (err error) {
 		behind, err = b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Behind), Limit: MaxLoanCount})
 		if err == nil {
-			ready, err = b.Deliveries(contract.DeliveryQuery{States: backlog.Only(contract.Due), ByDue: true, DueBy: g.Now, Limit: MaxLoanCount})
+			due := contract.DeliveryQuery{States: backlog.Only(contract.Due), ByDue: true, DueBy: g.Now, Limit: MaxLoanCount}
+			ready, err = b.Deliveries(due)
 		}
 		return err
 	})

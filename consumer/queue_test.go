@@ -125,7 +125,7 @@ func settle(m Log, q *consumer.Queue, leased []consumer.Leased, outcome error) {
 
 func isLent(msg consumer.Leased) bool { return strings.Contains(msg.Receipt, "_") }
 
-// lendingQueue returns one that has settled 20 messages, and so lends from memory.
+// lendingQueue returns a queue that has settled 20 messages, and so lends from memory.
 func lendingQueue(m Log) *consumer.Queue {
 	open(m, onT, byKey)
 	q := openQueue(m)
@@ -208,7 +208,7 @@ func TestLendingQueueGetsPastALongKey(t *testing.T) {
 	}
 }
 
-// repeating is a store that rolls an update back once if its context has a function, and calls that in between.
+// repeating is a store that rolls an update back once if its context has a function, and calls the function between the tries.
 type repeating struct {
 	kfka.MessageStore
 	contract.Ledger

@@ -13,7 +13,7 @@ import (
 
 // A new shape is stored at once, with a handover. The members of the old shape then store how
 // far they have come, and give up their partitions. The new partitions all begin at the slowest
-// of those, and pass over what the former ones had already done.
+// of those positions, and pass over what the former partitions had already done.
 
 // keptShapes is how many superseded shapes a consumer remembers.
 const keptShapes = 20
@@ -21,7 +21,7 @@ const keptShapes = 20
 // handover says that the stored partitions are still those of an earlier shape.
 type handover struct {
 	From shape `json:"from"`
-	// Start is where they stood when it began. A new filter counts from there.
+	// Start is where the partitions stood when the handover began. A new filter counts from there.
 	Start kfka.Position `json:"start"`
 }
 
@@ -42,7 +42,7 @@ func (c *Consumer) assertShape(g *group) error {
 	case !c.redefines:
 		return c.errDiffers(g)
 	case slices.Contains(g.def.Superseded, c.digest) && (g.hasMemberOfItsShape() || g.Now.Sub(g.def.Active).Abs() < c.lease):
-		return nil // the process is older than those that run it
+		return nil // the process is older than the processes that run the consumer
 	}
 	old := g.def.shape
 	if g.def.Handover == nil {
@@ -74,7 +74,7 @@ func (g *group) finishHandover() {
 	start := g.slowest(nil)
 	if h.From.Filter.String() != g.def.Filter.String() {
 		start = h.Start
-		start.Excused = 0 // it counts the old filter's topics, and could hide a loss in the new one's
+		start.Excused = 0 // it counts the old filter's topics, and could hide a loss in the new filter's topics
 	}
 	g.def.Formers = append(g.def.Formers, former{shape: h.From, Seqs: g.seqs()})
 	g.def.Handover = nil
@@ -111,7 +111,7 @@ func (c *Consumer) checkPartitioners(g *group) error {
 }
 
 // settleStep takes one short step towards the end of a handover, a seek or a change of keys.
-// It reports whether there is another that this process can take now.
+// It reports whether there is another step that this process can take now.
 func (c *Consumer) settleStep(b contract.Book, g *group) (more bool, err error) {
 	switch {
 	case g.def.Handover != nil && g.hasOwners():
@@ -149,7 +149,8 @@ func (c *Consumer) rekeyStep(b contract.Book, g *group) error {
 			return err
 		}
 		if lane := laneOf(c.name, key); lane != d.Lane {
-			d.Lane, d.Spread, d.OrderKey = lane, spread, storable(key, maxKeyBytes)
+			d.Lane, d.Spread = lane, spread
+			d.OrderKey = storable(key, maxKeyBytes)
 			if d.State == contract.Due && d.Holder == "" {
 				backlog.Set(&d, contract.Behind)
 			}

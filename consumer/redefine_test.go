@@ -20,7 +20,9 @@ import (
 
 func TestOlderProcessStandsByWhileANewerOneLives(t *testing.T) {
 	testdb.EachStore(t, func(t *testing.T, s testdb.Stores) {
-		m, newer, restarted := New(t, s.Open()), New(t, s.Open()), New(t, s.Open())
+		m := New(t, s.Open())
+		newer := New(t, s.Open())
+		restarted := New(t, s.Open())
 		var got seen
 		handler, redefine := consumer.Batches(got.add), consumer.WithRedefine()
 		m.PutOn("t")

@@ -15,7 +15,10 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-const maxWorkers = 10_000
+const (
+	maxWorkers       = 10_000
+	defaultBatchSize = 500
+)
 
 var defaultBackoff = retry.Backoff{Min: 100 * time.Millisecond, Max: 30 * time.Second}
 
@@ -26,7 +29,7 @@ type Options struct {
 	// BatchSize is the most messages in one batch or transaction; 500 if zero.
 	BatchSize int
 	// The pause after a failure doubles from MinBackoff to MaxBackoff; 100 ms and 30 s if zero.
-	// Each is shortened at random, by up to half.
+	// Each pause is shortened at random, by up to half.
 	MinBackoff, MaxBackoff time.Duration
 	// Timeout, unless zero, ends the context of each call after that long.
 	Timeout time.Duration
@@ -46,8 +49,8 @@ type Options struct {
 }
 
 func (o *Options) complete(isPartitioned bool) error {
-	o.Workers, o.BatchSize = cmp.Or(o.Workers, 1), cmp.Or(o.BatchSize, 500)
-	o.MinBackoff = cmp.Or(o.MinBackoff, min(defaultBackoff.Min, cmp.Or(o.MaxBackoff, time.Second)))
+	o.Workers, o.BatchSize = cmp.Or(o.Workers, 1), cmp.Or(o.BatchSize, defaultBatchSize)
+	o.MinBackoff = cmp.Or(o.MinBackoff, min(defaultBackoff.Min, cmp.Or(o.MaxBackoff, defaultBackoff.Max)))
 	o.MaxBackoff = cmp.Or(o.MaxBackoff, max(defaultBackoff.Max, o.MinBackoff))
 	switch {
 	case o.Workers < 1 || o.Workers > maxWorkers:

@@ -13,10 +13,13 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
+// clearPage is how many deliveries one step of clearing deletes.
+const clearPage = 5 * backlog.Page
+
 // Seek moves a consumer, forwards or back, to the start position of start, such
 // as predicate.All().FromStart(); plain predicate.All() is the end of the log.
 // All before it counts as done and all after it as new, failing messages too; to get
-// past only one, use [Skip]. The filter stays the consumer's own. Running processes
+// past only one message, use [Skip]. The filter stays the consumer's own. Running processes
 // follow within a second, and cannot acknowledge anything from before.
 //
 // A dead letter stays, unless its message will come again.
@@ -35,9 +38,12 @@ func seek(ctx context.Context, m *kfka.Manager, name string, start predicate.Pre
 	}
 	var moved time.Time
 	err = l.update(ctx, func(_ contract.Book, g *group) error {
-		g.def.Handover, g.def.Formers, g.def.Clearing = nil, nil, true
+		g.def.Handover, g.def.Formers = nil, nil
+		g.def.Clearing = true
 		g.def.Round++
-		g.Partitions, g.Members, moved = allAt(target, g.def.Partitions), nil, g.Now
+		g.Partitions = allAt(target, g.def.Partitions)
+		g.Members = nil
+		moved = g.Now
 		if target.Seq < end.Seq {
 			g.SeekTo, g.SeekHead = target.Seq, end.Seq
 		}
@@ -79,7 +85,7 @@ func seekTarget(ctx context.Context, m *kfka.Manager, name string, start predica
 // own, so that it sees all that the removed members have stored.
 func clearStep(b contract.Book, g *group) error {
 	for _, state := range waitingStates {
-		page, err := b.Deliveries(contract.DeliveryQuery{States: backlog.Only(state), ByDue: true, Limit: 5 * backlog.Page})
+		page, err := b.Deliveries(contract.DeliveryQuery{States: backlog.Only(state), ByDue: true, Limit: clearPage})
 		if err != nil {
 			return err
 		}
@@ -154,7 +160,7 @@ func previewSeek(ctx context.Context, m *kfka.Manager, name string, start predic
 		return effect, err
 	}
 	var s *sieve
-	setAside := map[int64]bool{} // above the target
+	setAside := map[int64]bool{} // the Seqs of the deliveries above the target
 	err = l.view(ctx, func(b contract.Book, g *group) (err error) {
 		s, err = newSieve(m, b, g, nil)
 		if err != nil {

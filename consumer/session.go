@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// quietInterval is how often a consumer without messages moves past those it does not match.
+	// quietInterval is how often a consumer without messages moves past the messages that it does not match.
 	quietInterval = 500 * time.Millisecond
 	// A board is given this many messages at a time.
 	feedItems = 256
@@ -63,7 +63,7 @@ func (s *session) stopFeeding() {
 	s.feeding.Wait()
 }
 
-// start leases what is due before it reads, so that those messages come first.
+// start leases what is due before it reads, so that the due messages come first.
 func (m *member) start(ctx context.Context, s *session) error {
 	scan, err := hidden.In(m.c.m).Reader().StartAt(m.stopping, m.c.shape.Filter, s.sieve.slowest(s.partitions))
 	if err != nil {
@@ -117,7 +117,7 @@ func (m *member) feed(ctx context.Context, s *session, sub *read.Subscription) e
 	}
 }
 
-// add puts a batch's messages on the board. At one that cannot be read, the position stops before it.
+// add puts a batch's messages on the board. The position stops before a message that cannot be read.
 func (m *member) add(ctx context.Context, s *session, sub *read.Subscription, batch read.Batch) error {
 	screen := newScreen(batch.Screen, batch.Records)
 	var items []board.Item

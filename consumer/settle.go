@@ -13,10 +13,17 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
+// A message that another process has lent is stored within lentElsewhereWait, unless that process
+// has failed. Meanwhile Settle looks for the message every lentElsewherePause.
+const (
+	lentElsewhereWait  = 2 * board.LongestLoan
+	lentElsewherePause = 2 * board.ReviewInterval
+)
+
 // Outcome is what a remote worker says of a message. Without Err or Extend it acknowledges.
 type Outcome struct {
 	Receipt string
-	// Err is as a handler's: it may be [Permanent] or [RetryAfter].
+	// Err is like a handler's error: it may be [Permanent] or [RetryAfter].
 	Err error
 	// Extend keeps the message with the worker for this long from now, up to [MaxLoanTime].
 	Extend time.Duration
@@ -43,8 +50,7 @@ func (q *Queue) settle(ctx context.Context, outcomes []Outcome) (stale []string,
 			return nil, err
 		}
 	}
-	// What another process has lent will be stored by then, unless that process has failed.
-	deadline := time.Now().Add(2 * board.LongestLoan)
+	deadline := time.Now().Add(lentElsewhereWait)
 	for {
 		outcomes, err = q.settleStored(ctx, m, outcomes)
 		if err != nil {
@@ -53,7 +59,7 @@ func (q *Queue) settle(ctx context.Context, outcomes []Outcome) (stale []string,
 		if !slices.ContainsFunc(outcomes, q.wasLentElsewhere) || time.Until(deadline) <= 0 {
 			break
 		}
-		if err := retry.Sleep(ctx, 2*board.ReviewInterval); err != nil {
+		if err := retry.Sleep(ctx, lentElsewherePause); err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +131,7 @@ func (q *Queue) settleStored(ctx context.Context, m *member, outcomes []Outcome)
 	if err != nil {
 		return nil, err
 	}
-	for range s.deaths {
+	for range s.deadLetters {
 		noteDeadLetter(q.m, q.ledger.name)
 	}
 	if m != nil {
@@ -139,11 +145,11 @@ func (q *Queue) settleStored(ctx context.Context, m *member, outcomes []Outcome)
 type settlement struct {
 	*Queue
 	now                 time.Time
-	leases              map[receipt]contract.Delivery // those that no outcome has named yet
+	leases              map[receipt]contract.Delivery // the leases that no outcome has named yet
 	changed             []contract.Delivery
 	removed, emptyLanes []int64
 	unknown             []Outcome
-	deaths              int
+	deadLetters         int
 }
 
 func (s *settlement) store(b contract.Book, outcomes []Outcome) error {
@@ -161,7 +167,7 @@ func (s *settlement) store(b contract.Book, outcomes []Outcome) error {
 			s.leases[receipt{d.Seq, d.Holder}] = d
 		}
 	}
-	// Acknowledgements go first, since one shows that the failures beside it are no outage.
+	// Acknowledgements go first, since a success shows that the failures beside it are no outage.
 	for _, isAck := range []bool{true, false} {
 		for _, o := range outcomes {
 			if o.isAck() == isAck {
@@ -188,12 +194,13 @@ func (s *settlement) add(o Outcome) {
 		return
 	case o.Err != nil:
 		counts := func() bool { return s.outage.NoteFailure(d.Lane, d.Tries) }
-		fate := fateOf(board.Past{Tries: d.Tries}, o.Err, 0, defaultBackoff, counts)
-		d.Holder, d.Tries, d.Error, d.Due = "", fate.Tries, fate.Error, s.now.Add(fate.Pause)
-		if fate.IsDead {
+		disposition := dispositionOf(board.Past{Tries: d.Tries}, o.Err, 0, defaultBackoff, counts)
+		d.Tries, d.Error = disposition.Tries, disposition.Error
+		d.Holder, d.Due = "", s.now.Add(disposition.Pause)
+		if disposition.IsDead {
 			backlog.Set(&d, contract.Dead)
 			d.Since = s.now
-			s.deaths++
+			s.deadLetters++
 		}
 	case o.Extend != 0:
 		d.Due = s.now.Add(min(max(o.Extend, 0), MaxLoanTime))

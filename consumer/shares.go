@@ -8,12 +8,12 @@ import (
 )
 
 // There is no leader. Each member derives the same shares from the list of members, gives
-// up what is not in its share, and takes what is once it is free. Safety does not rest on
+// up the partitions outside its share, and takes those inside once they are free. Safety does not rest on
 // timing: the database stores nothing of a member that has been removed.
 
-// A member's role is the digest of its shape, with one of these after it unless it is ready for work.
+// A member's role is the digest of its shape, with one of these suffixes unless the member is ready for work.
 const (
-	stalledRole = " stalled" // it gets a share only if all are
+	stalledRole = " stalled" // a stalled member gets a share only if all members are stalled
 	leavingRole = " leaving"
 )
 
@@ -37,7 +37,7 @@ func (g *group) isUnawareOfRedrive(m contract.Member) bool {
 	return slices.Contains(g.def.RedriveTerms, m.Term)
 }
 
-// removeExpired removes each member but one whose lease has run out.
+// removeExpired removes each member whose lease has run out, except the spared member.
 func (g *group) removeExpired(spared string) {
 	for _, m := range slices.Clone(g.Members) {
 		if m.ID != spared && !g.Now.Before(m.Expires) {
@@ -70,7 +70,7 @@ func (g *group) owned(id string) (parts []int) {
 	return parts
 }
 
-// assign gives a member exactly these partitions, and takes its position into those that it has had.
+// assign gives a member exactly these partitions, and first copies its position into the partitions that it has had.
 func (g *group) assign(id string, parts []int) {
 	for _, part := range g.owned(id) {
 		g.Partitions[part] = contract.Partition{Position: g.PositionOf(part)}
@@ -96,14 +96,15 @@ func (g *group) attainable(id string) (parts []int) {
 	}
 	rank := slices.Index(sharers, id)
 	for part, p := range g.Partitions {
-		if rank >= 0 && part%len(sharers) == rank && (p.Owner == id || g.member(p.Owner) == nil) {
+		isInShare := rank >= 0 && part%len(sharers) == rank
+		if isInShare && (p.Owner == id || g.member(p.Owner) == nil) {
 			parts = append(parts, part)
 		}
 	}
 	return parts
 }
 
-// withRole returns IDs, which sort by age, so that a newcomer displaces nobody needlessly.
+// withRole returns the IDs of the members with a role. They are sorted by age, so that a newcomer displaces nobody needlessly.
 func (g *group) withRole(role string) (ids []string) {
 	for _, m := range g.Members {
 		if m.Role == role {

@@ -16,17 +16,17 @@ type sieve struct {
 	positions []int64
 	passed    backlog.Passed
 	decode    decoder
-	// partitioners has the present one first, and then that of each former shape.
+	// partitioners has the present partitioner first, and then the partitioner of each former shape.
 	partitioners []Partitioner
-	// isRough says that one of those is a function of another program, so that too much may pass.
-	isRough bool
+	// isInexact says that one of the partitioners is a function of another program, so that too many messages may seem awaited.
+	isInexact bool
 }
 
 func newSieve(m *kfka.Manager, b contract.Book, g *group, known []Partitioner) (*sieve, error) {
 	s := &sieve{group: g, positions: g.seqs(), decode: hidden.In(m).Config().Decode}
 	for _, f := range append([]former{{shape: g.def.shape, Seqs: s.positions}}, g.def.Formers...) {
 		p, isKnown := partitionerNamed(f.Partitioner, known)
-		s.isRough = s.isRough || !isKnown && !f.isLevel()
+		s.isInexact = s.isInexact || !isKnown && !f.isLevel()
 		s.partitioners = append(s.partitioners, p)
 	}
 	var err error
@@ -43,8 +43,12 @@ type sifted struct {
 
 func (s *sieve) sift(r *contract.Record) (out sifted, err error) {
 	out.key, out.spread, err = s.partitioners[0].keyOf(r, s.decode)
-	if err != nil || r.Seq <= positionOf(s.positions, s.partitioners[0], out.spread) || s.passed.Has(r.Seq) || !s.concerns(r) {
+	if err != nil {
 		return out, err
+	}
+	isTakenUp := r.Seq <= positionOf(s.positions, s.partitioners[0], out.spread) || s.passed.Has(r.Seq)
+	if isTakenUp || !s.concerns(r) {
+		return out, nil
 	}
 	for i, f := range s.def.Formers {
 		if r.Seq > slices.Max(f.Seqs) || !r.Matches(f.Filter) {
@@ -59,7 +63,7 @@ func (s *sieve) sift(r *contract.Record) (out sifted, err error) {
 	return out, nil
 }
 
-// positionOf returns that of a message's partition, or the lowest if its partitioner is not known.
+// positionOf returns the position of a message's partition, or the lowest position if its partitioner is not known.
 func positionOf(seqs []int64, p Partitioner, spread int64) int64 {
 	if p.name == "" {
 		return slices.Min(seqs)

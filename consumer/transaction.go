@@ -18,6 +18,10 @@ import (
 const (
 	// longestTx is what a handler's transaction aims to stay below.
 	longestTx = 250 * time.Millisecond
+	// txsPerLease is how many of a handler's transactions should fit into one lease.
+	txsPerLease = 8
+	// txGrowth is the factor by which a transaction may be larger than the previous transaction.
+	txGrowth = 4
 	// probeTimeout is how long the database has to show that it takes commits.
 	probeTimeout = 2 * time.Second
 	// outagePause is how long a worker rests after the database has been away.
@@ -27,7 +31,7 @@ const (
 var errTxEnded = errors.New("a handler committed or rolled back the transaction that it was lent")
 
 // attempt is how far a transaction has come. Only where an error arose says whose
-// it is: the handler's may wrap any of the store's.
+// it is: the handler's error may wrap any of the store's errors.
 type attempt struct {
 	hasBegun, handlerFailed, wasEnded bool
 	err                               error
@@ -54,7 +58,7 @@ func (w *worker) performInTransaction(ctx context.Context, l *lease, msgs []kfka
 		w.m.leave(a.err)
 		b.Return(&w.call, false)
 	case !a.hasBegun || isOutage(a.err):
-		w.lose(ctx, l, msgs, a)
+		w.noteLostTransaction(ctx, l, msgs, a)
 	default: // the database has refused what the handler wrote
 		w.fail(ctx, msgs, a.err)
 	}
@@ -83,13 +87,14 @@ func (w *worker) attempt(ctx context.Context, l *lease, msgs []kfka.Message) (a 
 	if !a.handlerFailed {
 		a.wasEnded = errors.Is(a.err, sql.ErrTxDone)
 	}
-	fitting := int64(len(msgs)) * int64(min(w.m.c.lease/8, longestTx)) / int64(time.Since(start)+1)
-	w.txSize = int(max(1, min(fitting, 4*int64(w.txSize), int64(w.BatchSize))))
+	target := min(w.m.c.lease/txsPerLease, longestTx)
+	fitting := int64(len(msgs)) * int64(target) / int64(time.Since(start)+1)
+	w.txSize = int(max(1, min(fitting, txGrowth*int64(w.txSize), int64(w.BatchSize))))
 	return a
 }
 
-// handleAll lets the board follow a transaction that single messages share, so that it can
-// free the others from one that is slow.
+// handleAll lets the board follow a transaction that single messages share, so that the board can
+// free the other messages from a slow message.
 func (w *worker) handleAll(ctx context.Context, handle handleFunc, msgs []kfka.Message) (err error) {
 	if !w.single {
 		err = w.invoke(ctx, handle, msgs)
@@ -106,10 +111,10 @@ func (w *worker) handleAll(ctx context.Context, handle handleFunc, msgs []kfka.M
 	return cmp.Or(err, ctx.Err())
 }
 
-// lose follows a transaction that has failed outside its handler, and has not been committed.
-// Any broken connection can cause that once. After that it counts as a try of a lone message,
+// noteLostTransaction follows a transaction that has failed outside its handler, and has not been committed.
+// Any broken connection can cause one such failure. A further failure counts as a try of a lone message,
 // if the database takes other commits.
-func (w *worker) lose(ctx context.Context, l *lease, msgs []kfka.Message, a attempt) {
+func (w *worker) noteLostTransaction(ctx context.Context, l *lease, msgs []kfka.Message, a attempt) {
 	cause := fmt.Errorf("the transaction was lost: %w", a.err)
 	taken := &w.call.Taken[0]
 	mayBeAtFault := a.hasBegun && w.takesCommits(l)

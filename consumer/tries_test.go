@@ -15,11 +15,12 @@ import (
 )
 
 // refuseCommits makes PostgreSQL answer with a passing error at the commit of each change to a table.
-// It returns the statement that ends this.
+// It returns the statement that ends the refusals.
 func refuseCommits(t *testing.T, l testdb.Log, table string) (cure string) {
 	db := l.DB(t)
 	function := l.Name + "_refuse"
-	testdb.Exec(t, db, "CREATE FUNCTION "+function+"() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'quota' USING errcode = '53400'; END $$")
+	const body = "BEGIN RAISE 'quota' USING errcode = '53400'; END"
+	testdb.Exec(t, db, "CREATE FUNCTION "+function+"() RETURNS trigger LANGUAGE plpgsql AS $$ "+body+" $$")
 	testdb.Exec(t, db, "CREATE CONSTRAINT TRIGGER quota AFTER INSERT ON "+table+
 		" INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION "+function+"()")
 	cure = "DROP FUNCTION IF EXISTS " + function + " CASCADE"
@@ -61,7 +62,7 @@ func TestTransactionThatIsLostAgainAndAgainEndsAsADeadLetter(t *testing.T) {
 		testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
 			t.Parallel()
 			wantThirdIsDead(t, l, func(context.Context, *sql.Tx) error {
-				time.Sleep(1600 * time.Millisecond)
+				time.Sleep(1600 * time.Millisecond) // the server's own clock ends the idle transaction
 				return nil
 			})
 		})

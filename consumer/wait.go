@@ -17,10 +17,13 @@ import (
 
 var waitingStates = []contract.DeliveryState{contract.Behind, contract.Due, contract.Held}
 
-// firstWaiting returns the delivery with the lowest Seq that is not dead, or the zero one.
+// firstWaiting returns the delivery with the lowest Seq that is not dead, or the zero Delivery.
 func firstWaiting(b contract.Book) (contract.Delivery, error) {
 	found, err := b.Deliveries(contract.DeliveryQuery{States: waitingStates, Limit: 1})
-	return append(found, contract.Delivery{})[0], err
+	if len(found) == 0 {
+		return contract.Delivery{}, err
+	}
+	return found[0], err
 }
 
 // eachWaiting visits the deliveries that are not dead.
@@ -42,8 +45,11 @@ func eachWaiting(b contract.Book, visit func(contract.Delivery) error) error {
 // Whether a scan needs the payloads.
 const withPayloads, withoutPayloads = true, false
 
+// matchVisitor is told of one match, and reports whether to go on.
+type matchVisitor = func(r *contract.Record, isAwaited bool) bool
+
 // scan visits the matches in the log after a position, for as long as visit returns true.
-func (s *sieve) scan(ctx context.Context, m *kfka.Manager, from kfka.Position, payloads bool, visit func(r *contract.Record, isAwaited bool) bool) error {
+func (s *sieve) scan(ctx context.Context, m *kfka.Manager, from kfka.Position, payloads bool, visit matchVisitor) error {
 	scan, err := hidden.In(m).Reader().StartAt(ctx, s.def.Filter, from)
 	if err != nil {
 		return err
@@ -68,7 +74,7 @@ func (s *sieve) scan(ctx context.Context, m *kfka.Manager, from kfka.Position, p
 // Backlog is the matches that a consumer has not acknowledged.
 type Backlog struct {
 	Count int64
-	Bytes int64 // of their payloads
+	Bytes int64 // the size of their payloads
 }
 
 // Pending reads the consumer's backlog to measure it. [Describe] is cheaper.
@@ -160,7 +166,7 @@ func (l ledger) hasReached(ctx context.Context, m *kfka.Manager, seq int64) (rea
 	}
 	later, err := l.load(ctx)
 	if err != nil || len(later.liveMembers()) > 0 || later.slowest(nil) != g.slowest(nil) {
-		return false, err // it may have got away before the eviction
+		return false, err // the consumer may have moved on before the eviction
 	}
 	return false, loss
 }

@@ -28,7 +28,7 @@ type worker struct {
 	one    [1]kfka.Message // saves a handler of single messages the allocation
 }
 
-// work runs until the member stops. Its calls share one context, until that has been cancelled.
+// work runs until the member stops. Its calls share one context, until that context has been cancelled.
 func (w *worker) work(handlers context.Context, m *member) {
 	w.m = m
 	hasReturned := false
@@ -106,7 +106,8 @@ func (w *worker) prepare(ctx context.Context) (l *lease, msgs []kfka.Message, er
 	}
 }
 
-// unpack gives back what is beyond the window once it is unpacked, which can be a thousand times its stored size.
+// unpack decodes the call's messages, and gives those back to the board that no longer fit the window.
+// Unpacked, a message can be a thousand times its stored size.
 func (w *worker) unpack(ctx context.Context) ([]kfka.Message, error) {
 	msgs := w.one[:0]
 	if !w.single {
@@ -173,28 +174,28 @@ func (w *worker) fail(ctx context.Context, msgs []kfka.Message, cause error) {
 	case ctx.Err() != nil: // the message is not to blame
 		w.report(msgs, taken.Tries+1, fmt.Errorf("the call was cancelled: %w", cause))
 		b.Return(&w.call, false)
-	case len(w.call.Taken) > 1: // find the one at fault
+	case len(w.call.Taken) > 1: // find the message at fault
 		if !w.single {
 			w.report(msgs, 1, cause)
 		}
 		b.Return(&w.call, true)
 	default:
 		w.report(msgs, taken.Tries+1, cause)
-		fate := fateOf(taken.Past, cause, w.MaxTries, w.backoff(), func() bool { return b.Counts(&w.call) })
-		if fate.IsDead {
-			w.giveUp(ctx, msgs, &fate)
+		disposition := dispositionOf(taken.Past, cause, w.MaxTries, w.backoff(), func() bool { return b.Counts(&w.call) })
+		if disposition.IsDead {
+			w.giveUp(ctx, msgs, &disposition)
 		}
-		b.Fail(&w.call, fate)
+		b.Fail(&w.call, disposition)
 	}
 }
 
 // giveUp announces a dead letter. If that fails, the message lives on.
-func (w *worker) giveUp(ctx context.Context, msgs []kfka.Message, fate *board.Fate) {
+func (w *worker) giveUp(ctx context.Context, msgs []kfka.Message, disposition *board.Disposition) {
 	c := w.m.c
 	if w.DeadLetterTopic != "" {
-		if err := c.announce(ctx, w.DeadLetterTopic, &w.call.Taken[0].Record, fate.Error, w.m.round.Load()); err != nil {
-			w.report(msgs, fate.Tries, fmt.Errorf("announce the dead letter: %w", err))
-			fate.IsDead, fate.Pause = false, w.backoff().Delay(fate.Tries)
+		if err := c.announce(ctx, w.DeadLetterTopic, &w.call.Taken[0].Record, disposition.Error, w.m.round.Load()); err != nil {
+			w.report(msgs, disposition.Tries, fmt.Errorf("announce the dead letter: %w", err))
+			disposition.IsDead, disposition.Pause = false, w.backoff().Delay(disposition.Tries)
 			return
 		}
 	}
@@ -206,5 +207,6 @@ func (w *worker) report(msgs []kfka.Message, try int, err error) {
 		w.OnError(Failure{Worker: w.call.Worker, Messages: slices.Clone(msgs), Try: try, Err: err})
 		return
 	}
-	w.m.c.m.Logger().Error("kfka: a consumer's handler failed", "consumer", w.m.c.name, "seq", w.call.Taken[0].Seq, "try", try, "error", err)
+	c := w.m.c
+	c.m.Logger().Error("kfka: a consumer's handler failed", "consumer", c.name, "seq", w.call.Taken[0].Seq, "try", try, "error", err)
 }

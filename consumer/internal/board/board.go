@@ -23,16 +23,17 @@ import (
 // WindowBytes is how far reading may run ahead of the handlers.
 const WindowBytes = 8 << 20
 
+// Above nearlyFullBytes the window counts as nearly full, and a reader that waits is not woken.
+const nearlyFullBytes = WindowBytes * 3 / 4
+
 // Config is fixed for a board's life.
 type Config struct {
 	Workers int
 	// Pinned keeps each lane on one worker.
 	Pinned bool
-	// OneLane says that all messages have the same key, so that setting more aside would help none.
+	// OneLane says that all messages have the same key, so that setting more aside would help no other key.
 	OneLane bool
-	// Pulled says that the messages are taken with [Board.Pull], and never fail.
-	Pulled bool
-	// Remote says that they go to workers in other programs.
+	// Remote says that the messages go to workers in other programs.
 	Remote  bool
 	Backoff retry.Backoff
 }
@@ -40,7 +41,7 @@ type Config struct {
 // Board is safe for concurrent use.
 type Board struct {
 	cfg Config
-	// Changed is raised when there may be something to store, and hasRoom when the window has.
+	// Changed is raised when there may be something to store, and hasRoom when the window has room.
 	Changed, hasRoom wake.Signal
 
 	mu    sync.Mutex
@@ -48,11 +49,11 @@ type Board struct {
 	pools []*pool
 	lanes map[int64]*lane
 	// waiting has the lanes that have deliveries in the database. Their open messages must wait.
-	waiting  map[int64]bool
-	calls    map[*Call]bool
-	doubtful []*Call
-	open     openList
-	through  contract.Position // all up to here has been added
+	waiting map[int64]bool
+	calls   map[*Call]bool
+	inDoubt []*Call // the calls of which nobody knows whether they have succeeded
+	open    openList
+	through contract.Position // every message up to here has been added
 	// The bytes of the open messages and of the leased ones, without those that are being handled.
 	openBytes, leasedBytes int
 
@@ -65,11 +66,11 @@ type Board struct {
 	unwritten  int // the bytes of the messages in changes that have yet to be stored
 	reviewed   time.Time
 
-	// These are for remote workers.
+	// These fields are for remote workers.
 	lent              map[int64]*Item // by Seq
 	isLending         bool
-	drained           time.Time // when it began to lend, or deliveries last kept the workers busy
-	waitingAfterSweep int       // how many lanes still had deliveries when the database was last asked about all
+	drained           time.Time // when the board began to lend, or deliveries last kept the workers busy
+	waitingAfterSweep int       // how many lanes still had deliveries when the database was last asked about all lanes
 }
 
 // New returns an empty board, on which no call starts before [Board.Start].
@@ -79,7 +80,11 @@ func New(cfg Config) *Board {
 		lanes: map[int64]*lane{}, waiting: map[int64]bool{}, calls: map[*Call]bool{}, lent: map[int64]*Item{},
 		pending: newChanges(),
 	}
-	for len(b.pools) == 0 || cfg.Pinned && len(b.pools) < cfg.Workers {
+	pools := 1
+	if cfg.Pinned {
+		pools = max(1, cfg.Workers)
+	}
+	for range pools {
 		b.pools = append(b.pools, &pool{hasWork: sync.NewCond(&b.mu)})
 	}
 	return b
@@ -134,17 +139,17 @@ func (b *Board) tryAdd(items []Item, through contract.Position) bool {
 
 func (b *Board) isFull() bool { return b.openBytes+b.unwritten >= WindowBytes }
 
-// isNearlyFull waits for what has been set aside, since that makes room.
-func (b *Board) isNearlyFull() bool { return b.openBytes >= WindowBytes*3/4 && b.unwritten == 0 }
+// isNearlyFull is false while messages that have been set aside have yet to be stored, since storing them makes room.
+func (b *Board) isNearlyFull() bool { return b.openBytes >= nearlyFullBytes && b.unwritten == 0 }
 
-// count adds an item to the bytes that wait in memory if sign is 1, and takes it out if that is -1.
+// count adds an item to the bytes that wait in memory if sign is 1, and takes it out if sign is -1.
 func (b *Board) count(item *Item, sign int) {
 	if item.wasLeased {
 		b.leasedBytes += sign * item.weight()
 		return
 	}
 	b.openBytes += sign * item.weight()
-	if sign < 0 && b.openBytes+b.unwritten < WindowBytes*3/4 {
+	if sign < 0 && b.openBytes+b.unwritten < nearlyFullBytes {
 		b.hasRoom.Raise()
 	}
 }
@@ -163,7 +168,7 @@ func (b *Board) mayStart(item *Item) bool {
 	return item.isHeld || len(b.waiting) == 0 || !b.waiting[item.Lane]
 }
 
-// schedule follows every change to a lane. It keeps the lane among the ready ones exactly if it is.
+// schedule follows every change to a lane. It keeps the lane among the ready ones exactly if it is ready.
 func (b *Board) schedule(l *lane) {
 	isReady := l.call == nil && len(l.items) > 0 && l.items[0].loan == nil && b.mayStart(l.items[0])
 	switch {
@@ -211,13 +216,13 @@ func (b *Board) Exhausted() error {
 // Load says what a board has in hand.
 type Load struct {
 	Calls int
-	// HasMessages also counts those that wait in memory, and HasOpen only those that are not in the database.
+	// HasMessages also counts the messages that wait in memory, and HasOpen only the messages that are not in the database.
 	HasMessages, HasOpen bool
 	// IsStalled says that each worker has been in its call for longer than was asked.
 	IsStalled bool
 }
 
-// Load returns the board's.
+// Load returns what the board has in hand.
 func (b *Board) Load(stalledAfter time.Duration) Load {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -243,7 +248,7 @@ func (b *Board) Suspend() {
 func (b *Board) HoldRunning() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, call := range slices.AppendSeq(slices.Clone(b.doubtful), maps.Keys(b.calls)) {
+	for _, call := range slices.AppendSeq(slices.Clone(b.inDoubt), maps.Keys(b.calls)) {
 		b.hold(call)
 	}
 	for _, item := range b.lent {
@@ -267,7 +272,8 @@ func (b *Board) forget() {
 		b.schedule(l)
 	}
 	b.generation++
-	b.open, b.through, b.ended = openList{}, contract.Position{}, nil
+	b.open = openList{}
+	b.through, b.ended = contract.Position{}, nil
 	b.openBytes, b.leasedBytes = 0, 0
 }
 
@@ -277,10 +283,10 @@ func (b *Board) Reset() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.isRunning = false
-	for _, call := range slices.AppendSeq(b.doubtful, maps.Keys(b.calls)) {
+	for _, call := range slices.AppendSeq(b.inDoubt, maps.Keys(b.calls)) {
 		b.disown(call)
 	}
-	b.doubtful = nil
+	b.inDoubt = nil
 	b.forget()
 	b.pending, b.unwritten = newChanges(), 0
 }

@@ -8,16 +8,16 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// Call is one call of a handler. A worker uses the same one again and again.
+// Call is one call of a handler. A worker uses the same Call again and again.
 type Call struct {
-	// These are the worker's to set. Size is the most messages to take, and Cancel ends the handler's context.
+	// The worker sets these fields. Size is the most messages to take, and Cancel ends the handler's context.
 	Worker, Size int
 	Cancel       func()
 
 	// Taken has a copy of each message, in the order of their Seqs.
 	Taken []Taken
 
-	items      []*Item // as Taken, but without those that have been given back; nil once it is disowned
+	items      []*Item // as Taken, but without the items that have been given back; nil once the call is disowned
 	started    time.Time
 	generation int
 	// current is the lane that a shared transaction is at. It is nil for any other call, and during the commit.
@@ -69,7 +69,8 @@ func (b *Board) tryTake(p *pool, call *Call) bool {
 	for _, item := range call.items {
 		call.Taken = append(call.Taken, Taken{Record: item.Record, Screen: item.Screen, Past: item.Past, item: item})
 	}
-	call.started, call.generation, call.current, call.isAbandoned = b.now, b.generation, nil, false
+	call.started, call.generation = b.now, b.generation
+	call.current, call.isAbandoned = nil, false
 	b.calls[call] = true
 	return true
 }
@@ -77,8 +78,13 @@ func (b *Board) tryTake(p *pool, call *Call) bool {
 // takeBatch leaves the idle workers their share of the lanes.
 func (b *Board) takeBatch(p *pool, call *Call) {
 	share := (len(p.ready) + p.idle) / (p.idle + 1)
-	for size := call.Size; share > 0 && len(call.items) < min(size, p.ready[0].items[0].batchLimit()); share-- {
-		size = b.takeFrom(p.ready[0], call, size)
+	size := call.Size
+	for range share {
+		oldest := p.ready[0]
+		if len(call.items) >= min(size, oldest.items[0].batchLimit()) {
+			return
+		}
+		size = b.takeFrom(oldest, call, size)
 	}
 }
 
@@ -100,9 +106,9 @@ func (b *Board) takeFrom(l *lane, call *Call, size int) int {
 	return size
 }
 
-// probe returns the lane to try in an outage. A fresh one is the newest that has not failed, which is
+// probe returns the lane to try in an outage. A fresh probe is the newest lane that has not failed, which is
 // the least likely to be at fault itself. The other kind has failed, and has been ready for longest.
-// If there is none of the wanted kind, it is of the other.
+// If no lane is of the wanted kind, probe returns a lane of the other kind.
 func (p *pool) probe(wantsFresh bool) *lane {
 	return slices.MaxFunc(p.ready, func(x, y *lane) int {
 		a, b := x.items[0], y.items[0]
@@ -163,8 +169,8 @@ func (b *Board) close(item *Item, needsAck bool) {
 	b.open.remove(item)
 }
 
-// release takes one of a call's items from the call, and also from its lane if it is leaving.
-// Those that leave are the lane's first, and those that stay are the last that it has given.
+// release takes one of a call's items from the call, and also from its lane if the item is leaving.
+// Items that leave are the lane's first, and items that stay are the last that the lane has given to the call.
 func (b *Board) release(item *Item, isLeaving bool) {
 	l := b.lanes[item.Lane]
 	l.taken--
@@ -187,7 +193,7 @@ func (b *Board) end(call *Call) {
 	b.Changed.Raise()
 }
 
-// suspectShares is into how many batches one that has failed is cut, to find the message at fault.
+// suspectShares is into how many batches a failed batch is cut, to find the message at fault.
 const suspectShares = 8
 
 // Return gives the call's messages back, untried. Suspects are then handled in smaller batches.
@@ -211,11 +217,11 @@ func (b *Board) Return(call *Call, areSuspects bool) {
 func (b *Board) Drop(call *Call) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	doubtful := &Call{Cancel: func() {}, items: slices.Clone(call.items)}
-	for _, item := range doubtful.items {
-		b.lanes[item.Lane].call = doubtful
+	inDoubt := &Call{Cancel: func() {}, items: slices.Clone(call.items)}
+	for _, item := range inDoubt.items {
+		b.lanes[item.Lane].call = inDoubt
 	}
-	b.doubtful = append(b.doubtful, doubtful)
+	b.inDoubt = append(b.inDoubt, inDoubt)
 	b.end(call)
 }
 
@@ -237,13 +243,13 @@ func (b *Board) keep(call *Call, test func(*Item) bool) {
 		l := b.lanes[item.Lane]
 		b.release(item, false)
 		if call.generation != b.generation && l.taken == 0 { // the lane may be another member's by now
-			b.setAside(l, leasedOnes)
+			b.setAside(l, leasedItems)
 		}
 		return true
 	})
 }
 
-// Reach says that a transaction which several messages share has come to the one with this
+// Reach says that a transaction which several messages share has come to the message with this
 // Seq, or with 0 to its commit. It reports false if the transaction has been abandoned.
 func (b *Board) Reach(call *Call, seq int64) bool {
 	b.mu.Lock()
@@ -252,7 +258,8 @@ func (b *Board) Reach(call *Call, seq int64) bool {
 		return false
 	}
 	call.current = nil
-	if i, found := slices.BinarySearchFunc(call.items, seq, func(item *Item, seq int64) int { return cmp.Compare(item.Seq, seq) }); found {
+	bySeq := func(item *Item, seq int64) int { return cmp.Compare(item.Seq, seq) }
+	if i, found := slices.BinarySearchFunc(call.items, seq, bySeq); found {
 		call.current = b.lanes[call.items[i].Lane]
 	}
 	return true
@@ -286,32 +293,32 @@ func (b *Board) Counts(call *Call) bool {
 	return len(call.items) == 1 && b.outage.NoteFailure(call.items[0].Lane, call.items[0].Tries)
 }
 
-// Fate is what becomes of a message that has failed.
-type Fate struct {
+// Disposition is what becomes of a message that has failed.
+type Disposition struct {
 	Past
 	IsDead bool
 	Pause  time.Duration
 }
 
 // Fail sets aside the call's one message.
-func (b *Board) Fail(call *Call, v Fate) {
+func (b *Board) Fail(call *Call, disposition Disposition) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, item := range call.items {
-		item.Past = v.Past
-		if v.IsDead {
+		item.Past = disposition.Past
+		if disposition.IsDead {
 			b.write(item, contract.Dead)
 		} else {
-			b.write(item, contract.Due).DueAt = time.Now().Add(v.Pause)
+			b.write(item, contract.Due).DueAt = time.Now().Add(disposition.Pause)
 		}
 		l := b.lanes[item.Lane]
 		b.release(item, true)
-		b.setAside(l, leasedOnes)
+		b.setAside(l, leasedItems)
 	}
 	b.end(call)
 }
 
-// Pull takes up to n messages of about that many bytes, oldest first. They stay open until
+// Pull takes up to n messages of about maxBytes together, oldest first. They stay open until
 // [Board.Acknowledge]. The generation changes whenever the board forgets what has been pulled.
 func (b *Board) Pull(n, maxBytes int) (items []*Item, generation int) {
 	b.mu.Lock()

@@ -9,12 +9,14 @@ import (
 )
 
 const (
-	// patience is how long a message may hold the position back before it is set aside.
-	patience = time.Second
+	// slowAfter is how long a message may hold the position back before it is set aside.
+	slowAfter = time.Second
 	// hungAfter is how long a call may keep what has been leased for its lane.
-	hungAfter = 10 * patience
+	hungAfter = 10 * slowAfter
 	// ReviewInterval is how often a board that has messages needs [Board.Review].
 	ReviewInterval = 50 * time.Millisecond
+	// askInterval is how often the database may be asked whether a blocked lane still has deliveries.
+	askInterval = slowAfter / 2
 	// leasedAhead is how many lanes may be leased beyond those that are being handled.
 	leasedAhead = 1000
 )
@@ -28,7 +30,7 @@ type Changes struct {
 	// Blocked are lanes that wait for deliveries, which somebody else may have removed.
 	Blocked []int64
 
-	lanes   map[int64]bool // of the writes
+	lanes   map[int64]bool // the lanes of the writes
 	bytes   int
 	isSweep bool // Blocked has all lanes that are noted as waiting
 }
@@ -41,7 +43,7 @@ type Write struct {
 	DueAt time.Time // by this process's clock
 	// IsNew says that the database has no such delivery yet.
 	IsNew  bool
-	screen Screen // of a new one
+	screen Screen // set only for a new delivery
 }
 
 // gone stands in for a state, in the write that removes a delivery.
@@ -67,7 +69,7 @@ func (c *Changes) DropErased(ctx context.Context) error {
 	return nil
 }
 
-// write gives an item's delivery a state, and makes one if it has none.
+// write gives an item's delivery a state, and makes a delivery if the item has none.
 func (b *Board) write(item *Item, state contract.DeliveryState) *Write {
 	w := b.pending.Writes[item.Seq]
 	if w == nil {
@@ -80,8 +82,10 @@ func (b *Board) write(item *Item, state contract.DeliveryState) *Write {
 		b.pending.bytes += item.weight()
 		b.unwritten += item.weight()
 	}
-	w.Seq, w.Lane, w.Spread, w.OrderKey = item.Seq, item.Lane, item.Spread, item.OrderKey
-	w.State, w.Tries, w.Error = state, item.Tries, item.Error
+	w.Seq, w.OrderKey = item.Seq, item.OrderKey
+	w.Lane, w.Spread = item.Lane, item.Spread
+	w.State = state
+	w.Tries, w.Error = item.Tries, item.Error
 	item.isHeld = state == contract.Held
 	b.waiting[item.Lane], b.pending.lanes[item.Lane] = true, true
 	return w
@@ -98,8 +102,8 @@ func (b *Board) hold(call *Call) {
 
 // The kinds of items that can be set aside.
 const (
-	leasedOnes = true
-	openOnes   = false
+	leasedItems = true
+	openItems   = false
 )
 
 // setAside leaves to the database one kind of the items that a lane has behind its call.
@@ -109,7 +113,7 @@ func (b *Board) setAside(l *lane, kind bool) {
 		return
 	}
 	if l.call != nil {
-		b.hold(l.call) // so that they are behind it in the database too
+		b.hold(l.call) // so that the items are behind the call's messages in the database too
 	}
 	rest := slices.DeleteFunc(l.items[l.taken:], func(item *Item) bool {
 		if !isOfKind(item) {
@@ -122,7 +126,8 @@ func (b *Board) setAside(l *lane, kind bool) {
 	b.schedule(l)
 }
 
-// leave puts an item that has left its lane behind the lane's others in the database. One that is lent has no others there.
+// leave puts an item that has left its lane behind the lane's other deliveries in the database.
+// A lent item has no deliveries ahead of it, and is stored with its lease.
 func (b *Board) leave(item *Item) {
 	b.count(item, -1)
 	if item.loan == nil {
@@ -149,7 +154,7 @@ func (b *Board) Review() {
 		return
 	}
 	for call := range b.calls {
-		if b.now.Sub(call.started) < patience {
+		if b.now.Sub(call.started) < slowAfter {
 			continue
 		}
 		if call.current != nil {
@@ -175,7 +180,7 @@ func (b *Board) hasIdleWorker() bool {
 // reviewLane is told whether a worker is idle because the window is full.
 func (b *Board) reviewLane(l *lane, isCrowded bool) {
 	if l.call != nil && b.now.Sub(l.call.started) >= hungAfter {
-		b.setAside(l, leasedOnes)
+		b.setAside(l, leasedItems)
 	}
 	firstOpen := slices.IndexFunc(l.items[l.taken:], func(item *Item) bool { return !item.isHeld })
 	if firstOpen < 0 {
@@ -187,16 +192,16 @@ func (b *Board) reviewLane(l *lane, isCrowded bool) {
 		}
 		return
 	}
-	isOld := b.now.Sub(l.items[l.taken+firstOpen].arrived) >= patience
+	isOld := b.now.Sub(l.items[l.taken+firstOpen].arrived) >= slowAfter
 	isBlocked := b.waiting[l.id]
 	if isBlocked && (isOld || isCrowded) || isOld && isCrowded {
-		b.setAside(l, openOnes)
+		b.setAside(l, openItems)
 	}
 }
 
-// askAbout lets the next changes find out whether a lane still has deliveries, unless some have lately.
+// askAbout lets the next changes find out whether a lane still has deliveries, unless that has been asked lately.
 func (b *Board) askAbout(l *lane) {
-	if b.now.Sub(l.asked) >= patience/2 {
+	if b.now.Sub(l.asked) >= askInterval {
 		l.asked = b.now
 		b.pending.Blocked = append(b.pending.Blocked, l.id)
 	}
@@ -230,7 +235,7 @@ func (b *Board) Room() (lanes int, withFollowers bool) {
 	return 0, false
 }
 
-// Stored says that the changes are in the database. Of their lanes, the empty ones have nothing
+// Stored says that the changes are in the database. The lanes in empty have nothing
 // more there. The leased items are held by this member, and in order within each lane.
 func (b *Board) Stored(c *Changes, empty []int64, leased []Item) {
 	b.mu.Lock()
@@ -252,7 +257,8 @@ func (b *Board) Stored(c *Changes, empty []int64, leased []Item) {
 	}
 	for i := range slices.Backward(leased) {
 		item := &leased[i]
-		item.arrived, item.isHeld, item.wasLeased = b.now, true, true
+		item.arrived = b.now
+		item.isHeld, item.wasLeased = true, true
 		b.count(item, 1)
 		b.waiting[item.Lane] = true
 		l := b.laneOf(item)
@@ -277,7 +283,7 @@ func (b *Board) InHand() map[int64]bool {
 	return seqs
 }
 
-// Retain disowns each call of whose messages the database no longer says that this member holds any.
+// Retain disowns each call that has none of the held Seqs, which are what the database says this member holds.
 func (b *Board) Retain(held map[int64]bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -31,8 +31,8 @@ type Item struct {
 
 	arrived   time.Time
 	isHeld    bool  // it has a delivery that this member holds
-	wasLeased bool  // it came from that, and not from the log
-	suspects  int   // unless 0, the most messages in its next batch, since its last one has failed
+	wasLeased bool  // it came from a delivery, and not from the log
+	suspects  int   // unless 0, the most messages in its next batch, since its last batch has failed
 	loan      *Loan // nil unless a remote worker has it
 	// earlier and later link the open items.
 	earlier, later *Item
@@ -48,7 +48,7 @@ type Past struct {
 
 func (item *Item) weight() int { return item.Size() + itemOverhead }
 
-// batchLimit returns the most messages of a batch that has this one, which may be at fault.
+// batchLimit returns the most messages of a batch that has this item, which may be at fault.
 func (item *Item) batchLimit() int {
 	if item.Error != "" {
 		return 1
@@ -87,14 +87,14 @@ func (o *openList) remove(item *Item) {
 type lane struct {
 	id    int64
 	items []*Item
-	// call has the first taken of the items, if there is one.
+	// call, unless it is nil, is handling items[:taken].
 	call  *Call
 	taken int
-	asked time.Time // when it was last among the blocked ones of the changes
+	asked time.Time // when the lane was last put into Changes.Blocked
 
 	pool  *pool
-	place int   // among the pool's ready lanes
-	first int64 // the Seq by which it stands there
+	place int   // the lane's index in pool.ready, or notReady
+	first int64 // the Seq by which the lane is sorted in pool.ready
 }
 
 // pop takes the first item out of the lane.

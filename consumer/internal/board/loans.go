@@ -15,10 +15,10 @@ import (
 
 const (
 	// LongestLoan is how long only this process may know of a remote worker's lease.
-	LongestLoan = patience
+	LongestLoan = slowAfter
 	// drainTime is how long a lane's deliveries have to drain before its open messages join them.
-	drainTime = 3 * patience
-	// smallestSweep is how many lanes may be noted as waiting before the database is asked about all.
+	drainTime = 3 * slowAfter
+	// smallestSweep is how many lanes may be noted as waiting before the database is asked about all of them.
 	smallestSweep = 4096
 )
 
@@ -70,7 +70,7 @@ func (b *Board) setFirstAside(l *lane) {
 	b.schedule(l)
 }
 
-// Lend returns the first messages of up to n lanes, of about that many bytes.
+// Lend returns the first messages of up to n lanes, of about maxBytes together.
 func (b *Board) Lend(loan *Loan, n, maxBytes int) (lent []Taken) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -145,7 +145,7 @@ func (b *Board) reviewLoans() {
 		isBlocked := b.waiting[l.id]
 		isOld := mayHaveDrained && b.now.Sub(l.items[0].arrived) >= drainTime
 		if isOld && (isBlocked || isCrowded) && !b.cfg.OneLane {
-			b.setAside(l, openOnes)
+			b.setAside(l, openItems)
 		} else if isBlocked {
 			b.askAbout(l)
 		}

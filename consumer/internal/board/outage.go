@@ -10,18 +10,18 @@ const (
 	// outageKeys is how many different keys must fail, with no success between, to make an outage.
 	outageKeys = 5
 	// freshProbePause is the longest that a message which has not failed waits for an outage,
-	// since what looks like one may be only a few bad messages.
+	// since what looks like an outage may be only a few bad messages.
 	freshProbePause = time.Second
 )
 
-// Outage tells the failure of what all messages depend on from that of some messages.
+// Outage tells the failure of what all messages depend on from the failure of some messages.
 // It is not safe for concurrent use.
 type Outage struct {
 	Backoff retry.Backoff
 
 	failing      map[int64]bool // the lanes whose first tries have failed since the last success
 	isOn         bool
-	hasSucceeded bool // ever, in this process
+	hasSucceeded bool // some message has succeeded in this process
 	probes       int
 	lastProbe    time.Time
 	pause        time.Duration
@@ -30,9 +30,9 @@ type Outage struct {
 // IsOn reports whether there is an outage.
 func (o *Outage) IsOn() bool { return o.isOn }
 
-// NoteFailure reports whether a failure counts as a try. One of a message that has had
+// NoteFailure reports whether a failure counts as a try. The failure of a message that has had
 // tries counted says nothing new, or a few dead keys would pass for an outage. But a
-// process in which nothing has succeeded yet may have started in the midst of one.
+// process in which nothing has succeeded yet may have started in the midst of an outage.
 func (o *Outage) NoteFailure(lane int64, tries int) (counts bool) {
 	if o.isOn || tries > 0 && o.hasSucceeded {
 		return !o.isOn
@@ -48,10 +48,11 @@ func (o *Outage) NoteFailure(lane int64, tries int) (counts bool) {
 	return !o.isOn
 }
 
-// NoteSuccess reports whether it has ended an outage.
+// NoteSuccess reports whether the success has ended an outage.
 func (o *Outage) NoteSuccess() bool {
 	wasOn := o.isOn
-	o.failing, o.isOn, o.probes = nil, false, 0
+	o.isOn = false
+	o.failing, o.probes = nil, 0
 	o.hasSucceeded = true
 	return wasOn
 }
@@ -59,7 +60,7 @@ func (o *Outage) NoteSuccess() bool {
 // WantsFreshProbe lets messages that have not failed take turns with those that have.
 func (o *Outage) WantsFreshProbe() bool { return o.probes%2 == 1 }
 
-// MayProbe reports whether one message may be tried now, and if so counts that.
+// MayProbe reports whether one message may be tried now, and if so counts the probe.
 func (o *Outage) MayProbe(isFresh bool) bool {
 	pause := o.pause
 	if isFresh {
