@@ -119,7 +119,8 @@ func TestNothingShowsAMessageOutsideTheGrant(t *testing.T) {
 	WantSeqs(t, r.get("messages", ada...).Messages, 2)
 	WantSeqs(t, r.get("messages?before=0", ada...).Messages, 2)
 	WantSeqs(t, r.get("messages?property.user=bob", ada...).Messages)
-	Equal(t, "the answer for another's ID", r.get("messages?last_seen_id=bob1", ada...).text, r.get("messages?last_seen_id=none", ada...).text)
+	forUnknownID := r.get("messages?last_seen_id=none", ada...).text
+	Equal(t, "the answer for another's ID", r.get("messages?last_seen_id=bob1", ada...).text, forUnknownID)
 	stream := r.stream("", "User", "ada", "Last-Event-ID", "bob1").wantReset("unknown_position")
 	r.Put(of("bob", "bob3"), of("ada", "ada2"))
 	stream.wantSeqs(5)
@@ -129,7 +130,9 @@ func TestNothingShowsAMessageOutsideTheGrant(t *testing.T) {
 		r.get(route, "User", "nobody").want(t, 403, "may not")
 		stranger := r.get(route, "User", "stranger")
 		stranger.want(t, 401, "credentials")
-		Equal(t, "it gives the reason away", strings.Contains(stranger.text, "secret"), false)
+		if strings.Contains(stranger.text, "secret") {
+			t.Fatalf("%s gives the Authorizer's reason away: %s", route, stranger.text)
+		}
 	}
 	r.get("stats", ada...).want(t, 403, "may not")
 }
@@ -155,7 +158,7 @@ func TestAPublisherCanNeitherFindNorTakeTheIDsOfOthers(t *testing.T) {
 	WantSeqs(t, as("eve", strings.ReplaceAll(random, "-", "")), 7)
 	WantSeqs(t, as("ada", strings.ReplaceAll(random, "-", "")), 8)
 
-	// With a subject, neither a shared filter nor one that changes matters.
+	// With a subject, neither a shared filter nor a filter that changes matters.
 	named := serve(r.Log, func(req *http.Request) (kfkahttp.Grant, error) {
 		return kfkahttp.Grant{Publish: new(predicate.Topic("t", req.Header.Get("Room"))), Subject: req.Header.Get("User")}, nil
 	})
@@ -177,9 +180,13 @@ func TestOtherOriginsMustBeListed(t *testing.T) {
 	Equal(t, "preflight", fmt.Sprint(listed.Status, listed.header["Access-Control-Allow-Origin"]), "204 [https://app.example.com]")
 
 	_, err := kfkahttp.NewHandler(r.Manager, kfkahttp.AllowAll, kfkahttp.WithOrigins("*"))
-	Equal(t, "a wildcard is refused", err != nil, true)
+	if err == nil {
+		t.Fatal("NewHandler accepted a wildcard origin")
+	}
 	_, err = kfkahttp.NewHandler(r.Manager, nil)
-	Equal(t, "no authorizer is refused", err != nil, true)
+	if err == nil {
+		t.Fatal("NewHandler accepted a nil Authorizer")
+	}
 }
 
 // Every answer in these tests is checked against the description; this checks the routes and parameters.

@@ -16,7 +16,7 @@ const (
 	leastMemory   = 1 << 20
 
 	// allowance is what a request may hold without asking the budget. It lets small
-	// requests and live streams pass whatever the large ones do.
+	// requests and live streams pass whatever the large requests do.
 	allowance = 64 << 10
 
 	// readBytes is what a read of history takes: a page of the store, which may end
@@ -29,7 +29,7 @@ const (
 // budget is the memory of all requests, in four equal shares, so that a crowd of one
 // kind cannot shut out another.
 //
-// A request waits for a share only while it holds nothing of that share or of one that
+// A request waits for a share only while it holds nothing of that share or of a share that
 // is listed after it. So requests cannot wait for each other in a circle.
 type budget struct {
 	uploads    *share // bodies that are arriving

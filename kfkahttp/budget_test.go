@@ -86,8 +86,10 @@ func TestAFullBudgetShortensPagesAndLosesNothing(t *testing.T) {
 	WantSeqs(t, forwards, Range(1, count)...)
 
 	var backwards []kfka.Message
-	for page = r.get("messages?limit=1000&before=0"); page.Before > 0; page = r.get(fmt.Sprint("messages?limit=1000&before=", page.Before)) {
+	page = r.get("messages?limit=1000&before=0")
+	for page.Before > 0 {
 		backwards = append(page.Messages, backwards...)
+		page = r.get(fmt.Sprint("messages?limit=1000&before=", page.Before))
 	}
 	WantSeqs(t, backwards, Range(1, count)...)
 
@@ -110,9 +112,10 @@ func TestASlowBodyIsAnsweredWith408(t *testing.T) {
 	Check(t, r.api.AwaitIdleBudget(r.Ctx))
 }
 
-// patientReplica cuts off a client only for holding what another waits for.
+// patientReplica cuts off a client only for holding memory that another request waits for.
 func patientReplica(t *testing.T, stallTimeout time.Duration) replica {
-	return newReplica(t, leastBudget, kfkahttp.WithMemoryWait(time.Hour), kfkahttp.WithClientTimeout(time.Hour), kfkahttp.WithStallTimeout(stallTimeout))
+	longWait, longTimeout := kfkahttp.WithMemoryWait(time.Hour), kfkahttp.WithClientTimeout(time.Hour)
+	return newReplica(t, leastBudget, longWait, longTimeout, kfkahttp.WithStallTimeout(stallTimeout))
 }
 
 func TestAStalledUploadGivesWayToAWaitingOne(t *testing.T) {
@@ -127,8 +130,9 @@ func TestAStalledReaderGivesWayToAWaitingOne(t *testing.T) {
 	for _, route := range []string{"messages", "stream", "ws"} {
 		t.Run(route, func(t *testing.T) {
 			r := patientReplica(t, 200*time.Millisecond)
-			// As JSON, the second is far more than the sockets hold.
-			r.Put(kfka.Message{Topic: "other", Payload: bytes.Repeat([]byte("x"), 100<<10)}, kfka.Message{Topic: "t", Payload: make([]byte, 3<<20)})
+			other := kfka.Message{Topic: "other", Payload: bytes.Repeat([]byte("x"), 100<<10)}
+			huge := kfka.Message{Topic: "t", Payload: make([]byte, 3<<20)} // as JSON, far more than the sockets hold
+			r.Put(other, huge)
 			target := "/v1/" + route + "?after=1"
 			if route == "ws" {
 				conn, _, err := websocket.Dial(r.Ctx, r.server.URL+target, nil) //nolint:bodyclose // the library has closed it
@@ -150,7 +154,9 @@ func TestRequestsLargerThanTheBudgetTakeTurns(t *testing.T) {
 	r.Fill(3, sized(1<<20))
 	var group errgroup.Group
 	for range clients {
-		for _, req := range []*http.Request{r.request("POST", "messages", bodyOf(1<<20)), r.request("GET", "messages", ""), r.request("GET", "messages?before=0", "")} {
+		publish := r.request("POST", "messages", bodyOf(1<<20))
+		read, readBack := r.request("GET", "messages", ""), r.request("GET", "messages?before=0", "")
+		for _, req := range []*http.Request{publish, read, readBack} {
 			group.Go(func() error {
 				response, err := r.server.Client().Do(req)
 				if err != nil {

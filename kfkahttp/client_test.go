@@ -68,7 +68,10 @@ func TestClientNoticesASilentServer(t *testing.T) {
 		var isFrozen atomic.Bool
 		api := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { r.api.ServeHTTP(muted{w, &isFrozen}, req) })
 		script := browser.Run(t, api, `
-			import('./v1/client.js').then(({follow}) => follow('topic=t', {onState: state => report(state), onMessage: msg => report(msg.seq)}));`)
+			import('./v1/client.js').then(({follow}) => follow('topic=t', {
+				onState: state => report(state),
+				onMessage: msg => report(msg.seq),
+			}));`)
 		script.Want("connecting", "live")
 		isFrozen.Store(true)
 		r.PutOn("t")

@@ -50,7 +50,8 @@ func fillForConsole(m Log) (middle kfka.Message) {
 	batch := make([]kfka.Message, 10_000)
 	for n := 0; n < *consoleMessages; {
 		for i := range batch {
-			batch[i] = kfka.Message{Topic: fmt.Sprint("orders.", n%5), Key: fmt.Sprint(n / 20), Payload: fmt.Appendf(nil, `{"n":"%092d"}`, n)}
+			payload := fmt.Appendf(nil, `{"n":"%092d"}`, n)
+			batch[i] = kfka.Message{Topic: fmt.Sprint("orders.", n%5), Key: fmt.Sprint(n / 20), Payload: payload}
 			if n%11 == 0 {
 				batch[i].Topic = fmt.Sprint("tenant.", n/11%100_000)
 			}
@@ -65,7 +66,7 @@ func fillForConsole(m Log) (middle kfka.Message) {
 	return middle
 }
 
-// timeOpening returns the median of five, in milliseconds.
+// timeOpening returns the median of five openings, in milliseconds.
 func timeOpening(b *testing.B, page testweb.Page, url string) float64 {
 	const script = `new Promise(resolve => setInterval(() => {
 		if (document.querySelector('main h1') && !document.querySelector('.loading')) {

@@ -154,7 +154,8 @@ func TestGrantForAConsumerReachesNoOther(t *testing.T) {
 	worker.get("consumer/dead?name=mailer").want(t, 200, "")
 	worker.act("pause", "", "").want(t, 403, "")
 	as(kfkahttp.Grant{Operate: true}).act("seek", "from_start=true&dry_run=true", "").want(t, 403, "")
-	as(kfkahttp.Grant{Operate: true, Consumers: []string{"mailer"}}).call(http.MethodPut, "consumer?name=mailer&redefine=true", "").want(t, 403, "")
+	operatingWorker := as(kfkahttp.Grant{Operate: true, Consumers: []string{"mailer"}})
+	operatingWorker.call(http.MethodPut, "consumer?name=mailer&redefine=true", "").want(t, 403, "")
 	for _, r := range []replica{worker, as(kfkahttp.Grant{Admin: true, Operate: true, Read: new(predicate.Topic("t"))})} {
 		r.call(http.MethodPost, "consumer/fetch?name=other", "").want(t, 403, "")
 		r.call(http.MethodPost, "consumer/settle?name=other", "{}").want(t, 403, "")

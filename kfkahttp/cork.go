@@ -21,7 +21,7 @@ type corking struct {
 	held    []byte
 }
 
-// writer returns what to upgrade. One that cannot be hijacked goes as it is, for the library to refuse.
+// writer returns what to upgrade. A ResponseWriter that cannot be hijacked goes as it is, for the library to refuse.
 func (c *corking) writer() http.ResponseWriter {
 	for w := c.ResponseWriter; ; {
 		switch layer := w.(type) {

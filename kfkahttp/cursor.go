@@ -15,17 +15,18 @@ import (
 // says only where to begin, and the grant says what may be seen from there.
 type cursor struct {
 	kfka.Position
-	// Checksums of the log's identity, and of the ID at Seq, or 0 if that had been
-	// evicted. The first tells a recreated log, the second one that was restored
+	// Checksums of the log's identity, and of the ID at Seq, or 0 if that message had been
+	// evicted. The first tells a recreated log, the second a log that was restored
 	// and has grown past Seq again.
 	log, anchor uint32
 }
 
 const (
 	cursorPrefix = "k1"
-	// A cursor has up to cursorNumbers. Pairs of zeros at its end are left out, down to leastNumbers.
+	// A cursor has up to cursorNumbers numbers. Pairs of zeros at its end are left out, down to leastNumbers.
 	cursorNumbers = 8
 	leastNumbers  = 4
+	cursorBase    = 36
 )
 
 func checksum(parts ...string) uint32 {
@@ -52,7 +53,7 @@ func (c cursor) append(b []byte) []byte {
 		numbers = numbers[:n-2]
 	}
 	for _, n := range numbers {
-		b = strconv.AppendInt(append(b, '.'), n, 36)
+		b = strconv.AppendInt(append(b, '.'), n, cursorBase)
 	}
 	return b
 }
@@ -63,7 +64,7 @@ func parseCursor(s string) (c cursor, ok bool) {
 	parts := strings.SplitN(s, ".", 1+cursorNumbers)
 	var numbers [cursorNumbers]int64
 	for i, part := range parts[1:] {
-		numbers[i], _ = strconv.ParseInt(part, 36, 64) // only the one spelling passes below
+		numbers[i], _ = strconv.ParseInt(part, cursorBase, 64) // the comparison below refuses all but the canonical spelling
 	}
 	c = cursor{log: uint32(numbers[0]), anchor: uint32(numbers[1]), Position: kfka.Position{Seq: numbers[2], Excused: numbers[3]}}
 	c.Replay.Through, c.Replay.Excused = numbers[4], numbers[5]

@@ -15,7 +15,7 @@ func WithMemoryWait(d time.Duration) Option { return func(h *Handler) { h.memory
 // WithStallTimeout sets how long a stalled client may keep memory that others wait for.
 func WithStallTimeout(d time.Duration) Option { return func(h *Handler) { h.stallTimeout = d } }
 
-// FillBudget takes all the memory that waits for clients, as stalled ones would.
+// FillBudget takes all the memory that waits for clients, as stalled clients would.
 func (h *Handler) FillBudget(ctx context.Context) error {
 	return errors.Join(h.budget.uploads.free.Acquire(ctx, h.budget.uploads.size), h.budget.output.free.Acquire(ctx, h.budget.output.size))
 }

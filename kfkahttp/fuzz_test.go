@@ -13,11 +13,11 @@ import (
 func FuzzCursor(f *testing.F) {
 	f.Add("k1.a.b.c.-d", uint32(1), uint32(2), int64(3), int64(-4))
 	f.Add("k1.+a.B.0c.", uint32(0), uint32(0), int64(-1), int64(0))
-	f.Fuzz(func(t *testing.T, text string, log, anchor uint32, seq, excused int64) {
+	f.Fuzz(func(t *testing.T, text string, log, anchor uint32, seq, acceptedLoss int64) {
 		if c, ok := parseCursor(text); ok && (c.String() != text || c.Seq < 0) {
 			t.Fatalf("%q was taken for %v", text, c)
 		}
-		c := cursor{Position: kfka.Position{Seq: seq, Excused: excused}, log: log, anchor: anchor}
+		c := cursor{Position: kfka.Position{Seq: seq, Excused: acceptedLoss}, log: log, anchor: anchor}
 		if back, ok := parseCursor(c.String()); ok != (seq >= 0) || ok && back != c {
 			t.Fatalf("%v came back as %v", c, back)
 		}

@@ -16,7 +16,7 @@ import (
 
 // Grant is what one request may do. The zero value allows nothing.
 type Grant struct {
-	// Read is the messages that it may see; its own filter can only narrow that.
+	// Read is the messages that the request may see; its own filter can only narrow that.
 	Read *predicate.Predicate
 	// Publish is what each message that it publishes, schedules or cancels must match.
 	Publish *predicate.Predicate
@@ -30,7 +30,7 @@ type Grant struct {
 	Admin bool
 	// Operate lets it change the log's retention, and create, steer and delete consumers.
 	Operate bool
-	// Consumers are the names of those that it may work for. It then sees all of their messages, whatever Read says.
+	// Consumers are the names of the consumers that it may work for. It then sees all of their messages, whatever Read says.
 	Consumers []string
 	// Expires, unless zero, is when the grant ends, and with it any stream.
 	Expires time.Time
@@ -121,7 +121,9 @@ func (h *Handler) describeGrant(w http.ResponseWriter, r *http.Request) error {
 
 func checkOrigins(origins []string) error {
 	for _, origin := range origins {
-		if u, err := url.Parse(origin); err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {
+		u, err := url.Parse(origin)
+		isSchemeAndHost := err == nil && u.Host != "" && origin == u.Scheme+"://"+u.Host
+		if !isSchemeAndHost || strings.Contains(origin, "*") {
 			return fmt.Errorf("the origin %q is not of the form https://app.example.com", origin)
 		}
 	}
@@ -129,7 +131,7 @@ func checkOrigins(origins []string) error {
 }
 
 // admit refuses a request that a page of another origin has made. Browsers send
-// cookies with those, and apply no rule of their own to WebSockets or to forms.
+// cookies with such requests, and apply no rule of their own to WebSockets or to forms.
 func (h *Handler) admit(w http.ResponseWriter, r *http.Request) error {
 	origin := r.Header.Get("Origin")
 	if len(h.origins) > 0 {

@@ -29,8 +29,17 @@ const (
 	maxLimit        = 1000   // messages in a page
 	maxBatch        = 10_000 // messages in one publish
 
+	defaultLimit      = 100 // messages in a page
 	defaultMaxBody    = 16 << 20
 	defaultMaxStreams = 20_000
+)
+
+// The defaults of a Handler's durations.
+const (
+	defaultHeartbeat     = 15 * time.Second
+	defaultMemoryWait    = 5 * time.Second
+	defaultClientTimeout = 30 * time.Second
+	defaultStallTimeout  = 2 * time.Second
 )
 
 //go:embed openapi.yaml
@@ -56,8 +65,8 @@ type Handler struct {
 	heartbeat     time.Duration
 	memory        int64
 	memoryWait    time.Duration // how long a request waits for room in the budget
-	clientTimeout time.Duration // what a client has to send or take each writeChunk
-	stallTimeout  time.Duration // the same, while others wait for the memory that it holds
+	clientTimeout time.Duration // how long a client has to send or take each writeChunk
+	stallTimeout  time.Duration // the same, while other requests wait for the memory that the client holds
 }
 
 // endpoint answers a request, or returns what to answer instead.
@@ -97,8 +106,8 @@ func WithDatabaseChecks(db *sql.DB, dialect migrations.Dialect, log string) Opti
 // [AllowAll] if everyone may do everything.
 func NewHandler(m *kfka.Manager, authorize Authorizer, opts ...Option) (*Handler, error) {
 	h := &Handler{
-		m: m, authorize: authorize, maxBody: defaultMaxBody, heartbeat: 15 * time.Second,
-		memory: defaultMemory, memoryWait: 5 * time.Second, clientTimeout: 30 * time.Second, stallTimeout: 2 * time.Second,
+		m: m, authorize: authorize, maxBody: defaultMaxBody, heartbeat: defaultHeartbeat,
+		memory: defaultMemory, memoryWait: defaultMemoryWait, clientTimeout: defaultClientTimeout, stallTimeout: defaultStallTimeout,
 	}
 	h.streams.limit = defaultMaxStreams
 	for _, opt := range opts {
@@ -185,7 +194,7 @@ func (h *Handler) route(w http.ResponseWriter, r *http.Request) error {
 func static(contentType string, content []byte) endpoint {
 	return func(w http.ResponseWriter, _ *http.Request) error {
 		w.Header().Set("Content-Type", contentType)
-		_, _ = w.Write(content) // the client has gone
+		_, _ = w.Write(content) // an error means that the client has gone
 		return nil
 	}
 }

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) { testdb.Main(m) }
 
 const prefix = "/some/prefix"
 
-// byUser lets the user in the header see and publish their own messages. Without one, all is allowed.
+// byUser lets the user in the header see and publish their own messages. Without the header, all is allowed.
 func byUser(r *http.Request) (kfkahttp.Grant, error) {
 	switch user := r.Header.Get("User"); user {
 	case "":
@@ -108,10 +108,12 @@ func (r replica) call(method, target, body string, headers ...string) answer {
 	}
 	spec, err := description()
 	Check(r.T, err)
-	if item := spec.Paths.Value(strings.TrimPrefix(req.URL.Path, prefix)); item != nil && item.GetOperation(method) != nil && a.Status != 200 ||
-		item != nil && item.GetOperation(method) != nil && response.Header.Get("Content-Type") == "application/json" {
+	item := spec.Paths.Value(strings.TrimPrefix(req.URL.Path, prefix))
+	isDescribed := item != nil && item.GetOperation(method) != nil
+	if isDescribed && (a.Status != http.StatusOK || response.Header.Get("Content-Type") == "application/json") {
+		route := &routers.Route{Spec: spec, Operation: item.GetOperation(method)}
 		Check(r.T, openapi3filter.ValidateResponse(r.Ctx, &openapi3filter.ResponseValidationInput{
-			RequestValidationInput: &openapi3filter.RequestValidationInput{Request: req, Route: &routers.Route{Spec: spec, Operation: item.GetOperation(method)}},
+			RequestValidationInput: &openapi3filter.RequestValidationInput{Request: req, Route: route},
 			Status:                 a.Status, Header: response.Header, Body: io.NopCloser(bytes.NewReader(text)),
 			Options: &openapi3filter.Options{IncludeResponseStatus: true},
 		}))
@@ -154,7 +156,8 @@ type event struct {
 
 func (r replica) stream(query string, headers ...string) *events {
 	r.T.Helper()
-	response, err := r.server.Client().Do(r.request(http.MethodGet, "stream?"+query, "", headers...)) //nolint:bodyclose // closed with the test
+	req := r.request(http.MethodGet, "stream?"+query, "", headers...)
+	response, err := r.server.Client().Do(req) //nolint:bodyclose // closed with the test
 	Check(r.T, err)
 	r.T.Cleanup(func() { _ = response.Body.Close() })
 	Equal(r.T, "status and type", response.Status+response.Header.Get("Content-Type"), "200 OKtext/event-stream")
@@ -189,7 +192,8 @@ func (s *events) next() event {
 	s.t.Helper()
 	for {
 		e, err := s.block()
-		if Check(s.t, err); e.Name != "heartbeat" {
+		Check(s.t, err)
+		if e.Name != "heartbeat" {
 			return e
 		}
 	}

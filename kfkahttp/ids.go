@@ -8,9 +8,12 @@ import (
 	"github.com/google/uuid"
 )
 
+// idPrefixBytes is how much of a publisher's hash begins its IDs.
+const idPrefixBytes = 8
+
 // idPrefix returns what keeps the IDs of a grant to publish apart from all others.
 // IDs are unique over the whole log, so a publisher could otherwise find out, or
-// take, those of messages outside its grant. All prefixes have one length, so that
+// take, the IDs of messages outside its grant. All prefixes have one length, so that
 // no two publishers' IDs can run together.
 func (g Grant) idPrefix() string {
 	if g.Publish.MatchesAll() {
@@ -21,10 +24,11 @@ func (g Grant) idPrefix() string {
 		who = "filter " + g.Publish.String()
 	}
 	sum := sha256.Sum256([]byte(who))
-	return hex.EncodeToString(sum[:8]) + ":"
+	return hex.EncodeToString(sum[:idPrefixBytes]) + ":"
 }
 
-// confine returns an ID that it leaves as it is, so that a retry may give either.
+// confine puts an ID under a publisher's prefix. It leaves its own results as they
+// are, so that a retry may give either the original ID or the stored ID.
 func confine(id, prefix string) string {
 	switch {
 	case strings.HasPrefix(id, prefix), isRandomUUID(id):
@@ -35,8 +39,11 @@ func confine(id, prefix string) string {
 	return prefix + id
 }
 
-// isRandomUUID reports whether id is one that nobody can guess.
+// isRandomUUID reports whether id is a UUID that nobody can guess.
 func isRandomUUID(id string) bool {
 	parsed, err := uuid.Parse(id)
-	return err == nil && strings.EqualFold(parsed.String(), id) && parsed.Variant() == uuid.RFC4122 && (parsed.Version() == 4 || parsed.Version() == 7)
+	if err != nil || !strings.EqualFold(parsed.String(), id) {
+		return false
+	}
+	return parsed.Variant() == uuid.RFC4122 && (parsed.Version() == 4 || parsed.Version() == 7)
 }

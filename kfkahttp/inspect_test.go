@@ -27,7 +27,8 @@ func TestNarrowGrantSeesOnlyItsOwnTopicsAndCounts(t *testing.T) {
 	for _, route := range []string{"topics", "message?id=a", "rejected", "rate", "doctor"} {
 		r.get(route, "User", "nobody").want(t, 403, "may not")
 	}
-	r.get("grant", "User", "ada").want(t, 200, `{"read":true,"read_all":false,"publish":true,"erase":true,"admin":false,"operate":false,"consumers":[]}`)
+	const adasGrant = `{"read":true,"read_all":false,"publish":true,"erase":true,"admin":false,"operate":false,"consumers":[]}`
+	r.get("grant", "User", "ada").want(t, 200, adasGrant)
 	r.get("grant", "User", "stranger").want(t, 401, "credentials")
 }
 

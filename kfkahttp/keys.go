@@ -26,7 +26,7 @@ func (h *Handler) version(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// refuseVersion repeats what the client has sent, and adds the key's version only if the client could read that.
+// refuseVersion repeats what the client has sent, and adds the key's version only if the client could read that version.
 func refuseVersion(conflict *kfka.VersionConflictError, g Grant) error {
 	p := answer.Refuse(http.StatusConflict, "a version does not follow that of its key, and nothing was published")
 	p.Conflict = &answer.Conflict{Topic: conflict.Topic, Key: conflict.Key, Version: conflict.Version}

@@ -11,7 +11,7 @@ import (
 	"github.com/kfka-go/eventlog/predicate"
 )
 
-// message answers for one outside the grant as for one that does not exist.
+// message makes a message outside the grant look like one that does not exist.
 func (h *Handler) message(w http.ResponseWriter, r *http.Request) error {
 	reader, err := h.reader(r, []string{"id", "seq"})
 	if err != nil {

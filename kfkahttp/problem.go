@@ -28,7 +28,8 @@ func (h *Handler) explain(r *http.Request, err error) *answer.Problem {
 	case errors.Is(err, consumer.ErrNotFound), errors.Is(err, consumer.ErrNoSuchMessage):
 		return answer.Refuse(http.StatusNotFound, "%v", err)
 	case errors.Is(err, consumer.ErrDefinitionChanged):
-		return answer.Refuse(http.StatusConflict, "the consumer is defined differently; redefine=true replaces that, unless a Go function partitions it")
+		const remedy = "redefine=true replaces that, unless a Go function partitions it"
+		return answer.Refuse(http.StatusConflict, "the consumer is defined differently; %s", remedy)
 	case errors.Is(err, kfka.ErrHistoryLost):
 		return answer.Refuse(http.StatusGone, "messages after the position have expired; a consumer needs a seek")
 	case isUnknownPosition(err):

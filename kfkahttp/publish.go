@@ -58,7 +58,7 @@ func (h *Handler) takeBatch(w http.ResponseWriter, r *http.Request, g Grant, sto
 }
 
 // publishingBytes estimates what a body takes from its decoding to its commit. A small
-// message or property takes far more than its text, so those are counted by their
+// message or property takes far more than its text, so both are counted by their
 // punctuation, which can only count too many.
 func publishingBytes(body []byte) int64 {
 	const (
@@ -100,7 +100,7 @@ func (h *Handler) decodeBatch(ctx context.Context, body []byte, g Grant) (msgs [
 	if err != nil {
 		return nil, badRequest("read the body: %v", err)
 	}
-	var unprefixed []string // the IDs that could be another's
+	var unprefixed []string // the IDs that could be another publisher's
 	for prefix := g.idPrefix(); ; {
 		msg, err := objects.Message()
 		switch {

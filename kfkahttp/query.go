@@ -48,7 +48,7 @@ type query struct {
 	dryRun, exact bool
 	period        time.Duration
 
-	// These are about consumers.
+	// These fields are about consumers.
 	partitioning partitioning.Choice
 	seqs         []int64
 	wait, lease  time.Duration
@@ -65,7 +65,7 @@ func badRequest(format string, args ...any) error {
 	return answer.Refuse(http.StatusBadRequest, format, args...)
 }
 
-// refuseBody guards a route that destroys something. A body might hold what was meant to limit that.
+// refuseBody guards a route that destroys something. A body might hold what was meant to limit the destruction.
 func refuseBody(r *http.Request) error {
 	if body, _ := io.ReadAll(io.LimitReader(r.Body, 1)); len(body) > 0 {
 		return badRequest("this route takes no body; give its parameters in the URL")
@@ -82,7 +82,7 @@ func parseQuery(raw string, known []string) (q query, err error) {
 		return q, badRequest("the query is malformed: %v", err)
 	}
 	delete(values, tokenParameter)
-	q.limit = 100
+	q.limit = defaultLimit
 	q.values = values
 	filter := selection.Filter{
 		Topics: values["topic"], Prefixes: values["topic_prefix"], Keys: values["key"], Types: values["type"],
@@ -95,23 +95,26 @@ func parseQuery(raw string, known []string) (q query, err error) {
 		if property, ok := strings.CutPrefix(name, propertyParameter); ok {
 			kind, filter.Properties[property] = propertyParameter, given
 		}
-		isCursor := name == "after" && strings.HasPrefix(given[0], cursorPrefix) // which overrides other starts
+		isCursor := name == "after" && strings.HasPrefix(given[0], cursorPrefix) // a cursor overrides other starts
+		isStart := name == "before" || name == "from_start" || name == "end" || slices.Contains(startParameters, name)
 		switch {
 		case !slices.Contains(known, kind):
-			return q, badRequest("unknown parameter %q; this route takes: %s", name, strings.Replace(strings.Join(known, ", "), propertyParameter, propertyParameter+"NAME", 1))
+			taken := strings.Replace(strings.Join(known, ", "), propertyParameter, propertyParameter+"NAME", 1)
+			return q, badRequest("unknown parameter %q; this route takes: %s", name, taken)
 		case slices.Contains(filterParameters, kind):
 			count += len(given)
 			continue
 		case len(given) > 1:
 			return q, badRequest("%s is given more than once", name)
-		case name == "before" || name == "from_start" || name == "end" || slices.Contains(startParameters, name) && !isCursor:
+		case isStart && !isCursor:
 			starts = append(starts, name)
 		}
 		if err := q.set(name, given[0]); err != nil {
 			return q, err
 		}
 	}
-	switch q.filter = filter.Predicate(); {
+	q.filter = filter.Predicate()
+	switch {
 	case q.backward && q.start.cursor != nil:
 		return q, badRequest("only one of after and before may be given")
 	case len(starts) > 1:
@@ -233,7 +236,7 @@ func (r reader) subscribe(ctx context.Context, from start) (*kfka.Subscription, 
 }
 
 // checkSeen makes a message outside the grant look like one that does not exist. Nothing
-// tells any more whose a removed one was, and its readers must be able to go on.
+// tells any more whose a removed message was, and its readers must be able to go on.
 func (r reader) checkSeen(ctx context.Context, id string) error {
 	msg, err := r.m.Get(ctx, id)
 	if err == nil && !matches(*r.grant.Read, msg) {

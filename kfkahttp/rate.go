@@ -16,6 +16,7 @@ import (
 const (
 	rateIntervals  = 30
 	shortestPeriod = time.Minute
+	defaultPeriod  = time.Hour
 )
 
 // interval is a stretch of time, with the Seqs that the log has given out in it.
@@ -32,7 +33,7 @@ func (h *Handler) rate(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	period := cmp.Or(q.period, time.Hour)
+	period := cmp.Or(q.period, defaultPeriod)
 	if period < shortestPeriod {
 		return badRequest("period is %v, and must be at least %v", period, shortestPeriod)
 	}
@@ -78,7 +79,7 @@ func (h *Handler) intervals(ctx context.Context, length time.Duration) ([]interv
 	return intervals, nil
 }
 
-// isClearBoundary reports whether few of an interval's first Seqs are gone. Those may belong to any earlier interval.
+// isClearBoundary reports whether few of an interval's first Seqs are gone. Missing Seqs may belong to any earlier interval.
 func (h *Handler) isClearBoundary(ctx context.Context, before, last int64) (bool, error) {
 	const fewSeqs, fewParts = 10, 10
 	tolerated := max(fewSeqs, (last-before)/fewParts)

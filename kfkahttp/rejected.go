@@ -11,7 +11,7 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-// hiddenReason stands in for one that may tell of other messages of the same transaction.
+// hiddenReason stands in for a reason that may tell of other messages of the same transaction.
 const hiddenReason = "the log refused it; only a grant that reads everything shows why"
 
 func (h *Handler) rejected(w http.ResponseWriter, r *http.Request) error {

@@ -93,7 +93,7 @@ func parsePlace(text string) (p contract.Place, err error) {
 		return p, nil
 	}
 	var micros int64
-	_, _ = fmt.Sscanf(text, placeFormat, &micros, &p.Number) // only the one spelling passes below
+	_, _ = fmt.Sscanf(text, placeFormat, &micros, &p.Number) // the comparison below refuses all but the canonical spelling
 	p.Due = time.UnixMicro(micros).UTC()
 	if formatPlace(p) != text {
 		return p, badRequest("cursor is %q, which is not from a page of the schedule", text)

@@ -15,7 +15,7 @@ type client interface {
 
 // watch cuts off a client that holds memory of the share, and moves less than a
 // writeChunk in a whole period, while another request waits for that memory. One short
-// deadline for all would also drop slow clients that are in nobody's way.
+// deadline for all clients would also drop slow clients that are in nobody's way.
 //
 // Once stop has returned, the client is not used again.
 func (s *share) watch(c client, period time.Duration) (stop func()) {

@@ -24,7 +24,12 @@ import (
 	"github.com/kfka-go/eventlog/store/memory"
 )
 
-var awkward = [][]byte{[]byte("x\n"), []byte("a\rb"), []byte("a\r\nb"), []byte("a\n\nid: 9"), nil, {0xFF, 0, 0xC2}, bytes.Repeat([]byte("é\""), 100_000)}
+var awkward = [][]byte{
+	[]byte("x\n"), []byte("a\rb"), []byte("a\r\nb"), []byte("a\n\nid: 9"), // line ends
+	nil,
+	{0xFF, 0, 0xC2}, // not UTF-8
+	bytes.Repeat([]byte("é\""), 100_000),
+}
 
 func putAwkward(m Log) {
 	for _, payload := range awkward {
@@ -65,7 +70,8 @@ func TestWebSocketHasTheSameStream(t *testing.T) {
 				_, text, err := conn.Read(r.Ctx)
 				Check(t, err)
 				Check(t, json.Unmarshal(text, &frame))
-				if cursor, frame.Data.Name = frame.Cursor, frame.Event; frame.Event != "heartbeat" {
+				cursor, frame.Data.Name = frame.Cursor, frame.Event
+				if frame.Event != "heartbeat" {
 					return frame.Data
 				}
 			}
@@ -117,7 +123,8 @@ func TestWebSocketBehindAMiddleware(t *testing.T) {
 		if response == nil {
 			t.Fatal(err)
 		}
-		if Equal(t, "status", response.StatusCode, status); err == nil {
+		Equal(t, "status", response.StatusCode, status)
+		if err == nil {
 			_, _, err = conn.Read(r.Ctx)
 			Check(t, errors.Join(err, conn.CloseNow()))
 		}
@@ -223,7 +230,9 @@ func TestAbandonedClientsLeaveNothingBehind(t *testing.T) {
 		return len(open)
 	}
 	const yetToStart = 20 // of the Manager's own goroutines, at most
-	goroutines, files, heap := runtime.NumGoroutine()+yetToStart, descriptors(), Heap()
+	goroutines := runtime.NumGoroutine() + yetToStart
+	files := descriptors()
+	heap := Heap()
 	for range 10 {
 		var conns []net.Conn
 		for i := range 500 {

@@ -11,7 +11,7 @@ import (
 	"github.com/kfka-go/eventlog/internal/app/answer"
 )
 
-// bodyGrowth is the factor by which the buffer of a body grows as that arrives.
+// bodyGrowth is the factor by which the buffer of a body grows as the body arrives.
 const bodyGrowth = 4
 
 // upload reads a body under a deadline that moves with the client's progress.
@@ -80,7 +80,7 @@ func (h *Handler) receiveRest(r *http.Request, u *upload, body []byte, held *lea
 	}
 }
 
-// Read gives the client the timeout for each writeChunk, however it divides that.
+// Read gives the client the timeout for each writeChunk, however the client divides the chunk.
 func (u *upload) Read(p []byte) (int, error) {
 	inChunk := int(u.received.Load() % writeChunk)
 	if inChunk == 0 {
@@ -91,7 +91,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// setDeadline does nothing where deadlines are not supported; the server's own apply there.
+// setDeadline does nothing where deadlines are not supported; the server's own timeouts apply there.
 func (u *upload) setDeadline(t time.Time) { _ = u.controller.SetReadDeadline(t) }
 
 func (u *upload) moved() int64 { return u.received.Load() }

@@ -33,7 +33,7 @@ func (h *Handler) serveWebSocket(w http.ResponseWriter, r *http.Request) error {
 		defer cutOff()
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWrite, cutOff) })()
 		s.run(ctx, &socket{conn: conn, cork: cork, writable: writable, abort: cutOff, timeout: h.clientTimeout})
-		_ = conn.Close(websocket.StatusGoingAway, "reconnect with the last cursor as after") // the client has gone
+		_ = conn.Close(websocket.StatusGoingAway, "reconnect with the last cursor as after") // an error means that the client has gone
 		return nil
 	})
 }
@@ -45,7 +45,7 @@ type socket struct {
 	abort    context.CancelFunc // ends writable
 	timeout  time.Duration
 	cork     *corking
-	// The last message waits for flush, and its write then takes the held ones along.
+	// The last message waits for flush, and its write then takes the held frames along.
 	last   []byte
 	lastAt cursor
 }
@@ -96,7 +96,8 @@ func (s *socket) heartbeat(c cursor) error { return s.send("heartbeat", c, nil) 
 
 func (s *socket) flush() error {
 	last := s.last
-	if s.last = nil; last == nil {
+	s.last = nil
+	if last == nil {
 		return nil
 	}
 	return s.send("message", s.lastAt, last)

@@ -24,13 +24,13 @@ const (
 	maxSettlement = 2 << 20
 )
 
-// queues has one for each consumer that remote workers have used through this process.
+// queues has a Queue for each consumer that remote workers have used through this process.
 type queues struct {
 	mu     sync.Mutex
 	byName map[string]*consumer.Queue
 }
 
-// use runs work on a consumer's queue, and forgets that if there is no such consumer.
+// use runs work on a consumer's queue, and forgets the queue if there is no such consumer.
 func (qs *queues) use(m *kfka.Manager, name string, work func(*consumer.Queue) error) error {
 	q, err := qs.open(m, name)
 	if err != nil {
@@ -164,7 +164,8 @@ func (s settlement) outcomes() (outcomes []consumer.Outcome, err error) {
 	for _, e := range s.Extend {
 		lease, err := selection.ParseDuration(e.Lease)
 		if err != nil || lease == 0 || lease > consumer.MaxLoanTime {
-			return nil, badRequest("lease is %.200q, and must be a duration such as 30s, above 0 and up to %v", e.Lease, consumer.MaxLoanTime)
+			const format = "lease is %.200q, and must be a duration such as 30s, above 0 and up to %v"
+			return nil, badRequest(format, e.Lease, consumer.MaxLoanTime)
 		}
 		outcomes = append(outcomes, consumer.Outcome{Receipt: e.Receipt, Extend: lease})
 	}
