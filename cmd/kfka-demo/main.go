@@ -20,6 +20,7 @@ import (
 // demoLog keeps the demo out of every other log in the database.
 const demoLog = "demo"
 
+//nolint:lll // a tag cannot be split
 type flags struct {
 	DB      string `help:"The database: ${forms}. The demo keeps to the log named ${log}. Default: a temporary SQLite file." placeholder:"URL"`
 	Web     bool   `xor:"page" help:"Serve a chat page instead, until interrupted."`

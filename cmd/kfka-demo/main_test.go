@@ -17,7 +17,9 @@ func TestDemoRunsAgainAndLeavesOtherLogsAlone(t *testing.T) {
 	for _, address := range []string{"", l.Address, l.Address} {
 		var out strings.Builder
 		Check(t, run(Context(t), flags{DB: address}, &out))
-		Equal(t, "it reached the end", strings.HasSuffix(out.String(), "was checked.\n"), true)
+		if !strings.HasSuffix(out.String(), "was checked.\n") {
+			t.Fatalf("the demo did not reach its end:\n%s", out.String())
+		}
 	}
 	Equal(t, "messages in the other log", m.Figures().Count, 3)
 }

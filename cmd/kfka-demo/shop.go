@@ -48,7 +48,7 @@ func consume(ctx context.Context, m *kfka.Manager, name string, handle func(cont
 	if err != nil {
 		return err
 	}
-	return c.Run(ctx, consumer.Each(handle), consumer.Options{Workers: 4, OnError: func(consumer.Failure) {}}) // the console shows them
+	return c.Run(ctx, consumer.Each(handle), consumer.Options{Workers: 4, OnError: func(consumer.Failure) {}}) // the console shows failures
 }
 
 func mail(_ context.Context, msg kfka.Message) error {
@@ -74,7 +74,8 @@ func sell(ctx context.Context, m *kfka.Manager) error {
 		if err := takeOrder(ctx, m, user, n%10 == 0); err != nil {
 			return err
 		}
-		pause := 500 + 350*math.Sin(float64(n)/25)
+		const meanMillis, swingMillis, ordersPerRadian = 500, 350, 25
+		pause := meanMillis + swingMillis*math.Sin(float64(n)/ordersPerRadian)
 		if err := retry.Sleep(ctx, time.Duration(pause)*time.Millisecond); err != nil {
 			return err
 		}
@@ -82,7 +83,10 @@ func sell(ctx context.Context, m *kfka.Manager) error {
 }
 
 func takeOrder(ctx context.Context, m *kfka.Manager, user string, wantsReminder bool) error {
-	order, sku, cents := fmt.Sprintf("%012x", rand.Int64N(1<<48)), fmt.Sprint("sku-", 1+rand.N(20)), 500+rand.N(9500)
+	const products, leastCents, mostCents = 20, 500, 10_000
+	order := fmt.Sprintf("%012x", rand.Int64N(1<<48))
+	sku := fmt.Sprint("sku-", 1+rand.N(products))
+	cents := leastCents + rand.N(mostCents-leastCents)
 	event := func(topic, kind string, version int64, payload string, args ...any) kfka.Message {
 		return kfka.Message{
 			Topic: topic, Key: order, Version: version, Type: kind,

@@ -34,7 +34,7 @@ func withManager(ctx context.Context, address string, use func(*kfka.Manager) er
 func (t *tour) run(ctx context.Context) error {
 	return withManager(ctx, t.address, func(m *kfka.Manager) error {
 		t.m = m
-		if err := m.SetRetention(ctx, usualRetention); err != nil { // an interrupted run may have left another
+		if err := m.SetRetention(ctx, usualRetention); err != nil { // an interrupted run may have left another policy
 			return err
 		}
 		for i, step := range []struct {

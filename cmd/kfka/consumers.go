@@ -98,6 +98,7 @@ func printStuck(a *app, stuck []consumer.StuckMessage) error {
 	})
 }
 
+//nolint:lll // a tag cannot be split
 type createCmd struct {
 	Name        string      `arg:""`
 	Filter      filterFlags `embed:""`

@@ -16,12 +16,27 @@ func TestDoctorNamesSettingsThatLoseOrRefuseMessages(t *testing.T) {
 	}
 	mysqlFamily := func(isolation, readOnly, semiSync string) []fault {
 		return []fault{
-			{[]string{"SET GLOBAL binlog_format = STATEMENT, GLOBAL " + isolation + " = 'READ-COMMITTED'"},
-				[]string{"SET GLOBAL binlog_format = ROW"}, `"binlog_format","value":"STATEMENT","ok":false`},
-			{[]string{"SET GLOBAL " + readOnly + " = ON"}, []string{"SET GLOBAL " + readOnly + " = OFF"}, `"transaction_read_only","value":"1","ok":false`},
-			{[]string{"SET GLOBAL " + semiSync + "_timeout = 1, GLOBAL " + semiSync + "_enabled = ON", "CREATE TABLE unconfirmed (n INT PRIMARY KEY)"},
-				nil, `"semi-sync","value":"OFF, with 0 replicas","ok":false`},
-			{nil, []string{"SET GLOBAL " + semiSync + "_enabled = OFF"}, `"semi-sync timeout","value":"1 ms","ok":false`},
+			{
+				cause:  []string{"SET GLOBAL binlog_format = STATEMENT, GLOBAL " + isolation + " = 'READ-COMMITTED'"},
+				cure:   []string{"SET GLOBAL binlog_format = ROW"},
+				report: `"binlog_format","value":"STATEMENT","ok":false`,
+			},
+			{
+				cause:  []string{"SET GLOBAL " + readOnly + " = ON"},
+				cure:   []string{"SET GLOBAL " + readOnly + " = OFF"},
+				report: `"transaction_read_only","value":"1","ok":false`,
+			},
+			{
+				cause: []string{
+					"SET GLOBAL " + semiSync + "_timeout = 1, GLOBAL " + semiSync + "_enabled = ON",
+					"CREATE TABLE unconfirmed (n INT PRIMARY KEY)",
+				},
+				report: `"semi-sync","value":"OFF, with 0 replicas","ok":false`,
+			},
+			{
+				cure:   []string{"SET GLOBAL " + semiSync + "_enabled = OFF"},
+				report: `"semi-sync timeout","value":"1 ms","ok":false`,
+			},
 		}
 	}
 	for _, c := range []struct {
@@ -33,8 +48,9 @@ func TestDoctorNamesSettingsThatLoseOrRefuseMessages(t *testing.T) {
 			mysqlFamily("transaction_isolation", "transaction_read_only", "rpl_semi_sync_source")},
 		{testserver.MariaDB, []string{"--log-bin", "--sync-binlog=1"}, mysqlFamily("tx_isolation", "tx_read_only", "rpl_semi_sync_master")},
 		{testserver.Postgres, nil, []fault{{
-			[]string{"ALTER SYSTEM SET synchronous_standby_names = 'ANY 2 (a, b)'", "SELECT pg_reload_conf(), pg_sleep(0.1)"},
-			[]string{"ALTER SYSTEM RESET ALL", "SELECT pg_reload_conf(), pg_sleep(0.1)"}, `"synchronous standbys","value":"0 of 2","ok":false`,
+			cause:  []string{"ALTER SYSTEM SET synchronous_standby_names = 'ANY 2 (a, b)'", "SELECT pg_reload_conf(), pg_sleep(0.1)"},
+			cure:   []string{"ALTER SYSTEM RESET ALL", "SELECT pg_reload_conf(), pg_sleep(0.1)"},
+			report: `"synchronous standbys","value":"0 of 2","ok":false`,
 		}}},
 	} {
 		t.Run(c.kind.Name, func(t *testing.T) {

@@ -17,7 +17,8 @@ type eraseCmd struct {
 func (c *eraseCmd) Run(a *app) error {
 	filter := c.Filter.predicate()
 	if filter.MatchesAll() {
-		return usage{errors.New("say what to erase, with --topic, --topic-prefix, --key, --type or --property; kfka clear deletes everything")}
+		const filters = "--topic, --topic-prefix, --key, --type or --property"
+		return usage{errors.New("say what to erase, with " + filters + "; kfka clear deletes everything")}
 	}
 	if err := filter.Err(); err != nil {
 		return err

@@ -15,10 +15,11 @@ import (
 type pair struct{ name, value string }
 
 func (p *pair) UnmarshalText(text []byte) error {
-	var ok bool
-	if p.name, p.value, ok = strings.Cut(string(text), "="); !ok {
+	name, value, ok := strings.Cut(string(text), "=")
+	if !ok {
 		return fmt.Errorf("%q is not of the form NAME=VALUE", text)
 	}
+	p.name, p.value = name, value
 	return nil
 }
 
@@ -34,7 +35,8 @@ type byteSize int64
 
 func (b *byteSize) UnmarshalText(text []byte) error {
 	n, err := humanize.ParseBytes(string(text))
-	if *b = byteSize(n); err != nil || *b < 0 || strings.Contains(string(text), ",") {
+	*b = byteSize(n)
+	if err != nil || *b < 0 || strings.Contains(string(text), ",") {
 		return fmt.Errorf("%q is not a size such as 500MB or 10GiB", text)
 	}
 	return nil
@@ -64,6 +66,8 @@ type filterFlags struct {
 func (f filterFlags) predicate() predicate.Predicate { return f.Others.withKeys(f.Key) }
 
 // keylessFlags are for a command in which --key means something else.
+//
+//nolint:lll // a tag cannot be split
 type keylessFlags struct {
 	Topic       []string `short:"t" sep:"none" placeholder:"TOPIC" help:"Only this topic. Each filter flag can be repeated, for any of its values."`
 	TopicPrefix []string `sep:"none" placeholder:"PREFIX" help:"Or topics that begin so."`
@@ -79,6 +83,7 @@ func (f keylessFlags) withKeys(keys []string) predicate.Predicate {
 	return selection.Filter{Topics: f.Topic, Prefixes: f.TopicPrefix, Keys: keys, Types: f.Type, Properties: properties}.Predicate()
 }
 
+//nolint:lll // a tag cannot be split
 type startFlags struct {
 	FromStart  bool    `xor:"start" help:"Start with the oldest message."`
 	Latest     bool    `xor:"start" help:"Start with the last message of each key."`

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	maxRunning = 4
-	keptJobs   = 100
+	maxRunning  = 4
+	keptJobs    = 100
+	jobIDLength = 12
 )
 
 // job is a transfer that was submitted over HTTP.
@@ -68,7 +69,8 @@ func (j *jobs) mount(mux *http.ServeMux, api *kfkahttp.Handler) {
 func (j *jobs) resolve(spec *transfer.Spec) (err error) {
 	lookUp := func(name *string, isHTTP bool) {
 		address, known := j.connections[*name]
-		if !known || isHTTP != (strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")) {
+		hasHTTPScheme := strings.HasPrefix(address, "http://") || strings.HasPrefix(address, "https://")
+		if !known || isHTTP != hasHTTPScheme {
 			err = errors.Join(err, errors.New("db and http must each name such a --connection of the server"))
 		}
 		*name = address
@@ -81,7 +83,8 @@ func (j *jobs) resolve(spec *transfer.Spec) (err error) {
 	lookUp(&from.DB, false)
 	for i := range spec.To {
 		to := &spec.To[i]
-		if outside = outside || to.File != "" || to.Headers != nil; to.HTTP != "" {
+		outside = outside || to.File != "" || to.Headers != nil
+		if to.HTTP != "" {
 			lookUp(&to.HTTP, true)
 			continue
 		}
@@ -115,7 +118,7 @@ func (j *jobs) submit(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// start reports false if too many are running.
+// start reports false if too many jobs are running.
 func (j *jobs) start(spec transfer.Spec) (job, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -127,7 +130,7 @@ func (j *jobs) start(spec transfer.Spec) (job, bool) {
 		j.all = slices.Delete(j.all, oldest, oldest+1)
 	}
 	ctx, cancel := context.WithCancel(j.ctx)
-	started := &job{ID: strings.ToLower(rand.Text()[:12]), State: "running", cancel: cancel}
+	started := &job{ID: strings.ToLower(rand.Text()[:jobIDLength]), State: "running", cancel: cancel}
 	j.all = append(j.all, started)
 	j.running.Go(func() { j.run(ctx, started, spec) })
 	return *started, true
@@ -142,7 +145,8 @@ func (j *jobs) run(ctx context.Context, this *job, spec transfer.Spec) {
 	})
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	switch this.Report = report; {
+	this.Report = report
+	switch {
 	case err == nil:
 		this.State = "done"
 	case ctx.Err() != nil:

@@ -58,9 +58,22 @@ type app struct {
 	out, info io.Writer
 }
 
-const description = `An event log in a SQL database.
+const description = "An event log in a SQL database.\n\n" +
+	"Exit codes: 0 done, 1 failed, 2 bad arguments or input, 3 the position, message, consumer or log is not there, " +
+	"4 the database is away, 5 an ID or version conflict, 6 a publish may have happened, 7 a transfer has rejected rows, " +
+	"130 interrupted."
 
-Exit codes: 0 done, 1 failed, 2 bad arguments or input, 3 the position, message, consumer or log is not there, 4 the database is away, 5 an ID or version conflict, 6 a publish may have happened, 7 a transfer has rejected rows, 130 interrupted.`
+// The exit codes of a command that has not succeeded, as the description lists them.
+const (
+	exitFailed         = 1
+	exitUsage          = 2
+	exitNotFound       = 3
+	exitUnavailable    = 4
+	exitConflict       = 5
+	exitOutcomeUnknown = 6
+	exitRejectedRows   = 7
+	exitInterrupted    = 130
+)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -123,20 +136,20 @@ func exitCode(ctx context.Context, err error) int {
 	_, mistake := errors.AsType[usage](err)
 	switch {
 	case is(kfka.ErrOutcomeUnknown):
-		return 6
+		return exitOutcomeUnknown
 	case is(transfer.ErrRejected):
-		return 7
+		return exitRejectedRows
 	case ctx.Err() != nil:
-		return 130
+		return exitInterrupted
 	case mistake, is(kfka.ErrInvalidMessage, predicate.ErrInvalid, kfka.ErrRetentionDiffers, consumer.ErrDefinitionChanged):
-		return 2
+		return exitUsage
 	case is(kfka.ErrHistoryLost, kfka.ErrUnknownID, kfka.ErrBeyondHead, migrations.ErrSchemaMissing, errNotScheduled),
 		is(consumer.ErrNotFound, consumer.ErrNoSuchMessage):
-		return 3
+		return exitNotFound
 	case is(kfka.ErrUnavailable):
-		return 4
+		return exitUnavailable
 	case is(kfka.ErrIDConflict, kfka.ErrVersionConflict):
-		return 5
+		return exitConflict
 	}
-	return 1
+	return exitFailed
 }

@@ -24,7 +24,8 @@ func (statsCmd) Run(a *app) error {
 		if err != nil {
 			return err
 		}
-		return report(a, s, "messages\t%d\nsize\t%s\nfirst seq\t%d\nlast seq\t%d", s.Count, humanize.IBytes(uint64(s.Bytes)), s.FirstSeq, s.LastSeq)
+		size := humanize.IBytes(uint64(s.Bytes))
+		return report(a, s, "messages\t%d\nsize\t%s\nfirst seq\t%d\nlast seq\t%d", s.Count, size, s.FirstSeq, s.LastSeq)
 	})
 }
 

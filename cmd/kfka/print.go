@@ -19,7 +19,10 @@ import (
 // changes of direction and bytes that are not UTF-8.
 func harmless(s string) string {
 	unsafe := func(r rune) bool {
-		return r < ' ' || r >= 0x7F && (r == utf8.RuneError || unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
+		if r >= ' ' && r <= '~' { // printable ASCII
+			return false
+		}
+		return r == utf8.RuneError || unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 	}
 	var b strings.Builder
 	for {

@@ -21,6 +21,7 @@ const (
 	readAheadBytes = 32 << 20
 )
 
+//nolint:lll // a tag cannot be split
 type publishCmd struct {
 	Payloads   []string `arg:"" optional:"" sep:"none" help:"One message for each. Without any, messages are read as JSON Lines."`
 	Topic      string   `short:"t" help:"The topic; for JSON Lines, of those that have none. Likewise --key, --type and --property."`
@@ -163,7 +164,7 @@ func (c *publishCmd) publishInput(a *app, m *kfka.Manager) error {
 	ctx, cancel := context.WithCancel(a.ctx)
 	defer cancel()
 	entries, room := make(chan entry, batchMessages), semaphore.NewWeighted(readAheadBytes)
-	go c.parse(ctx, a.in, room, entries) // a read cannot be interrupted, so it may outlast this call
+	go c.parse(ctx, a.in, room, entries) // a read cannot be interrupted, so the goroutine may outlast this call
 
 	published, duplicates := 0, 0
 	var end error
@@ -173,7 +174,8 @@ func (c *publishCmd) publishInput(a *app, m *kfka.Manager) error {
 		for end == nil && (len(batch) == 0 || len(batch) < batchMessages && len(entries) > 0) {
 			select {
 			case e := <-entries:
-				if end = e.err; end == nil {
+				end = e.err
+				if end == nil {
 					batch, weight = append(batch, e), weight+e.weight
 				} else if !errors.Is(end, io.EOF) {
 					end = usage{end}
@@ -183,7 +185,8 @@ func (c *publishCmd) publishInput(a *app, m *kfka.Manager) error {
 			}
 		}
 		n, err := c.publishEntries(ctx, m, batch, &duplicates)
-		if published += n; err != nil {
+		published += n
+		if err != nil {
 			end = err
 		}
 		room.Release(weight)

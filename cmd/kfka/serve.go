@@ -14,6 +14,10 @@ import (
 	"github.com/kfka-go/eventlog/kfkahttp"
 )
 
+// readinessTimeout is how long the database has to answer a request for /readyz.
+const readinessTimeout = 2 * time.Second
+
+//nolint:lll // a tag cannot be split
 type serveCmd struct {
 	Listen       string         `env:"KFKA_LISTEN" default:"127.0.0.1:8080" placeholder:"ADDR" help:"Where to listen; beyond loopback only with a JWT key. Default: 127.0.0.1:8080."`
 	Key          keyFlags       `embed:""`
@@ -36,7 +40,7 @@ func (c *serveCmd) Run(a *app) error {
 		return err
 	}
 	if key == nil && !serve.IsLoopback(c.Listen) {
-		return usage{fmt.Errorf("%s is not a loopback address, so it needs a JWT key: pass --jwt-key-file, or set %s", c.Listen, keyVariable)}
+		return usage{fmt.Errorf("%s is not a loopback address, so it needs a JWT key: %s", c.Listen, howToGiveKey)}
 	}
 	policy, err := c.Retention.policy()
 	if err != nil {
@@ -94,11 +98,13 @@ func (c *serveCmd) Run(a *app) error {
 func (c *serveCmd) listen(ctx context.Context) (listener net.Listener, scheme string, err error) {
 	config := &tls.Config{NextProtos: []string{"h2", "http/1.1"}, Certificates: make([]tls.Certificate, 1)}
 	if c.TLSCert != "" {
-		if config.Certificates[0], err = tls.LoadX509KeyPair(c.TLSCert, c.TLSKey); err != nil {
+		config.Certificates[0], err = tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		if err != nil {
 			return nil, "", usage{fmt.Errorf("load the certificate: %w", err)}
 		}
 	}
-	if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil || c.TLSCert == "" {
+	listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+	if err != nil || c.TLSCert == "" {
 		return listener, "http", err
 	}
 	return tls.NewListener(listener, config), "https", nil
@@ -106,7 +112,7 @@ func (c *serveCmd) listen(ctx context.Context) (listener net.Listener, scheme st
 
 func readiness(m *kfka.Manager) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(r.Context(), readinessTimeout)
 		defer cancel()
 		if _, err := m.Store().State(ctx); err != nil {
 			http.Error(w, "the database cannot be reached", http.StatusServiceUnavailable)

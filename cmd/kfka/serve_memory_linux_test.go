@@ -142,9 +142,10 @@ func stallPages(s cappedServer) {
 	})
 }
 
-// stallReplays begins each at a place of its own, so that they share little.
+// stallReplays begins each replay at a place of its own, so that they share little.
 func stallReplays(s cappedServer) {
-	const upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
+	const upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n" +
+		"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
 	s.crowd(200, func(i int, conn net.Conn) {
 		if i%2 == 0 {
 			stallReader(conn, fmt.Sprint("/v1/stream?after=", 3*i), "Connection: close\r\n")

@@ -40,7 +40,8 @@ func (s shell) serve(flags string) site {
 	Check(s.t, err)
 	go func() { _, _ = io.Copy(io.Discard, info) }()
 	s.t.Cleanup(func() { Equal(s.t, "exit code", <-done, 0) })
-	return site{s.t, strings.TrimSpace(strings.TrimPrefix(line, "serving on ")), &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	address := strings.TrimSpace(strings.TrimPrefix(line, "serving on "))
+	return site{s.t, address, &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
 }
 
 func (s site) want(method, path, body string, change func(*http.Request), status int, text string) string {
@@ -54,7 +55,8 @@ func (s site) want(method, path, body string, change func(*http.Request), status
 	Check(s.t, err)
 	defer response.Body.Close()
 	got, err := io.ReadAll(response.Body)
-	if Check(s.t, err); response.StatusCode != status || !strings.Contains(response.Proto+string(got), text) {
+	Check(s.t, err)
+	if response.StatusCode != status || !strings.Contains(response.Proto+string(got), text) {
 		s.t.Fatalf("%s %s: got %d %s, want %d with %q", method, path, response.StatusCode, got, status, text)
 	}
 	return string(got)

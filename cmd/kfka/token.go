@@ -19,24 +19,32 @@ const (
 	maxTokenBytes = 16 << 10
 	keyVariable   = "KFKA_JWT_KEY"
 	tokenCookie   = "kfka_token"
+	howToGiveKey  = "pass --jwt-key-file, or set " + keyVariable
 )
 
 // keyFlags has no flag for the key itself, which every user of the host could see.
+//
+//nolint:lll // a tag cannot be split
 type keyFlags struct {
 	JWTKeyFile string `name:"jwt-key-file" env:"KFKA_JWT_KEY_FILE" placeholder:"FILE" help:"A file with the secret that signs tokens, of at least 32 bytes; or set KFKA_JWT_KEY to the secret."`
 }
 
-// key returns nil if none is set.
+// key returns nil if no key is set.
 func (f keyFlags) key() (key []byte, err error) {
 	text, set := os.LookupEnv(keyVariable)
-	if key = []byte(text); f.JWTKeyFile != "" {
-		if key, err = os.ReadFile(f.JWTKeyFile); err != nil {
+	switch {
+	case f.JWTKeyFile != "":
+		key, err = os.ReadFile(f.JWTKeyFile)
+		if err != nil {
 			return nil, usage{err}
 		}
-	} else if !set {
+	case set:
+		key = []byte(text)
+	default:
 		return nil, nil
 	}
-	if key = bytes.TrimSpace(key); len(key) < minKeyBytes {
+	key = bytes.TrimSpace(key)
+	if len(key) < minKeyBytes {
 		return nil, usage{fmt.Errorf("the JWT key has %d bytes, and needs %d; make one with: openssl rand -hex 32", len(key), minKeyBytes)}
 	}
 	return key, nil
@@ -56,14 +64,16 @@ type tokenCmd struct {
 }
 
 func (c *tokenCmd) Run(a *app) error {
+	allowsSomething := c.Read || c.Publish || c.Erase || c.Admin || c.Operate || len(c.Consumer) > 0
 	key, err := c.Key.key()
 	switch {
 	case err != nil:
 		return err
 	case key == nil:
-		return usage{errors.New("a token needs a key: pass --jwt-key-file, or set " + keyVariable)}
-	case !c.Read && !c.Publish && !c.Erase && !c.Admin && !c.Operate && len(c.Consumer) == 0 || c.TTL == 0:
-		return usage{errors.New("the token would allow nothing: pass --read, --publish, --erase, --admin, --operate or --consumer, and a --ttl above 0")}
+		return usage{errors.New("a token needs a key: " + howToGiveKey)}
+	case !allowsSomething || c.TTL == 0:
+		const rights = "--read, --publish, --erase, --admin, --operate or --consumer"
+		return usage{errors.New("the token would allow nothing: pass " + rights + ", and a --ttl above 0")}
 	}
 	filter := c.Filter.predicate()
 	if err := filter.Err(); err != nil {

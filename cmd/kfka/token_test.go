@@ -61,7 +61,7 @@ func TestTheAudienceCanBeNamed(t *testing.T) {
 	s.want("GET", "v1/messages", "", bearer(signed(`"read":"all","aud":"kfka"`)), 401, "")
 }
 
-// That is what a script passes when its variable is not set.
+// An empty value is what a script passes when its variable is not set.
 func TestAnEmptyFilterFlagIsRefused(t *testing.T) {
 	t.Setenv(keyVariable, testKey)
 	sh := shell{t: t, log: testdb.SQLite(t)}

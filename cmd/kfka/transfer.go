@@ -15,6 +15,10 @@ import (
 	"github.com/kfka-go/eventlog/transfer"
 )
 
+// redrawInterval is how often the progress bar is drawn at most.
+const redrawInterval = 100 * time.Millisecond
+
+//nolint:lll // a tag cannot be split
 type transferCmd struct {
 	Task       string  `arg:"" optional:"" help:"A JSON or YAML file that describes the task, in place of the flags for the source and the sink."`
 	From       from    `embed:"" group:"Source: a table, a query, a file, or else a log"`
@@ -83,7 +87,8 @@ func (c *transferCmd) spec(a *app) (transfer.Spec, error) {
 		source.Filter = &filter
 	}
 	sink := transfer.SinkSpec{
-		DB: t.To, Table: t.ToTable, File: t.ToFile, HTTP: t.ToHTTP, Log: t.ToLog, Create: t.Create, Upsert: t.Upsert, Mode: transfer.Mode(t.Mode),
+		DB: t.To, Table: t.ToTable, File: t.ToFile, HTTP: t.ToHTTP, Log: t.ToLog,
+		Create: t.Create, Upsert: t.Upsert, Mode: transfer.Mode(t.Mode),
 		Mapping: transfer.Mapping{
 			Topic: t.ToTopic, Type: t.ToType, TopicColumn: t.TopicColumn, TypeColumn: t.TypeColumn, IDColumn: t.IDColumn,
 			KeyColumn: t.KeyColumn, VersionColumn: t.VersionColumn, TombstoneColumn: t.TombstoneColumn,
@@ -123,7 +128,9 @@ func (c *transferCmd) Run(a *app) error {
 		return usage{err}
 	}
 	spec.Checkpoint, spec.Rejects = cmp.Or(c.Checkpoint, spec.Checkpoint), cmp.Or(c.Rejects, spec.Rejects)
-	spec.Rate, spec.DryRun, spec.Verify = cmp.Or(c.Rate, spec.Rate), c.DryRun || spec.DryRun, c.Verify || spec.Verify
+	spec.Rate = cmp.Or(c.Rate, spec.Rate)
+	spec.DryRun = c.DryRun || spec.DryRun
+	spec.Verify = c.Verify || spec.Verify
 	progress, done := a.progressBar()
 	result, err := spec.Run(a.ctx, progress)
 	done()
@@ -142,20 +149,23 @@ func (a *app) progressBar() (progress func(transfer.Report), done func()) {
 		return nil, func() {}
 	}
 	var bar *progressbar.ProgressBar
-	return func(r transfer.Report) {
-			if bar == nil {
-				bar = progressbar.NewOptions64(cmp.Or(r.Total, -1), progressbar.OptionSetWriter(a.info), progressbar.OptionShowCount(),
-					progressbar.OptionShowIts(), progressbar.OptionSetItsString("rows"), progressbar.OptionThrottle(100*time.Millisecond))
-			}
-			if r.Total > 0 && r.Read >= bar.GetMax64() { // the total is only an estimate
-				bar.ChangeMax64(r.Read + 1)
-			}
-			_ = bar.Set64(r.Read) // a bar that cannot be drawn is no reason to stop
-		}, func() {
-			if bar != nil {
-				_, _ = bar.Exit(), bar.Clear()
-			}
+	progress = func(r transfer.Report) {
+		if bar == nil {
+			bar = progressbar.NewOptions64(cmp.Or(r.Total, -1), progressbar.OptionSetWriter(a.info), progressbar.OptionShowCount(),
+				progressbar.OptionShowIts(), progressbar.OptionSetItsString("rows"), progressbar.OptionThrottle(redrawInterval))
 		}
+		if r.Total > 0 && r.Read >= bar.GetMax64() { // the total is only an estimate
+			bar.ChangeMax64(r.Read + 1)
+		}
+		_ = bar.Set64(r.Read) // a bar that cannot be drawn is no reason to stop
+	}
+	done = func() {
+		if bar != nil {
+			_ = bar.Exit()
+			_ = bar.Clear()
+		}
+	}
+	return progress, done
 }
 
 func (a *app) printReport(r transfer.Report, dryRun bool) error {

@@ -26,7 +26,7 @@ func (s shop) load(ctx context.Context, id string) (o order, err error) {
 	return o, nil
 }
 
-// decision returns the type of an order's next event. What it does through tx happens together with that.
+// decision returns the type of an order's next event. What it does through tx happens together with that event.
 type decision func(o order, tx *sql.Tx) (string, error)
 
 // execute decides again whenever somebody else has added an event meanwhile.
