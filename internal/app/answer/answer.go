@@ -13,7 +13,7 @@ type Problem struct {
 	Status   int       `json:"status"`
 	Detail   string    `json:"detail"`
 	Resume   string    `json:"resume,omitempty"` // the cursor that accepts a loss
-	IDs      []string  `json:"ids,omitempty"`    // to retry a publish under
+	IDs      []string  `json:"ids,omitempty"`    // the IDs under which to retry a publish
 	Conflict *Conflict `json:"conflict,omitempty"`
 }
 
@@ -51,5 +51,5 @@ func JSON[T any](w http.ResponseWriter, status int, body T) {
 func send[T any](w http.ResponseWriter, status int, contentType string, body T) {
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // the client has gone
+	_ = json.NewEncoder(w).Encode(body) // an error means that the client has gone
 }

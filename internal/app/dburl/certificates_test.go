@@ -27,7 +27,7 @@ type certificate struct {
 	certFile, keyFile string
 }
 
-// issue returns a certificate for 127.0.0.1, or a CA's own if ca is nil.
+// issue returns a certificate for 127.0.0.1, or a CA's own certificate if ca is nil.
 func issue(t *testing.T, dir, name string, ca *certificate) *certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

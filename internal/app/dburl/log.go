@@ -8,7 +8,7 @@ import (
 	"github.com/kfka-go/eventlog/kfka"
 )
 
-// closeTime is what handlers and accepted publishes get once the work is done.
+// closeTime is how long handlers and accepted publishes have to finish once the work is done.
 const closeTime = 15 * time.Second
 
 // Log is a Manager with a store of its own.
@@ -26,7 +26,7 @@ func OpenLog(ctx context.Context, address string, storeOpts []Option, opts ...kf
 	return Start(ctx, store, opts...)
 }
 
-// Start starts a Manager that owns store, and closes that if it fails.
+// Start starts a Manager that owns store, and closes the store if starting fails.
 func Start(ctx context.Context, store Store, opts ...kfka.Option) (Log, error) {
 	m, err := kfka.New(ctx, store, opts...)
 	if err != nil {
@@ -36,7 +36,7 @@ func Start(ctx context.Context, store Store, opts ...kfka.Option) (Log, error) {
 }
 
 // Close closes the Manager and then the store. It takes no context, because the
-// work's own has often ended by now.
+// work's own context has often ended by now.
 func (l Log) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTime)
 	defer cancel()

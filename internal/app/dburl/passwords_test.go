@@ -29,7 +29,7 @@ func quoted(password string) string {
 	return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(password) + "'"
 }
 
-// awkwardPasswords returns the same ones in every run: each awkward piece alone, and then mixes.
+// awkwardPasswords returns the same passwords in every run: each awkward piece alone, and then mixes.
 func awkwardPasswords() []string {
 	pieces := []string{
 		"@", "/", "?", "#", "%", "%41", "%2F", ":", "&", "=", "+", " ", ",", ";", "'", `"`, `\`, "(", ")", "[", "]", "$", "{{",

@@ -32,7 +32,7 @@ func ask(t *testing.T, address, query string) (answer string, err error) {
 	return answer, err
 }
 
-// server is a test's own, with certificates from a private CA.
+// server is a test's own database server, with certificates from a private CA.
 type server struct {
 	*testserver.Server
 	files *strings.Replacer

@@ -11,8 +11,10 @@ import (
 )
 
 // proxyHeader matches the headers that proxies, tunnels and content delivery networks add.
-// Each invents its own, so every X- header counts, but for the one that pages' scripts send.
-var proxyHeader = regexp.MustCompile(`(?i)forwarded|^(via|cdn-loop)$|(real|client|connecting)-ip$|^(x|cf|cloudfront|akamai|fastly|fly|ngrok|tailscale)-`)
+// Each invents its own headers, so every X- header counts, except scriptHeader, which pages' scripts send.
+var proxyHeader = regexp.MustCompile(`(?i)forwarded|^(via|cdn-loop)$|(real|client|connecting)-ip$|^(` + vendorPrefixes + `)-`)
+
+const vendorPrefixes = "x|cf|cloudfront|akamai|fastly|fly|ngrok|tailscale"
 
 const scriptHeader = "X-Requested-With"
 
@@ -41,7 +43,7 @@ func LoopbackOnly(next http.Handler) http.Handler {
 	})
 }
 
-// signOfProxy returns "" if the request shows none.
+// signOfProxy returns "" if the request shows no sign of a proxy.
 func signOfProxy(r *http.Request) string {
 	for name := range r.Header {
 		if proxyHeader.MatchString(name) && name != scriptHeader {

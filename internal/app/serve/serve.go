@@ -13,13 +13,16 @@ import (
 )
 
 const (
-	shutdownTime = 15 * time.Second
+	shutdownTime      = 15 * time.Second
+	readHeaderTimeout = 10 * time.Second
+	readTimeout       = 2 * time.Minute
+	idleTimeout       = 2 * time.Minute
 	// maxHeaderBytes has room for the longest query and a token. With net/http's own limit,
 	// each connection could hold 1 MiB before any handler has seen it.
 	maxHeaderBytes = 64 << 10
 )
 
-// Page serves the files of one folder and of those directly in it, under any prefix, and allows them no
+// Page serves the files of one folder and of the folders directly in it, under any prefix, and allows them no
 // script or style but their own.
 func Page(files fs.FS, folder string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -35,11 +38,11 @@ func Page(files fs.FS, folder string) http.Handler {
 	})
 }
 
-// Run serves until ctx ends, and then lets requests finish, and drain its own.
+// Run serves until ctx ends, and then lets requests finish, and calls drain to end those that the server does not track.
 func Run(ctx context.Context, listener net.Listener, handler http.Handler, drain func(context.Context) error) error {
 	server := &http.Server{
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		ReadHeaderTimeout: readHeaderTimeout, ReadTimeout: readTimeout, IdleTimeout: idleTimeout,
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

@@ -49,12 +49,14 @@ func setField(msg *kfka.Message, name string, value []byte) (err error) {
 		msg.Type, err = scalar(name, value)
 	case "time":
 		var when string
-		if when, err = scalar(name, value); when != "" {
+		when, err = scalar(name, value)
+		if when != "" {
 			msg.Time, err = ParseTime(when)
 		}
 	case "properties":
 		properties := map[string]string{}
-		if err = Properties(value, properties); len(properties) > 0 {
+		err = Properties(value, properties)
+		if len(properties) > 0 {
 			msg.Properties = properties
 		}
 	case "payload":
@@ -133,11 +135,15 @@ func ParseTombstone(s string) (bool, error) {
 	return tombstone, nil
 }
 
+var timeLayouts = []string{
+	time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04", time.DateOnly,
+}
+
 // ParseTime reads RFC 3339, also with a space for the T and with less at the
 // end. A time without a zone is in UTC.
 func ParseTime(s string) (time.Time, error) {
 	iso := strings.Replace(strings.ToUpper(strings.TrimSpace(s)), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range timeLayouts {
 		if t, err := time.Parse(layout, iso); err == nil {
 			return t, nil
 		}

@@ -12,14 +12,14 @@ import (
 // parser is pooled, because making one costs more than a small object does.
 type parser struct {
 	jsontext.Decoder
-	input bytes.Buffer // which the decoder reads in place
+	input bytes.Buffer // the decoder reads this buffer in place
 	name  []byte
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
 
 // Members calls field with each name of a JSON object, and with its value as
-// JSON. Both are valid only during the call. Unlike encoding/json it refuses
+// JSON. The name and the value are valid only during the call. Unlike encoding/json it refuses
 // text that it could only replace.
 func Members(object []byte, field func(name, value []byte) error) error {
 	p := parsers.Get().(*parser)

@@ -20,7 +20,7 @@ type Topic struct {
 	Compacted bool      `json:"compacted"`
 }
 
-// Topics converts each, and never returns nil.
+// Topics converts each TopicInfo, and never returns nil.
 func Topics(infos []kfka.TopicInfo) []Topic {
 	topics := make([]Topic, len(infos))
 	for i, t := range infos {

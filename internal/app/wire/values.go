@@ -17,6 +17,9 @@ import (
 // largest payload with every byte escaped.
 const MaxValueBytes = 32 << 20
 
+// maxBufferBytes bounds the read buffer for a text that is in memory already.
+const maxBufferBytes = 4096
+
 // Text reads r as UTF-8, or as what its byte order mark says.
 func Text(r io.Reader) io.Reader { return transform.NewReader(r, utf8OrMarked()) }
 
@@ -39,7 +42,7 @@ func NewObjects(r io.Reader) *Objects { return newObjects(bufio.NewReader(Text(r
 // ObjectsIn is [NewObjects] for text in memory, without its 12 KiB of buffers.
 func ObjectsIn(text []byte) (*Objects, error) {
 	text, _, err := transform.Bytes(utf8OrMarked(), text)
-	return newObjects(bufio.NewReaderSize(bytes.NewReader(text), min(len(text), 4096))), err
+	return newObjects(bufio.NewReaderSize(bytes.NewReader(text), min(len(text), maxBufferBytes))), err
 }
 
 func newObjects(input *bufio.Reader) *Objects { return &Objects{input: input, next: 1} }
@@ -57,11 +60,12 @@ func (o *Objects) Next(field func(name, value []byte) error) error {
 	return o.Explain(Members(object, field))
 }
 
-// NextObject returns the text up to the brace that closes the next, which is valid until the next call.
+// NextObject returns the text of the next object, up to its closing brace. The text is valid until the next call.
 func (o *Objects) NextObject() ([]byte, error) {
 	for {
 		c, err := o.input.ReadByte()
-		switch o.line = o.next; {
+		o.line = o.next
+		switch {
 		case errors.Is(err, io.EOF) && !o.inArray:
 			return nil, io.EOF
 		case err != nil:
@@ -79,16 +83,18 @@ func (o *Objects) NextObject() ([]byte, error) {
 	}
 }
 
-// readObject reads up to the brace that closes the one just read.
+// readObject reads up to the brace that closes the opening brace just read.
 func (o *Objects) readObject() error {
 	o.object.Reset()
 	o.object.WriteByte('{')
-	for depth, quoted, escaped := 1, false, false; depth > 0; {
+	var quoted, escaped bool
+	for depth := 1; depth > 0; {
 		chunk, err := o.input.ReadSlice('}')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
-		if o.object.Write(chunk); o.object.Len() > MaxValueBytes {
+		o.object.Write(chunk)
+		if o.object.Len() > MaxValueBytes {
 			return fmt.Errorf("the entry is over the limit of %d bytes", MaxValueBytes)
 		}
 		for _, c := range chunk {

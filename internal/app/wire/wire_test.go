@@ -36,8 +36,10 @@ func roundTrip(t *testing.T, msg kfka.Message) {
 	back, err := parse(line)
 	Check(t, err)
 	got := back[0]
-	if !json.Valid(line) || bytes.ContainsFunc(line, unicode.IsControl) || got.ID != msg.ID || got.Topic != msg.Topic || got.Type != msg.Type ||
-		!got.Time.Equal(msg.Time) || !maps.Equal(got.Properties, msg.Properties) || !bytes.Equal(got.Payload, msg.Payload) {
+	isCleanLine := json.Valid(line) && !bytes.ContainsFunc(line, unicode.IsControl)
+	hasSameFields := got.ID == msg.ID && got.Topic == msg.Topic && got.Type == msg.Type && got.Time.Equal(msg.Time)
+	hasSameContent := maps.Equal(got.Properties, msg.Properties) && bytes.Equal(got.Payload, msg.Payload)
+	if !isCleanLine || !hasSameFields || !hasSameContent {
 		t.Fatalf("%+v came back from %s as %+v", msg, line, got)
 	}
 }
@@ -47,18 +49,28 @@ func TestMessagesSurviveTheRoundTrip(t *testing.T) {
 	for i := range 3000 {
 		f := g.Fields()
 		payloads := [][]byte{g.Bytes(6), []byte(string(rune(i)) + "\u009b\uFFFD\\")}
-		roundTrip(t, kfka.Message{Topic: f.Topic, Type: f.Type, Properties: f.Properties, Payload: payloads[g.IntN(2)], Time: time.UnixMicro(g.Int64N(1e16)).UTC()})
+		payload := payloads[g.IntN(2)]
+		when := time.UnixMicro(g.Int64N(1e16)).UTC()
+		roundTrip(t, kfka.Message{Topic: f.Topic, Type: f.Type, Properties: f.Properties, Payload: payload, Time: when})
 	}
 }
 
 func TestEveryWayToWriteTwoMessagesReadsAlike(t *testing.T) {
-	const a, b = `{"topic":"a","properties":{"n":1,"ok":true,"none":null},"payload":{"x": [1]}}`, `{"topic":"b","time":"2020-01-02 03:04:05"}`
-	for _, text := range []string{a + "\n" + b, "\uFEFF" + a + "\r\n\r\n" + b + "\r\n", "[\n" + a + ",\n" + b + "]", a + b, "[" + a + "]\n[" + b + "]"} {
+	const a = `{"topic":"a","properties":{"n":1,"ok":true,"none":null},"payload":{"x": [1]}}`
+	const b = `{"topic":"b","time":"2020-01-02 03:04:05"}`
+	const wantA = `{"seq":0,"id":"","topic":"a","type":"","time":"0001-01-01T00:00:00Z",` +
+		`"properties":{"n":"1","ok":"true"},"payload":"{\"x\": [1]}"}`
+	const wantB = `{"seq":0,"id":"","topic":"b","type":"","time":"2020-01-02T03:04:05Z","properties":{},"payload":""}`
+	for _, text := range []string{
+		a + "\n" + b,
+		"\uFEFF" + a + "\r\n\r\n" + b + "\r\n",
+		"[\n" + a + ",\n" + b + "]",
+		a + b,
+		"[" + a + "]\n[" + b + "]",
+	} {
 		msgs, err := parse([]byte(text))
 		Check(t, err)
-		Equal(t, "messages", string(wire.Append(wire.Append(nil, msgs[0]), msgs[1])),
-			`{"seq":0,"id":"","topic":"a","type":"","time":"0001-01-01T00:00:00Z","properties":{"n":"1","ok":"true"},"payload":"{\"x\": [1]}"}`+
-				`{"seq":0,"id":"","topic":"b","type":"","time":"2020-01-02T03:04:05Z","properties":{},"payload":""}`)
+		Equal(t, "messages", string(wire.Append(wire.Append(nil, msgs[0]), msgs[1])), wantA+wantB)
 	}
 }
 
@@ -81,7 +93,8 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		`{"time":"01/02/2024"}`:                                        "not of the form",
 		`{"payload":"` + strings.Repeat("x", wire.MaxValueBytes+1<<16): "over the limit",
 	} {
-		if _, err := parse([]byte("{}\n\n" + text)); err == nil || !strings.HasPrefix(err.Error(), "line 3: ") || !strings.Contains(err.Error(), cause) {
+		_, err := parse([]byte("{}\n\n" + text))
+		if err == nil || !strings.HasPrefix(err.Error(), "line 3: ") || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%.40s: got %v, want %q", text, err, cause)
 		}
 	}
@@ -92,7 +105,8 @@ func FuzzMessageParser(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		msgs, _ := parse(text)
 		for _, msg := range msgs {
-			if msg.Time = msg.Time.UTC(); msg.Time.Year() >= 1 && msg.Time.Year() <= 9999 {
+			msg.Time = msg.Time.UTC()
+			if msg.Time.Year() >= 1 && msg.Time.Year() <= 9999 {
 				roundTrip(t, msg)
 			}
 		}
