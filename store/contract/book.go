@@ -11,21 +11,21 @@ type Book interface {
 	// Group may be changed, but for its Name and Now. Only what has been changed is stored.
 	Group() *Group
 
-	// Deliveries returns the first that match. Of its message, each has only the Seq, the ID and the topic.
+	// Deliveries returns the first deliveries that match q. Of its message, each has only the Seq, the ID and the topic.
 	Deliveries(q DeliveryQuery) ([]Delivery, error)
 	// Records returns the messages of the deliveries with these Seqs, in any order.
 	Records(seqs []int64) ([]Record, error)
 	// Counts returns how many deliveries are in each state.
 	Counts() (map[DeliveryState]int64, error)
-	// Add stores deliveries, in the place of any with their Seqs. It leaves out those whose
+	// Add stores deliveries, in the place of any with their Seqs. It leaves out the deliveries whose
 	// messages were erased before the book was locked.
 	Add(deliveries []Delivery) error
-	// Change stores all of deliveries that exist but their messages.
+	// Change updates the deliveries that exist, in every field but their messages.
 	Change(deliveries []Delivery) error
-	// Remove deletes those of the deliveries that exist.
+	// Remove deletes the deliveries with these Seqs, if they exist.
 	Remove(seqs []int64) error
 
-	// Acks returns those whose Last is at most through.
+	// Acks returns the acks whose Last is at most through.
 	Acks(through int64) ([]Ack, error)
 	AddAck(ack Ack) error
 	RemoveAcks(ids []int64) error
@@ -46,7 +46,7 @@ type Delivery struct {
 	Holder string
 	Tries  int
 	Error  string
-	// Since is when it was set aside, or died.
+	// Since is when the message was set aside, or became a dead letter.
 	Since time.Time
 }
 
@@ -55,13 +55,13 @@ type DeliveryState int
 
 // The states.
 const (
-	// Behind waits for another of its lane.
+	// Behind waits for an earlier delivery of its lane.
 	Behind DeliveryState = iota
-	// Due waits for its time. If it has a Holder, that is when a remote worker's lease ends.
+	// Due waits for its time. If the delivery has a Holder, its time is the end of a remote worker's lease.
 	Due
-	// Held is in the hands of the member that is its Holder.
+	// Held is being handled by the member that is its Holder.
 	Held
-	// Dead waits for an operator.
+	// Dead is a dead letter, and waits for an operator.
 	Dead
 )
 
@@ -72,14 +72,14 @@ type DeliveryQuery struct {
 	Seqs   []int64
 	After  int64
 	Filter predicate.Predicate
-	// HasFailed asks for those that have an Error.
+	// HasFailed asks for the deliveries that have an Error.
 	HasFailed bool
 	// Lanes, of which there are at most [MaxLanes], also orders the answer by lane first.
 	Lanes []int64
 	// ByDue orders the answer by the due time first.
 	ByDue bool
 	DueBy time.Time
-	// Partitions are those that are wanted, out of Of.
+	// Partitions are the wanted partitions, and Of is how many the consumer has.
 	Partitions []int
 	Of         int
 	Limit      int
@@ -88,7 +88,7 @@ type DeliveryQuery struct {
 // MaxLanes is the most lanes in one query.
 const MaxLanes = 1000
 
-// SeqsOf returns those of the deliveries.
+// SeqsOf returns the Seqs of the deliveries.
 func SeqsOf(deliveries []Delivery) []int64 {
 	seqs := make([]int64, len(deliveries))
 	for i := range deliveries {

@@ -4,7 +4,7 @@ import "context"
 
 // Catalog answers questions about topics without reading their records. Rows count whether they have expired or not.
 type Catalog interface {
-	// Topics returns, in the order of their bytes, the first that have rows, begin with prefix and come after a name.
+	// Topics returns the first topics that have rows, begin with prefix and sort above after, in the order of their bytes.
 	Topics(ctx context.Context, prefix, after string, limit int) ([]string, error)
 
 	// Tallies sums up the last rows of each range, in the order given. Each range has a Topic.

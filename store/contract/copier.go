@@ -13,16 +13,16 @@ type Copier interface {
 	Import(ctx context.Context, rows []Row) error
 	// ExportStubs returns the first few stubs above a Seq, each with the time of its removal.
 	ExportStubs(ctx context.Context, after int64) ([]Row, error)
-	// ImportStubs stores stubs. One of an erasure replaces its row, and any other gives way to it.
+	// ImportStubs stores stubs. The stub of an erasure replaces its row; any other stub is left out if its row exists.
 	ImportStubs(ctx context.Context, stubs []Row) error
 	// ExportVersions returns the first few versions whose digests are above after.
 	ExportVersions(ctx context.Context, after string) ([]KeyVersion, error)
-	// ImportVersions stores versions in the place of any that their keys have.
+	// ImportVersions stores versions in the place of the versions that their keys have.
 	ImportVersions(ctx context.Context, versions []KeyVersion) error
 	// ExportSchedule returns the first few scheduled records and their stubs, above a number.
 	// A stub has no time.
 	ExportSchedule(ctx context.Context, after int64) ([]Scheduled, error)
-	// ImportSchedule adds what ExportSchedule has returned, and ClearSchedule deletes all of it.
+	// ImportSchedule adds what ExportSchedule has returned, and ClearSchedule deletes the whole schedule.
 	ImportSchedule(ctx context.Context, recs []Scheduled) error
 	ClearSchedule(ctx context.Context) error
 	// Adopt gives the log the identity, the horizon and the settled mark of st.

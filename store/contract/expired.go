@@ -16,7 +16,7 @@ func (h Horizon) ExpiredAfter(filter predicate.Predicate, seq int64) int64 {
 }
 
 // ExpiredInReplay is [Horizon.ExpiredAfter] without what short-lived topics have lost to
-// their age, up to through. Those are the brief ones or, for a filter that matches only
+// their age, up to through. Short-lived topics are the Brief topics or, for a filter that matches only
 // topics with floors of their own, all but its longest-lived.
 func (h Horizon) ExpiredInReplay(filter predicate.Predicate, seq, through int64) int64 {
 	isShortLived := func(t TopicFloor) bool { return t.Brief }
@@ -33,7 +33,7 @@ func (h Horizon) ExpiredInReplay(filter predicate.Predicate, seq, through int64)
 	return floors + h.ExpiredAfter(filter, max(seq, through))
 }
 
-// risen sums how far the filter's floors lie beyond seq, and the same for the retired ones.
+// risen sums how far the filter's floors lie beyond seq, and the same for the floors of retired topics.
 func (h Horizon) risen(filter predicate.Predicate, seq int64, floorOf func(TopicFloor) int64) (floors, retired int64) {
 	var shared int64
 	var gone Retired

@@ -20,7 +20,7 @@ type Horizon struct {
 	// Count and Bytes total every message that has expired or been removed.
 	Count, Bytes int64
 	// Policy is the log's retention policy as JSON, or empty if it has none. It is a part
-	// of the horizon, so that no sweep can store what it has worked out under another.
+	// of the horizon, so that no sweep can store what it has worked out under another policy.
 	Policy string
 	Marks
 	// Version rises by one with each change.
@@ -38,7 +38,8 @@ type Marks struct {
 	// Erasures counts the steps of erasure, and no Seq above LastErased is affected by them.
 	Erasures   int64 `json:"erasures,omitzero"`
 	LastErased int64 `json:"last_erased,omitzero"`
-	// All that a message up to Compacted supersedes is gone, and nothing that only one above Compacting does.
+	// Every row that is superseded by a message up to Compacted is gone.
+	// No row is gone that is superseded only by messages above Compacting.
 	Compacted  int64 `json:"compacted,omitzero"`
 	Compacting int64 `json:"compacting,omitzero"`
 	// Purged is when old tombstones and stubs were last looked for.
@@ -58,12 +59,12 @@ type TopicFloor struct {
 	// Inherited and Retired are the horizon's Floor and Retired at the time when the topic left them.
 	Inherited int64   `json:"inherited"`
 	Retired   Retired `json:"retired,omitzero"`
-	// Trimmed is its last message that expired for another reason than its age.
+	// Trimmed is the topic's last message that expired for another reason than its age.
 	Trimmed int64 `json:"trimmed,omitzero"`
-	// Compact says that it is compacted. LastTombstone is its last one that has been removed for its age.
+	// Compact says that the topic is compacted. LastTombstone is its last tombstone that has been removed for its age.
 	Compact       bool  `json:"compact,omitzero"`
 	LastTombstone int64 `json:"last_tombstone,omitzero"`
-	// Age is its limit, or 0 for none. Brief says that the other topics are kept for longer.
+	// Age is the topic's limit on age, or 0 for none. Brief says that the other topics are kept for longer.
 	Age   time.Duration `json:"age,omitzero"`
 	Brief bool          `json:"brief,omitzero"`
 }
@@ -89,7 +90,7 @@ func (h Horizon) MayHaveDeleted(seq int64) bool {
 	return seq <= max(floor, h.LastRemoved)
 }
 
-// FloorOf returns the topic's own floor, or the one that it would get now.
+// FloorOf returns the topic's own floor, or the floor that the topic would get now.
 func (h Horizon) FloorOf(topic string) TopicFloor {
 	if t, own := h.Topics[topic]; own {
 		return t

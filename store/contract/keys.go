@@ -32,7 +32,7 @@ func (e *ClaimError) Error() string {
 // Unwrap returns [ErrVersionConflict].
 func (e *ClaimError) Unwrap() error { return ErrVersionConflict }
 
-// Keys answers questions about keys. A store that has it also honours [Commit.Claims].
+// Keys answers questions about keys. A store that has this ability also honours [Commit.Claims].
 type Keys interface {
 	// Versions returns the last committed version of each key, in the order given.
 	// No deletion of rows changes it. It waits for no transaction.

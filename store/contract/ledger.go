@@ -43,7 +43,7 @@ type Member struct {
 	ID string // unique over all groups
 	// Role is opaque.
 	Role string
-	// Term is unique, and changes with its partitions. A position from another term is not stored.
+	// Term is unique, and changes with the member's partitions. A position from another term is not stored.
 	Term     string
 	Expires  time.Time
 	Position Position
@@ -58,7 +58,7 @@ type Ack struct {
 	Final bool
 }
 
-// Progress renews a member's lease, and stores how far it has come.
+// Progress renews a member's lease, and stores how far the member has come.
 type Progress struct {
 	Name, Member string
 	Lease        time.Duration
@@ -91,14 +91,14 @@ type Ledger interface {
 	// View lets look read a group's book, which may change meanwhile.
 	View(ctx context.Context, name string, look func(Book) error) error
 
-	// Save stores the progress of members, and returns the IDs of those that do not exist,
+	// Save stores the progress of members, and returns the IDs of the members that do not exist,
 	// of which it stores nothing. It may be repeated, and does not wait for an Update.
 	Save(ctx context.Context, all []Progress) (fenced []string, err error)
 
-	// Pulses returns one for each group, by its name.
+	// Pulses returns the pulse of each group, by the group's name.
 	Pulses(ctx context.Context) (map[string]Pulse, error)
 
-	// LowestPosition returns the Seq that every consumer has passed, or false if there is none.
+	// LowestPosition returns the Seq that every consumer has passed, or false if there is no consumer.
 	LowestPosition(ctx context.Context) (int64, bool, error)
 }
 

@@ -18,7 +18,7 @@ type Position struct {
 	// Latest is the Seq up to which the reader gets only the last match of each key.
 	Latest int64 `json:",omitzero"`
 	// Compacted is the Seq up to which the reader needs no tombstone, because it began
-	// after all that those supersede was gone.
+	// after the messages that those tombstones supersede were gone.
 	Compacted int64 `json:",omitzero"`
 }
 

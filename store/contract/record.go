@@ -56,7 +56,7 @@ type Query struct {
 	Filter         predicate.Predicate // its start position is ignored
 	After, Through int64
 	Backward       bool // newest first
-	// Seqs, unless nil, are the only ones that are wanted of the range. They are in order.
+	// Seqs, unless nil, are the only Seqs that are wanted of the range. They are in order.
 	Seqs []int64
 	// A page ends with the record that reaches either limit. Both are above 0.
 	MaxRecords, MaxBytes int
@@ -75,8 +75,8 @@ type Page struct {
 	Records []Record
 	// Rest is the query with its range cut to what has not been searched yet.
 	Rest Query
-	// State is the log's as the same server has it after the search. The horizon
-	// moves before any row is evicted, so if that shows no loss, the page is whole.
+	// State is the log's state as the same server has it after the search. The horizon
+	// moves before any row is evicted, so if the horizon shows no loss, the page is whole.
 	State State
 }
 
@@ -113,7 +113,7 @@ type Entry struct {
 	Seq   int64
 	Topic string
 	Size  int64
-	// Appended is the database's clock at the time. It need not rise with Seq.
+	// Appended is the database's clock at the time of appending. It need not rise with Seq.
 	Appended time.Time
 }
 

@@ -23,7 +23,7 @@ func Stub(seq int64, id string, cause Cause) Record {
 	return Record{Seq: seq, ID: id, Type: string(cause), Time: time.UnixMicro(0).UTC()}
 }
 
-// IsStub reports whether the record is what stays of a removed one.
+// IsStub reports whether the record is what stays of a removed record.
 func (r *Record) IsStub() bool { return r.Topic == "" }
 
 // Remover removes rows from the middle of a log.

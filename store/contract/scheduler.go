@@ -10,14 +10,14 @@ import (
 // Scheduler keeps records out of the log until a [Commit] replaces them. Each waits
 // under a number above 0, which stands in for its Seq.
 //
-// A method that takes a transaction works inside it, and by itself if that is nil.
+// A method that takes a transaction works inside it, or by itself if the transaction is nil.
 type Scheduler interface {
 	// Schedule durably adds all of recs or none. It fails with [ErrDuplicateID] if one of
 	// the IDs is scheduled already.
 	Schedule(ctx context.Context, tx Tx, recs []Scheduled) error
 
 	// LookupScheduled is [Outbox.LookupBeside] that also finds scheduled records and their
-	// stubs, with a Seq of 0. It cannot miss one that enters the log meanwhile.
+	// stubs, with a Seq of 0. It cannot miss a record that enters the log meanwhile.
 	LookupScheduled(ctx context.Context, tx Tx, ids []string, found func(Record)) (Horizon, error)
 
 	// Cancel deletes the scheduled record with the ID, and reports whether there was one.
@@ -52,6 +52,6 @@ type ScheduleQuery struct {
 	After  Place
 	// DueBy, unless zero, leaves out the records that are due later.
 	DueBy time.Time
-	// A page ends with the record that reaches either limit. Only an empty one marks the end.
+	// A page ends with the record that reaches either limit. Only an empty page marks the end.
 	MaxRecords, MaxBytes int
 }

@@ -20,7 +20,7 @@ type State struct {
 	// NextDue is the time of the first scheduled record, or zero if there is none.
 	NextDue time.Time
 	// Now is the database's clock. A store does not follow a sudden jump ahead
-	// before it has lasted, since that would expire the whole log.
+	// before the jump has lasted, since following it would expire the whole log.
 	Now time.Time
 	// Jump is how far the database's clock is ahead of Now meanwhile.
 	Jump time.Duration
@@ -30,7 +30,7 @@ type State struct {
 type Mark struct {
 	Seq          int64
 	Count, Bytes int64
-	// Appended is about when the last of those records was.
+	// Appended is about when the last record up to Seq was appended.
 	Appended time.Time
 }
 

@@ -63,7 +63,7 @@ type Store interface {
 }
 
 // Abilities are the optional parts of a store. A store that embeds another has
-// them too. A Manager refuses, by the field's name, what needs one that is nil.
+// them too. A Manager refuses, by the field's name, what needs an ability that is nil.
 type Abilities struct {
 	// Outbox serves PublishTx.
 	Outbox Outbox
@@ -92,12 +92,12 @@ type Abilities struct {
 // Commit is one atomic write.
 type Commit struct {
 	Records []Record
-	// Claims has at most one for each key, and needs Records. They fail the commit before it
+	// Claims has at most one claim for each key, and needs Records. They fail the commit before it
 	// draws a number: with a [*ClaimError], with [ErrKeyStaged], or with [ErrKeyHeld] instead of a long wait.
 	Claims []Claim
 	// Unstage and Unschedule have the numbers of the records that this commit replaces.
 	Unstage, Unschedule []int64
-	// Reject has those of the replaced records that are kept apart from the log.
+	// Reject has the replaced records that are kept apart from the log.
 	Reject []Rejection
 }
 
@@ -109,11 +109,11 @@ type Settler interface {
 
 	// Settle stores a mark at or above through, which the log must have reached.
 	// If a number is missing, it first waits for every commit in flight. That holds
-	// up new ones, so it soon gives up with [ErrUnavailable].
+	// up new commits, so Settle soon gives up with [ErrUnavailable].
 	Settle(ctx context.Context, through int64) error
 }
 
-// Notifier tells when another process may have appended. It may miss or invent.
+// Notifier tells when another process may have appended. It may miss an append, or hint when there was none.
 type Notifier interface {
 	// Watch calls hint until ctx ends, or until it finds that it cannot work.
 	Watch(ctx context.Context, hint func())
