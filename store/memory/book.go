@@ -10,7 +10,7 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// deliveries are by their Seqs. One is replaced, and never changed.
+// deliveries are by their Seqs. A stored delivery is replaced, and never changed.
 type deliveries map[int64]*contract.Delivery
 
 // book implements [contract.Book].
@@ -42,7 +42,9 @@ func (g *group) put(seq int64, d *contract.Delivery) {
 	if g.byLane[d.Lane] == nil {
 		g.byLane[d.Lane] = deliveries{}
 	}
-	g.bySeq[seq], g.byState[d.State][seq], g.byLane[d.Lane][seq] = d, d, d
+	g.bySeq[seq] = d
+	g.byState[d.State][seq] = d
+	g.byLane[d.Lane][seq] = d
 }
 
 func (b *book) put(seq int64, d *contract.Delivery) {

@@ -29,11 +29,12 @@ type group struct {
 
 func (g *group) snapshot() contract.Group {
 	c := g.Group
-	c.Partitions, c.Members, c.Now = slices.Clone(c.Partitions), slices.Clone(c.Members), time.Now().UTC()
+	c.Partitions, c.Members = slices.Clone(c.Partitions), slices.Clone(c.Members)
+	c.Now = time.Now().UTC()
 	return c
 }
 
-// group returns an empty one, which is not kept, for a name that has none.
+// group returns an empty group, which is not kept, for an unknown name.
 func (l *ledger) group(name string) *group {
 	if g := l.groups[name]; g != nil {
 		return g

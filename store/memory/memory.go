@@ -29,14 +29,14 @@ type Store struct {
 	byKey     map[string][]*row   // by Seq, deleted ones included
 	keyTopics map[string][]string // the topics on which each key has been used
 	stubs     map[int64]*row
-	// versions has the committed ones, and holders the transaction that has locked each key.
+	// versions has each key's committed version, and holders the transaction that has locked each key.
 	versions map[contract.Key]int64
 	holders  map[contract.Key]*Tx
 	schedule schedule
 
 	staged         [][]contract.Record // by transaction
 	stagedIDs      map[string][]*contract.Record
-	stagedVersions map[contract.Key]int // how many each key has among them
+	stagedVersions map[contract.Key]int // how many staged records of each key have a version
 	lastStaged     int64
 	rejected       []contract.Rejection
 	lastRejected   int64
@@ -73,7 +73,7 @@ func (s *Store) Abilities() contract.Abilities {
 	return contract.Abilities{Outbox: s, Keys: s, Remover: s, Scheduler: s, Ledger: &s.ledger}
 }
 
-// now does not follow the host's clock when that is set.
+// now does not follow the host's clock when somebody sets that clock.
 func (s *Store) now() time.Time {
 	return s.created.UTC().Add(time.Since(s.created)).Truncate(time.Microsecond)
 }

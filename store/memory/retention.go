@@ -66,7 +66,7 @@ func (s *Store) delete(r *row) {
 	s.deleted++
 }
 
-// closeGaps does so only when half are gaps, which keeps a deletion's cost constant on average.
+// closeGaps drops the deleted rows only when they are over half of all rows, which keeps a deletion's cost constant on average.
 func (s *Store) closeGaps() {
 	if s.deleted <= len(s.rows)/2 {
 		return

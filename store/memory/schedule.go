@@ -13,7 +13,7 @@ import (
 
 // schedule is the records that wait for their times. The store's mutex guards it.
 type schedule struct {
-	queue    []*contract.Scheduled // in the order of their places; those not in byNumber have gone
+	queue    []*contract.Scheduled // in the order of their places; a record that is not in byNumber has gone
 	byNumber map[int64]*contract.Scheduled
 	byID     map[string]*contract.Scheduled // stubs too
 	holders  map[string]*Tx                 // by ID
@@ -89,7 +89,7 @@ func (s *schedule) delete(numbers ...int64) {
 	}
 }
 
-// inTx runs work in the caller's transaction, or else in one of its own.
+// inTx runs work in the caller's transaction, or else in a transaction of its own.
 func (s *Store) inTx(tx contract.Tx, work func(*Tx) error) error {
 	if tx != nil {
 		own, err := s.ownTx(tx)
@@ -154,8 +154,9 @@ func (s *Store) Schedule(ctx context.Context, tx contract.Tx, recs []contract.Sc
 }
 
 // LookupScheduled implements [contract.Scheduler].
-func (s *Store) LookupScheduled(ctx context.Context, tx contract.Tx, ids []string, found func(contract.Record)) (h contract.Horizon, err error) {
-	err = s.inTx(tx, func(tx *Tx) error {
+func (s *Store) LookupScheduled(ctx context.Context, tx contract.Tx, ids []string, found func(contract.Record)) (contract.Horizon, error) {
+	var h contract.Horizon
+	err := s.inTx(tx, func(tx *Tx) error {
 		s.mu.RLock()
 		defer s.mu.RUnlock()
 		for _, id := range ids {

@@ -51,7 +51,7 @@ func (tx *Tx) Commit() error {
 	return nil
 }
 
-// Rollback ends the transaction without any of that.
+// Rollback ends the transaction and discards what it has been given.
 func (tx *Tx) Rollback() error {
 	tx.store.mu.Lock()
 	defer tx.store.mu.Unlock()

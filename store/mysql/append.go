@@ -14,12 +14,17 @@ import (
 )
 
 const (
-	statementRows  = 4000 // far from the limit of 65,535 placeholders
-	statementBytes = 8 << 20
-	rowOverhead    = 256 // bytes of SQL text around a row's values
+	statementRows     = 4000 // far from the limit of 65,535 placeholders
+	statementBytes    = 8 << 20
+	rowOverhead       = 256  // bytes of SQL text around a row's values
+	statementOverhead = 1024 // bytes of SQL text before the first row
+
+	// Payloads are [bulky] from both of these sizes on.
+	bulkyBatchBytes = 64 << 10
+	bulkyRowBytes   = 4 << 10 // on average
 )
 
-// Append tries again at once if it was cut to a limit on packets that has since changed.
+// Append tries again at once if the batch was split for a limit on packets that has since changed.
 func (e *engine) Append(ctx context.Context, recs []contract.Record, before func(sqlstore.Querier) error) (int64, error) {
 	limit := e.maxPacket.Load()
 	first, err := e.appendOnce(ctx, recs, before)
@@ -58,7 +63,9 @@ func (e *engine) appendOnce(ctx context.Context, recs []contract.Record, before 
 
 // insertAll needs no transaction for one INSERT. That is one round trip, and a client
 // that freezes holds no lock.
-func (e *engine) insertAll(ctx context.Context, mode lockMode, chunks [][]contract.Record, before func(sqlstore.Querier) error) (first int64, err error) {
+func (e *engine) insertAll(
+	ctx context.Context, mode lockMode, chunks [][]contract.Record, before func(sqlstore.Querier) error,
+) (first int64, err error) {
 	insert := func(q sqlstore.Querier) error {
 		if before != nil {
 			if err := before(q); err != nil {
@@ -95,14 +102,14 @@ func (e *engine) insertPrepared(ctx context.Context, mode lockMode, recs []contr
 	return firstSeq(stmt.ExecContext(ctx, e.insertArgs(recs)...))
 }
 
-// bulky reports whether escaping the payloads, and parsing that, would cost more
+// bulky reports whether escaping the payloads, and parsing the escaped text, would cost more
 // than preparing a statement, which sends them as they are.
 func bulky(recs []contract.Record) bool {
 	bytes := 0
 	for i := range recs {
 		bytes += len(recs[i].Payload)
 	}
-	return bytes >= max(64<<10, len(recs)*4<<10)
+	return bytes >= max(bulkyBatchBytes, len(recs)*bulkyRowBytes)
 }
 
 func (e *engine) insertChunks(ctx context.Context, q sqlstore.Querier, mode lockMode, chunks [][]contract.Record) (first int64, err error) {
@@ -139,7 +146,7 @@ func rowSize(r *contract.Record) int { return r.Size() + rowOverhead }
 // Split cuts recs into statements that fit a packet even if every byte needs escaping.
 func (e *engine) Split(recs []contract.Record) (chunks [][]contract.Record, err error) {
 	limit := int(e.maxPacket.Load())
-	room := limit/2 - 1024
+	room := limit/2 - statementOverhead
 	for i := range recs {
 		if size := rowSize(&recs[i]); size > room {
 			return nil, fmt.Errorf("%w: it is %d bytes, and the server's max_allowed_packet of %d must be more than twice that",

@@ -21,8 +21,8 @@ type engine struct {
 	patience time.Duration
 	// maxPacket is the server's max_allowed_packet when it was last asked.
 	maxPacket atomic.Int64
-	// turnsSince is when the server last said that appends must take turns.
-	turnsSince atomic.Pointer[time.Time]
+	// exclusiveSince is when the server last said that appends must take the lock exclusively.
+	exclusiveSince atomic.Pointer[time.Time]
 }
 
 func (e *engine) Inspect(ctx context.Context, cfg sqlstore.Config) (sqlstore.Tables, error) {
@@ -49,7 +49,7 @@ func (e *engine) askProfiles(ctx context.Context) error {
 	})
 }
 
-// askPacketLimit takes the lower of this session's limit and that of new ones.
+// askPacketLimit takes the lower of this session's limit and the limit of new sessions.
 func (e *engine) askPacketLimit(ctx context.Context) error {
 	var limit int64
 	err := e.Own.QueryRowContext(ctx, "SELECT LEAST(@@session.max_allowed_packet, @@global.max_allowed_packet) LIMIT 1").Scan(&limit)
@@ -114,7 +114,9 @@ func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) 
 }
 
 // transact runs fn in a transaction that cannot hold its locks for long if this process freezes.
-func (e *engine) transact(ctx context.Context, db *sql.DB, profile []setting, idle time.Duration, fn func(*sql.Tx) error, more ...setting) error {
+func (e *engine) transact(
+	ctx context.Context, db *sql.DB, profile []setting, idle time.Duration, fn func(*sql.Tx) error, more ...setting,
+) error {
 	seconds := strconv.Itoa(int((idle + time.Second - 1) / time.Second))
 	settings := slices.Concat(e.unlessOwned(profile), []setting{{"wait_timeout", seconds}, {"net_read_timeout", seconds}}, more)
 	return session(ctx, db, settings, func(conn *sql.Conn) error {

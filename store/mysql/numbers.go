@@ -19,7 +19,7 @@ import (
 // consecutive within a statement. A barrier takes the lock exclusively.
 //
 // An append that cannot rely on the counter takes the lock exclusively too, and numbers
-// its rows from the last one. That is so on a cluster with several writers, whose locks
+// its rows from the last row. That is so on a cluster with several writers, whose locks
 // do not cross nodes: if two of them read the same last row, the primary key fails one.
 // It is also so after the last row has been deleted, since a copy of the table may have
 // lost the counter.
@@ -41,8 +41,8 @@ func shapeOf(mode lockMode, recs []contract.Record) shape {
 	return shape{mode: mode, rows: len(recs), layout: sqlstore.LayoutOf(recs)}
 }
 
-// turnsLast is how long appends stay exclusive before the shared mode is tried again.
-const turnsLast = time.Second
+// exclusiveFor is how long appends stay exclusive before the shared mode is tried again.
+const exclusiveFor = time.Second
 
 // counterConditions hold where one server draws all numbers, in steps of one. Each is
 // tested by every append, on the servers that have its variable.
@@ -77,8 +77,8 @@ func (e *engine) insertText(s shape) string {
 }
 
 func (e *engine) mustTakeTurns() bool {
-	since := e.turnsSince.Load()
-	return since != nil && time.Since(*since) < turnsLast
+	since := e.exclusiveSince.Load()
+	return since != nil && time.Since(*since) < exclusiveFor
 }
 
 // trustCounter follows an exclusive append, which has moved the counter past first, or
@@ -89,11 +89,12 @@ func (e *engine) trustCounter(ctx context.Context, first int64) {
 		if err := q.QueryRowContext(ctx, "SELECT "+e.profiles.counterWorks).Scan(&works); err != nil || !works {
 			return err
 		}
-		_, err := q.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET removed_seq = NULL WHERE id = 1 AND removed_seq < %d", e.lockTable(), first))
+		const trust = "UPDATE %s SET removed_seq = NULL WHERE id = 1 AND removed_seq < %d"
+		_, err := q.ExecContext(ctx, fmt.Sprintf(trust, e.lockTable(), first))
 		return err
 	})
 	if err == nil && !works { // after an error the next append asks again
-		e.turnsSince.Store(new(time.Now()))
+		e.exclusiveSince.Store(new(time.Now()))
 	}
 }
 
@@ -108,7 +109,8 @@ func (e *engine) KeepCounter(ctx context.Context, seq int64) error {
 // Barrier limits its statement's time, in MariaDB's words and in MySQL's, since a wait
 // for a lock cannot be limited to less than a second.
 func (e *engine) Barrier(ctx context.Context, q sqlstore.Querier, patience time.Duration) error {
-	const barrier = "/*M! SET STATEMENT max_statement_time = %f FOR */ SELECT /*+ MAX_EXECUTION_TIME(%d) */ id FROM %s WHERE id = 1 FOR UPDATE"
+	const mariaDBLimit, mySQLLimit = "/*M! SET STATEMENT max_statement_time = %f FOR */", "/*+ MAX_EXECUTION_TIME(%d) */"
+	const barrier = mariaDBLimit + " SELECT " + mySQLLimit + " id FROM %s WHERE id = 1 FOR UPDATE"
 	var id int
 	err := q.QueryRowContext(ctx, fmt.Sprintf(barrier, patience.Seconds(), patience.Milliseconds(), e.lockTable())).Scan(&id)
 	if errors.Is(err, sql.ErrNoRows) {

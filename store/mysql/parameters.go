@@ -22,7 +22,7 @@ type parameter struct {
 	text  string // the whole of it as it was written
 }
 
-// parameters are those of an address, by who acts on them.
+// parameters are an address's parameters, sorted by who acts on them.
 type parameters struct {
 	tls       tlsSettings
 	foreign   []parameter // other clients' parameters that are in foreignParameters
@@ -72,7 +72,7 @@ func (params *parameters) add(p parameter) error {
 // variableName tells a session variable from a misspelt parameter.
 var variableName = regexp.MustCompile(`(?i)^(autocommit|profiling|timestamp|[\w.]*[_@][\w.@]*)$`)
 
-// driverConfig has the driver parse its own parameters. Those that it does not know, it would
+// driverConfig has the driver parse its own parameters. Parameters that it does not know, it would
 // send as SET statements after logging in, so they must be able to pass for session variables.
 func (params *parameters) driverConfig(network, host string) (*driver.Config, error) {
 	var query []string

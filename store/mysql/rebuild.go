@@ -15,11 +15,11 @@ import (
 // interruption. So a table with rows is rebuilt here instead:
 //
 //  1. Copy it in chunks, while the processes of format 1 go on. Rows never change, and
-//     one that is deleted after it was copied is hidden by the horizon.
+//     a row that is deleted after it was copied is hidden by the horizon.
 //  2. Rename it, which stops them.
 //  3. Copy the rest, and give the copy its name.
 //
-// Which tables exist says how far that has come, so any number of processes can share the
+// Which tables exist says how far the rebuild has come, so any number of processes can share the
 // work or take it up. Any of them may act on what it saw long ago. That is harmless, because
 // step 2 also gives the lock table its name, and so fails once that table exists; and no
 // process of format 2 starts before the lock table exists and step 3 is done.
@@ -78,22 +78,22 @@ func (e *engine) overtaken(err error) error {
 
 func (r rebuild) run(ctx context.Context, change string) error {
 	// The tables are listed first. If the messages are of format 1 after that, step 2 did not make them.
-	ofStepTwo, err := r.existing(ctx, r.lockTable(), r.stopped)
+	stepTwoTables, err := r.existing(ctx, r.lockTable(), r.stopped)
 	if err != nil {
 		return err
 	}
 	last, err := r.number(ctx, "SELECT (SELECT seq FROM "+r.messages+" WHERE "+ofFormat1+" ORDER BY seq DESC LIMIT 1)")
 	switch {
-	case hasNumber(err, noSuchTable) && len(ofStepTwo) > 0:
+	case hasNumber(err, noSuchTable) && len(stepTwoTables) > 0:
 		return r.finish(ctx)
 	case err != nil && r.Classify(err) == sqlstore.Exists:
 		err = nil // the messages are of format 2 already
 	case err != nil:
 		return err
 	case last == 0:
-		err = r.changeInPlace(ctx, change, ofStepTwo)
+		err = r.changeInPlace(ctx, change, stepTwoTables)
 	default:
-		err = r.begin(ctx, change, ofStepTwo)
+		err = r.begin(ctx, change, stepTwoTables)
 	}
 	if err != nil {
 		return err
@@ -110,16 +110,16 @@ func createLockTable(name string) string {
 }
 
 // changeInPlace serves an empty table, so that creating a log takes no privilege to drop tables.
-func (r rebuild) changeInPlace(ctx context.Context, change string, ofStepTwo []string) error {
-	if err := r.refuseSecondOriginal(ofStepTwo); err != nil {
+func (r rebuild) changeInPlace(ctx context.Context, change string, stepTwoTables []string) error {
+	if err := r.refuseSecondOriginal(stepTwoTables); err != nil {
 		return err
 	}
 	return r.alter(ctx, "ALTER TABLE "+r.messages+" "+change)
 }
 
 // begin does steps 1 and 2.
-func (r rebuild) begin(ctx context.Context, change string, ofStepTwo []string) error {
-	if err := r.refuseLeftovers(ofStepTwo); err != nil {
+func (r rebuild) begin(ctx context.Context, change string, stepTwoTables []string) error {
+	if err := r.refuseLeftovers(stepTwoTables); err != nil {
 		return err
 	}
 	if err := r.refuseAttachments(ctx); err != nil {
@@ -171,7 +171,7 @@ func (r rebuild) finish(ctx context.Context) error {
 	return r.alter(ctx, "DROP TABLE IF EXISTS "+strings.Join(spent, ", "))
 }
 
-// existing returns those of the tables that exist.
+// existing returns the names of the given tables that exist.
 func (r rebuild) existing(ctx context.Context, tables ...string) ([]string, error) {
 	return r.names(ctx, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name IN ('"+
 		strings.Join(tables, "', '")+"')")

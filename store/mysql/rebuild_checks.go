@@ -17,35 +17,37 @@ func (r rebuild) leftover(table string) error {
 }
 
 // refuseLeftovers is given the tables of step 2 that exist although that step has not been done.
-func (r rebuild) refuseLeftovers(ofStepTwo []string) error {
-	if err := r.refuseSecondOriginal(ofStepTwo); err != nil {
+func (r rebuild) refuseLeftovers(stepTwoTables []string) error {
+	if err := r.refuseSecondOriginal(stepTwoTables); err != nil {
 		return err
 	}
-	if len(ofStepTwo) > 0 {
+	if len(stepTwoTables) > 0 {
 		return r.leftover(r.lockTable())
 	}
 	return nil
 }
 
 // refuseSecondOriginal does not say which table to drop, because either may be the log.
-func (r rebuild) refuseSecondOriginal(ofStepTwo []string) error {
-	if !slices.Contains(ofStepTwo, r.stopped) {
+func (r rebuild) refuseSecondOriginal(stepTwoTables []string) error {
+	if !slices.Contains(stepTwoTables, r.stopped) {
 		return nil
 	}
-	return fmt.Errorf("%w: both %s and %s exist; drop the one that does not hold this log's messages", errCannotRebuild, r.messages, r.stopped)
+	return fmt.Errorf("%w: both %s and %s exist; drop the one that does not hold this log's messages",
+		errCannotRebuild, r.messages, r.stopped)
 }
 
 // refuseAttachments looks for what would stay with the original, and be dropped with it.
 func (r rebuild) refuseAttachments(ctx context.Context) error {
-	const attachments = `SELECT CONCAT('the trigger ', trigger_name) FROM information_schema.triggers
-WHERE event_object_schema = DATABASE() AND event_object_table = '%[1]s'
-UNION ALL SELECT CONCAT('the foreign key ', constraint_name) FROM information_schema.referential_constraints
+	const triggers = `SELECT CONCAT('the trigger ', trigger_name) FROM information_schema.triggers
+WHERE event_object_schema = DATABASE() AND event_object_table = '%[1]s'`
+	const foreignKeys = `SELECT CONCAT('the foreign key ', constraint_name) FROM information_schema.referential_constraints
 WHERE constraint_schema = DATABASE() AND table_name = '%[1]s' OR unique_constraint_schema = DATABASE() AND referenced_table_name = '%[1]s'`
-	found, err := r.names(ctx, fmt.Sprintf(attachments, r.messages))
+	found, err := r.names(ctx, fmt.Sprintf(triggers+" UNION ALL "+foreignKeys, r.messages))
 	if err != nil || len(found) == 0 {
 		return err
 	}
-	return fmt.Errorf("%w: %s has %s; drop that, and create it again after the migration", errCannotRebuild, r.messages, strings.Join(found, " and "))
+	attachments := strings.Join(found, " and ")
+	return fmt.Errorf("%w: %s has %s; drop that, and create it again after the migration", errCannotRebuild, r.messages, attachments)
 }
 
 // refuseForeignCopy compares every row, because a restore can bring back rows that

@@ -79,14 +79,16 @@ func (c connector) try(ctx context.Context, host driver.Connector) (conn driver.
 
 // takesWrites also asks for Galera's state: nodes that are cut off, or are copying data, are not read_only.
 func takesWrites(ctx context.Context, conn driver.Conn) (bool, error) {
-	objections, err := conn.(driver.QueryerContext).QueryContext(ctx, "SHOW GLOBAL STATUS WHERE Variable_name = 'Uptime' AND "+
-		syntax{}.ReadOnly()+" OR Variable_name = 'wsrep_local_state' AND Value <> '4' AND Value <> '2'", nil)
+	const synced, donor = "'4'", "'2'" // the values of wsrep_local_state in which a node takes writes
+	isReadOnly := "Variable_name = 'Uptime' AND " + syntax{}.ReadOnly()
+	isOutOfSync := "Variable_name = 'wsrep_local_state' AND Value <> " + synced + " AND Value <> " + donor
+	obstacles, err := conn.(driver.QueryerContext).QueryContext(ctx, "SHOW GLOBAL STATUS WHERE "+isReadOnly+" OR "+isOutOfSync, nil)
 	if err != nil {
 		return false, err
 	}
-	err = objections.Next(make([]driver.Value, 2))
+	err = obstacles.Next(make([]driver.Value, 2))
 	if errors.Is(err, io.EOF) {
-		return true, objections.Close()
+		return true, obstacles.Close()
 	}
-	return false, errors.Join(err, objections.Close())
+	return false, errors.Join(err, obstacles.Close())
 }

@@ -15,10 +15,10 @@ import (
 
 // A session takes its variables from the server's at the moment of connecting, so no
 // two connections need agree. The store therefore sets all that it depends on: on its
-// own connections as they are made, and on a borrowed one for each use.
+// own connections as they are made, and on a borrowed connection for each use.
 
 // setting is a session variable with its value as SQL. Text names its character
-// set, because MySQL cannot read a value in some that a connection may have.
+// set, because MySQL cannot read a value in some character sets that a connection may have.
 type setting struct{ name, value string }
 
 // basics are what any user of database/sql relies on.
@@ -31,11 +31,13 @@ var basics = []setting{
 	{"sql_select_limit", "18446744073709551615"},
 }
 
+const waitsAfterWrites = "@@session.group_replication_consistency LIKE _ascii'%AFTER'"
+
 // causal makes a cluster's node catch up before it answers, and does nothing on
 // any other server. It keeps what more the operator has asked for.
 var causal = []setting{
 	{"wsrep_sync_wait", "@@session.wsrep_sync_wait | 1"},
-	{"group_replication_consistency", "IF(@@session.group_replication_consistency LIKE _ascii'%AFTER', _ascii'BEFORE_AND_AFTER', _ascii'BEFORE')"},
+	{"group_replication_consistency", "IF(" + waitsAfterWrites + ", _ascii'BEFORE_AND_AFTER', _ascii'BEFORE')"},
 }
 
 // forOwnStatements are not imposed on the transactions that users' handlers get.

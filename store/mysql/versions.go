@@ -18,8 +18,9 @@ const probedAtOnce = 2000
 
 // ProbeVersions joins the digests to the table, because given a list MySQL may scan it.
 func (e *engine) ProbeVersions(ctx context.Context, digests []string) error {
-	const probe = `SELECT COUNT(*) FROM JSON_TABLE('["%s"]', '$[*]' COLUMNS (d VARBINARY(32) PATH '$')) v STRAIGHT_JOIN %s k%s ON digest = v.d ` +
-		"/*M! LOCK IN SHARE MODE */ /*!80000 FOR SHARE OF k */ NOWAIT"
+	const wanted = `JSON_TABLE('["%s"]', '$[*]' COLUMNS (d VARBINARY(32) PATH '$')) v`
+	const lock = "/*M! LOCK IN SHARE MODE */ /*!80000 FOR SHARE OF k */ NOWAIT"
+	const probe = "SELECT COUNT(*) FROM " + wanted + " STRAIGHT_JOIN %s k%s ON digest = v.d " + lock
 	return e.Write(ctx, func(q sqlstore.Querier) error {
 		for chunk := range slices.Chunk(digests, probedAtOnce) {
 			if _, err := q.ExecContext(ctx, fmt.Sprintf(probe, strings.Join(chunk, `","`), e.tables.Versions, e.UseIndex(""))); err != nil {

@@ -144,7 +144,7 @@ func misread(config *pgx.ConnConfig) bool {
 	return strings.Contains(places, "@") || slices.ContainsFunc(names, connstr.RunsOn) || slices.ContainsFunc(values, connstr.HoldsSettings)
 }
 
-// hintAtWrongPassword is for a password that was pasted as it is, and has parsed as another one.
+// hintAtWrongPassword is for a password that was pasted as it is, and has parsed as another password.
 func hintAtWrongPassword(config *pgx.ConnConfig, tail connstr.Tail, hint string) {
 	const invalidPassword = "28P01"
 	staysOpen := config.OnPgError

@@ -45,10 +45,11 @@ func (e *engine) Prepare(context.Context) error {
 // A large batch takes the lock exclusively. Otherwise all later commits would be in
 // the log before it, and no read could begin until it had ended.
 func (e *engine) appendTexts(layout *sqlstore.Layout) appendTexts {
+	const firstValue, firstArray = 3, 5 // the placeholders of the first column, for one row and for many
 	var values, arrays []string
 	for i, c := range layout.Columns {
-		values = append(values, fmt.Sprintf("$%d::%s", i+3, typeOf(c)))
-		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+5, typeOf(c)))
+		values = append(values, fmt.Sprintf("$%d::%s", firstValue+i, typeOf(c)))
+		arrays = append(arrays, fmt.Sprintf("$%d::%s[]", firstArray+i, typeOf(c)))
 	}
 	t := e.tables
 	draw := func(count string) string {

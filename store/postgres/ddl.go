@@ -11,7 +11,7 @@ import (
 // indexOnMessages finds the name of the index, and its definition, in a migration's statement.
 var indexOnMessages = regexp.MustCompile(`(?m)^CREATE INDEX IF NOT EXISTS (\w+) ON \w+_messages (\(msg_key.*|\(topic, msg_key.*)`)
 
-// Alter builds the indexes on keys as it does those on properties.
+// Alter builds the indexes on keys as AddIndex builds the indexes on properties.
 func (e *engine) Alter(ctx context.Context, statement string) error {
 	if parts := indexOnMessages.FindStringSubmatch(statement); parts != nil {
 		return e.buildIndex(ctx, parts[1], parts[2])
@@ -40,13 +40,14 @@ func (e *engine) AddIndex(ctx context.Context, ix sqlstore.Index) error {
 // buildIndex builds an index beside the writers. That waits for every older snapshot
 // in the database, so a table that takes only a moment is locked instead.
 //
-// Two such builds on one table would deadlock, and one that is interrupted leaves
+// Two such builds on one table would deadlock, and a build that is interrupted leaves
 // an index that no query can use.
 func (e *engine) buildIndex(ctx context.Context, index, definition string) error {
 	const inspect = `SELECT pg_relation_size(t) < 1024 * 1024,
   EXISTS (SELECT FROM pg_index WHERE indrelid = t AND indexrelid = to_regclass($2) AND NOT indisvalid),
   EXISTS (SELECT FROM pg_index WHERE indrelid = t AND NOT indisvalid) AND EXISTS (SELECT FROM pg_locks
-    WHERE relation = t AND mode = 'ShareUpdateExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+    WHERE relation = t AND mode = 'ShareUpdateExclusiveLock'
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
 FROM to_regclass($1) t`
 	name := e.schema + "." + index
 	var small, abandoned, building bool
@@ -72,7 +73,8 @@ FROM to_regclass($1) t`
 	}
 	// The name may have been taken by a build of another process, which has yet to end.
 	var finished bool
-	err = e.Own.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indisvalid)", name).Scan(&finished)
+	const isValid = "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indisvalid)"
+	err = e.Own.QueryRowContext(ctx, isValid, name).Scan(&finished)
 	if err == nil && !finished {
 		return errBuilding
 	}

@@ -117,7 +117,7 @@ func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) 
 	return transact(ctx, e.Lent, sql.LevelDefault, idle, fn)
 }
 
-// ProbeVersions leaves it to Impatiently.
+// ProbeVersions does nothing, because Impatiently bounds the wait for a held key.
 func (*engine) ProbeVersions(context.Context, []string) error { return nil }
 
 // Impatiently waits about as long as another process's commit may take.
@@ -132,7 +132,6 @@ func (*engine) Impatiently(ctx context.Context, tx sqlstore.Querier, fn func() e
 	return err
 }
 
-// transact sets everything for the transaction alone, which is all that a pooler allows.
 // LimitIdling implements [sqlstore.Idler].
 func (*engine) LimitIdling(ctx context.Context, tx sqlstore.Querier, idle time.Duration) error {
 	return limitIdling(ctx, tx, idle)
@@ -140,10 +139,12 @@ func (*engine) LimitIdling(ctx context.Context, tx sqlstore.Querier, idle time.D
 
 // limitIdling also makes the transaction durable.
 func limitIdling(ctx context.Context, tx sqlstore.Querier, idle time.Duration) error {
-	_, err := tx.ExecContext(ctx, fmt.Sprintf("SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s", idle.Milliseconds(), durable))
+	const limit = "SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s"
+	_, err := tx.ExecContext(ctx, fmt.Sprintf(limit, idle.Milliseconds(), durable))
 	return err
 }
 
+// transact sets everything for the transaction alone, which is all that a pooler allows.
 func transact(ctx context.Context, db *sql.DB, level sql.IsolationLevel, idle time.Duration, fn func(*sql.Tx) error) error {
 	return committing(ctx, db, func(conn *sql.Conn) error {
 		tx, err := conn.BeginTx(ctx, &sql.TxOptions{Isolation: level})

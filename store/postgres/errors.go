@@ -18,7 +18,7 @@ func (*engine) Classify(err error) sqlstore.Fault {
 	server, answered := errors.AsType[*pgconn.PgError](err)
 	_, unreached := errors.AsType[*pgconn.ConnectError](err)
 	switch {
-	case answered && unreached && slices.Contains([]string{"22", "28", "3D", "42"}, server.Code[:2]): // a parameter, the password or the database
+	case answered && unreached && slices.Contains(refusedLogins, server.Code[:2]):
 		return sqlstore.Refused
 	case unreached, pgconn.SafeToRetry(err), errors.Is(err, driver.ErrBadConn):
 		return sqlstore.Passing
@@ -36,6 +36,9 @@ func (*engine) Classify(err error) sqlstore.Fault {
 	}
 	return faults[server.Code[:min(2, len(server.Code))]]
 }
+
+// refusedLogins are the classes of SQLSTATE for a wrong parameter, password or database.
+var refusedLogins = []string{"22", "28", "3D", "42"}
 
 // The SQLSTATEs that the engine acts on itself.
 const (

@@ -13,7 +13,7 @@ import (
 )
 
 // Tx returns a transaction of pgx's own API as one that PublishTx, ScheduleTx and CancelTx
-// take. It may be a nested one. Commit or roll back tx itself, as ever.
+// take. It may be a nested transaction. Commit or roll back tx itself, as ever.
 func Tx(tx pgx.Tx) contract.Tx { return nativeTx{tx} }
 
 // Beginner is a *pgxpool.Pool, or whatever else begins transactions of pgx's own API.
@@ -52,7 +52,7 @@ type joined struct {
 }
 
 // Join implements [sqlstore.Native]. It asks the server which transaction this is, because
-// one can have many values of pgx.Tx.
+// one transaction can have many values of pgx.Tx.
 func (e *engine) Join(ctx context.Context, tx contract.Tx) (sqlstore.CallerTx, bool, error) {
 	native, isNative := tx.(nativeTx)
 	if !isNative {

@@ -10,10 +10,13 @@ import (
 	"github.com/kfka-go/eventlog/internal/base/retry"
 )
 
+// relistenAfter is the pause before a lost connection for notifications is replaced.
+const relistenAfter = 2 * time.Second
+
 // Watch implements [contract.Notifier], on a connection of its own.
 func (s *Store) Watch(ctx context.Context, hint func()) {
 	for !s.listenOnce(ctx, hint) {
-		if retry.Sleep(ctx, 2*time.Second) != nil {
+		if retry.Sleep(ctx, relistenAfter) != nil {
 			return
 		}
 	}
@@ -33,7 +36,8 @@ func (s *Store) listenOnce(ctx context.Context, hint func()) (pooled bool) {
 	if direct, err := isDirect(ctx, conn); !direct {
 		return err == nil
 	}
-	for _, err = conn.Exec(ctx, "LISTEN "+s.channel); err == nil; {
+	_, err = conn.Exec(ctx, "LISTEN "+s.channel)
+	for err == nil {
 		err = conn.PgConn().WaitForNotification(ctx)
 	}
 	return false

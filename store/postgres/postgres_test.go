@@ -30,7 +30,8 @@ func TestConformance(t *testing.T) {
 }
 
 func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
-	for _, params := range []string{"application_name=test", "default_query_exec_mode=exec&default_transaction_isolation=serializable&synchronous_commit=off"} {
+	const unusual = "default_query_exec_mode=exec&default_transaction_isolation=serializable&synchronous_commit=off"
+	for _, params := range []string{"application_name=test", unusual} {
 		t.Run(params, func(t *testing.T) {
 			storetest.RunQuick(t, func(t *testing.T) func() kfka.MessageStore {
 				l := testdb.Postgres(t).With(params)
@@ -76,10 +77,11 @@ func TestBorrowedPoolThatRecodesTextIsRefused(t *testing.T) {
 func TestAppendAfterAPauseGivesAHint(t *testing.T) {
 	l := testdb.Postgres(t)
 	ctx, stop := context.WithCancel(Context(t))
-	hints, done, store := wake.New(), make(chan struct{}), l.Open(t).Abilities().Notifier
+	notifier := l.Open(t).Abilities().Notifier
+	hints, done := wake.New(), make(chan struct{})
 	go func() {
 		defer close(done)
-		store.Watch(ctx, hints.Raise)
+		notifier.Watch(ctx, hints.Raise)
 	}()
 	Eventually(t, "a hint comes", func() bool {
 		l.Manager(t).PutOn("t") // each is the first of its store

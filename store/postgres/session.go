@@ -67,7 +67,7 @@ func watchCommits(config *pgx.ConnConfig) {
 // committing runs fn, which commits, on one connection of db.
 func committing(ctx context.Context, db *sql.DB, fn func(*sql.Conn) error) error {
 	return onConnection(ctx, db, func(conn *sql.Conn) error {
-		_ = takeNotReplicated(conn) // on a borrowed connection that was another's commit
+		_ = takeNotReplicated(conn) // on a borrowed connection a note would be of somebody else's commit
 		if err := fn(conn); err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func onConnection(ctx context.Context, db *sql.DB, fn func(*sql.Conn) error) err
 	})
 }
 
-// withDriver calls fn with pgx's connection, unless another driver wraps that.
+// withDriver calls fn with pgx's connection, unless another driver wraps pgx.
 func withDriver(conn *sql.Conn, fn func(*pgconn.PgConn) error) error {
 	return conn.Raw(func(raw any) error {
 		if own, ok := raw.(*stdlib.Conn); ok {

@@ -17,10 +17,10 @@ const (
 // traffic is what a store has learnt of the log from its own appends.
 type traffic struct {
 	mu         sync.Mutex
-	began      time.Time // when its last append did
-	pause      time.Duration
-	last       int64 // its last Seq, or 0 if its last append has failed
-	othersBusy bool  // other processes appended without a pause between its last two appends
+	began      time.Time     // when the store's last append began
+	pause      time.Duration // between the beginnings of its last two appends
+	last       int64         // its last Seq, or 0 if its last append has failed
+	othersBusy bool          // other processes appended without a pause between its last two appends
 }
 
 // begin returns the Seq up to which the next append must doubt the counter, and whether it should notify.

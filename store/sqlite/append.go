@@ -23,7 +23,8 @@ func (e *engine) Prepare(ctx context.Context) (err error) {
 	}
 	t := e.tables
 	for _, layout := range sqlstore.Layouts {
-		e.insertRow[layout], err = prepare("INSERT INTO " + t.Messages + " (seq, appended_us, " + layout.List + ") VALUES (?,?" + layout.Placeholders + ")")
+		insert := "INSERT INTO " + t.Messages + " (seq, appended_us, " + layout.List + ") VALUES (?,?" + layout.Placeholders + ")"
+		e.insertRow[layout], err = prepare(insert)
 		if err != nil {
 			return err
 		}
@@ -32,7 +33,7 @@ func (e *engine) Prepare(ctx context.Context) (err error) {
 	return err
 }
 
-// Append numbers its rows from the last one. SQLite has one writer at a time, and
+// Append numbers its rows from the last row. SQLite has one writer at a time, and
 // refuses to write in a transaction whose reads have gone stale.
 func (e *engine) Append(ctx context.Context, recs []contract.Record, before func(sqlstore.Querier) error) (first int64, err error) {
 	err = e.transact(ctx, func(tx *sql.Tx) error {
@@ -72,9 +73,11 @@ func (e *engine) insert(ctx context.Context, tx *sql.Tx, recs []contract.Record)
 	return first, nil
 }
 
-// Split stays below SQLite's 32,766 arguments.
+// statementRows keeps a statement below SQLite's 32,766 arguments.
+const statementRows = 1000
+
 func (*engine) Split(recs []contract.Record) ([][]contract.Record, error) {
-	return slices.Collect(slices.Chunk(recs, 1000)), nil
+	return slices.Collect(slices.Chunk(recs, statementRows)), nil
 }
 
 func (*engine) IsServer() bool { return false }

@@ -20,14 +20,15 @@ import (
 
 const (
 	busyFor = 30 * time.Second
-	// The WAL is cut back to this size, and forced back at four times it.
+	// The WAL is cut back to walBytes, and a restart is forced once it has walLimitBytes.
 	walBytes         = 16 << 20
+	walLimitBytes    = 4 * walBytes
 	walCheckInterval = 250 * time.Millisecond
 	walResetFor      = 250 * time.Millisecond
 )
 
 // SQLite's own busy handler sleeps for up to 100 ms and ignores contexts, so a
-// process that waits in it starves beside a busy one.
+// process that waits in it starves beside a busy process.
 var busyBackoff = retry.Backoff{Min: 200 * time.Microsecond, Max: 4 * time.Millisecond}
 
 type engine struct {
@@ -108,7 +109,7 @@ func (e *engine) Transact(ctx context.Context, fn func(sqlstore.Querier) error) 
 // Lend cannot limit idling: nothing takes SQLite's lock from a process that lives.
 func (e *engine) Lend(ctx context.Context, _ time.Duration, fn func(*sql.Tx) error) error {
 	return e.transact(ctx, func(tx *sql.Tx) error {
-		// A borrowed pool may defer the write lock until the first write. This one changes
+		// A borrowed pool may defer the write lock until the first write. This DELETE changes
 		// nothing and takes the lock, so that a busy database is met here and not inside fn.
 		if !e.owned() {
 			if _, err := tx.ExecContext(ctx, "DELETE FROM "+e.tables.Positions+" WHERE 0"); err != nil {
@@ -166,7 +167,7 @@ func (e *engine) transact(ctx context.Context, fn func(*sql.Tx) error) error {
 }
 
 // limitWAL holds back this process's writes for a moment if the WAL has grown.
-// It restarts only at an instant when no reader uses it, and while writes go on,
+// The WAL restarts only at an instant when no reader uses it, and while writes go on,
 // short reads that overlap can put that off for ever.
 func (e *engine) limitWAL(ctx context.Context) {
 	var busy, frames, copied, pageSize int
@@ -174,7 +175,10 @@ func (e *engine) limitWAL(ctx context.Context) {
 		return e.writer.QueryRowContext(ctx, "PRAGMA wal_checkpoint("+mode+")").Scan(&busy, &frames, &copied)
 	}
 	// The commit is durable whatever happens here, and the next write tries again.
-	if checkpoint("NOOP") != nil || e.writer.QueryRowContext(ctx, "PRAGMA page_size").Scan(&pageSize) != nil || frames*pageSize < 4*walBytes {
+	if checkpoint("NOOP") != nil || e.writer.QueryRowContext(ctx, "PRAGMA page_size").Scan(&pageSize) != nil {
+		return
+	}
+	if frames*pageSize < walLimitBytes {
 		return
 	}
 	start := time.Now()
@@ -189,7 +193,8 @@ func (e *engine) limitWAL(ctx context.Context) {
 func whileBusy(ctx context.Context, fn func() error) (err error) {
 	start := time.Now()
 	for range busyBackoff.Tries(ctx) {
-		if err = fn(); err == nil || !isBusy(err) || time.Since(start) > busyFor {
+		err = fn()
+		if err == nil || !isBusy(err) || time.Since(start) > busyFor {
 			return err
 		}
 	}

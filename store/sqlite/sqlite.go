@@ -40,12 +40,14 @@ func Open(ctx context.Context, address string, opts ...Option) (*Store, error) {
 func open(ctx context.Context, path string, params url.Values, opts []Option) (_ *sqlstore.Store, err error) {
 	e := newEngine()
 	e.path, e.foreign = path, len(params) > 0
-	if e.reader, err = openPool(path, params, readConnections); err != nil {
+	e.reader, err = openPool(path, params, readConnections)
+	if err != nil {
 		return nil, err
 	}
 	params.Set("_txlock", "immediate")
 	params["_pragma"] = append(params["_pragma"], "synchronous(EXTRA)", "fullfsync(1)", fmt.Sprintf("journal_size_limit(%d)", walBytes))
-	if e.writer, err = openPool(path, params, 1); err != nil {
+	e.writer, err = openPool(path, params, 1)
+	if err != nil {
 		return nil, errors.Join(err, e.reader.Close())
 	}
 	return sqlstore.Open(ctx, e, opts)
@@ -70,14 +72,15 @@ func OpenDB(address string) (*sql.DB, error) {
 }
 
 // New is [Open] on a pool that the caller owns, with any driver settings. The
-// store's own commits are synced in full whatever those say. The journal mode
+// store's own commits are synced in full whatever the settings say. The journal mode
 // stays as it is, unless it could not undo a crash; WAL is much the fastest.
 func New(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("sqlite: the *sql.DB is nil")
 	}
 	e := newEngine()
-	e.reader, e.writer, e.foreign = db, db, true
+	e.reader, e.writer = db, db
+	e.foreign = true
 	store, err := sqlstore.Open(ctx, e, opts)
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open: %w", err)

@@ -36,7 +36,8 @@ func TestConformance(t *testing.T) {
 }
 
 func TestBorrowedPoolWorksWithAnySettings(t *testing.T) {
-	for _, params := range []string{"_txlock=deferred", "_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)&_texttotime=1&_pragma=reverse_unordered_selects(1)"} {
+	const unusual = "_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)&_texttotime=1&_pragma=reverse_unordered_selects(1)"
+	for _, params := range []string{"_txlock=deferred", unusual} {
 		t.Run(params, func(t *testing.T) {
 			storetest.RunQuick(t, func(t *testing.T) func() kfka.MessageStore {
 				l := testdb.SQLite(t).With(params)
@@ -55,7 +56,8 @@ func borrow(t *testing.T, db *sql.DB) *sqlite.Store {
 }
 
 func TestCommitsAreSyncedAndBorrowedConnectionsGoBackAsTheyCame(t *testing.T) {
-	const pragmas = "SELECT concat_ws(' ', synchronous, fullfsync, journal_mode) FROM pragma_synchronous, pragma_fullfsync, pragma_journal_mode"
+	const tables = "pragma_synchronous, pragma_fullfsync, pragma_journal_mode"
+	const pragmas = "SELECT concat_ws(' ', synchronous, fullfsync, journal_mode) FROM " + tables
 	for before, during := range map[string]string{"0 0 off": "3 1 delete", "2 0 delete": "3 1 delete", "1 0 wal": "3 1 wal"} {
 		values := strings.Fields(before)
 		db := testdb.SQLite(t).With(fmt.Sprintf("_pragma=synchronous(%s)&_pragma=journal_mode(%s)", values[0], values[2])).DB(t)

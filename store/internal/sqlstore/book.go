@@ -17,11 +17,11 @@ type book struct {
 	*Store
 	ctx   context.Context //nolint:containedctx // a book lives for one call
 	group contract.Group
-	// failure is the first error of the database, as opposed to one of the book's user.
+	// failure is the first error of the database, as opposed to an error of the book's user.
 	failure error
 }
 
-func (b *book) noted(err error) error {
+func (b *book) noteFailure(err error) error {
 	b.failure = cmp.Or(b.failure, err)
 	return err
 }
@@ -67,7 +67,10 @@ func (c deliveryColumn) differs(a, b *contract.Delivery) bool {
 
 func scanDelivery(rows *sql.Rows) (d contract.Delivery, err error) {
 	var due, since int64
-	err = rows.Scan(&d.Seq, &d.ID, &d.Topic, &d.Bytes, &d.Lane, &d.Spread, &d.OrderKey, &d.State, &due, &d.Holder, &d.Tries, &d.Error, &since)
+	err = rows.Scan(
+		&d.Seq, &d.ID, &d.Topic, &d.Bytes,
+		&d.Lane, &d.Spread, &d.OrderKey, &d.State, &due, &d.Holder, &d.Tries, &d.Error, &since, // deliveryList
+	)
 	if due != 0 {
 		d.Due = fromMicros(due)
 	}
@@ -86,7 +89,8 @@ func (b *book) Deliveries(q contract.DeliveryQuery) ([]contract.Delivery, error)
 	case isOneState:
 		index = b.dueIndex()
 	}
-	query := b.build("SELECT seq, id, topic, size, ", deliveryList, " FROM ", b.cfg.Deliveries, b.engine.UseIndex(index)).named(b.group.Name)
+	query := b.build("SELECT seq, id, topic, size, ", deliveryList, " FROM ", b.cfg.Deliveries, b.engine.UseIndex(index))
+	query.named(b.group.Name)
 	b.narrow(query, q)
 	if isOneState && q.States[0] != contract.Due && q.Lanes == nil {
 		query.sql(" AND due_us = 0")
@@ -96,7 +100,7 @@ func (b *book) Deliveries(q contract.DeliveryQuery) ([]contract.Delivery, error)
 		query.fragment(b.engine.Limit(q.Limit))
 	}
 	found, err := queryAll(b.ctx, b.Store, query.done(), scanDelivery)
-	return found, b.noted(err)
+	return found, b.noteFailure(err)
 }
 
 func (b *book) narrow(query *builder, q contract.DeliveryQuery) {
@@ -136,7 +140,7 @@ func (b *book) Records(seqs []int64) (recs []contract.Record, err error) {
 		query := b.build("SELECT ", recordColumns(b.engine), ", payload FROM ", b.cfg.Deliveries, b.engine.UseIndex("")).named(b.group.Name)
 		found, err := queryAll(b.ctx, b.Store, query.among("seq", chunk).done(), newRecordScanner().scan)
 		if err != nil {
-			return nil, b.noted(err)
+			return nil, b.noteFailure(err)
 		}
 		recs = append(recs, found...)
 	}
@@ -146,20 +150,21 @@ func (b *book) Records(seqs []int64) (recs []contract.Record, err error) {
 func (b *book) Counts() (map[contract.DeliveryState]int64, error) {
 	counts := map[contract.DeliveryState]int64{}
 	query := b.build("SELECT state, COUNT(*) FROM ", b.cfg.Deliveries, b.engine.UseIndex(b.dueIndex())).named(b.group.Name)
-	query.sql(" AND state IN (", list([]contract.DeliveryState{contract.Behind, contract.Due, contract.Held, contract.Dead}), ") GROUP BY state")
+	everyState := []contract.DeliveryState{contract.Behind, contract.Due, contract.Held, contract.Dead}
+	query.sql(" AND state IN (", list(everyState), ") GROUP BY state")
 	_, err := queryAll(b.ctx, b.Store, query.done(), func(rows *sql.Rows) (state contract.DeliveryState, err error) {
 		var n int64
 		err = rows.Scan(&state, &n)
 		counts[state] = n
 		return state, err
 	})
-	return counts, b.noted(err)
+	return counts, b.noteFailure(err)
 }
 
 func (b *book) Add(deliveries []contract.Delivery) error {
 	causes, err := b.Causes(b.ctx, contract.SeqsOf(deliveries))
 	if err != nil {
-		return b.noted(err)
+		return b.noteFailure(err)
 	}
 	deliveries = slices.DeleteFunc(slices.Clone(deliveries), func(d contract.Delivery) bool { return causes[d.Seq] == contract.Erased })
 	for chunk := range slices.Chunk(deliveries, listChunk) {
@@ -182,7 +187,7 @@ func (b *book) Add(deliveries []contract.Delivery) error {
 			}
 		})
 		if err != nil {
-			return b.noted(err)
+			return b.noteFailure(err)
 		}
 	}
 	return nil
@@ -198,7 +203,7 @@ func (b *book) Change(deliveries []contract.Delivery) error {
 			c.writeEach(update.sql(c.name, " = "), chunk)
 		}
 		if err := execAll(b.ctx, b.via, update.named(b.group.Name).among("seq", contract.SeqsOf(chunk))); err != nil {
-			return b.noted(err)
+			return b.noteFailure(err)
 		}
 	}
 	return nil
@@ -232,7 +237,7 @@ func (b *book) deleteWhere(table, column string, numbers []int64) error {
 	for chunk := range slices.Chunk(numbers, listChunk) {
 		deleting := b.build(b.engine.DeleteFrom(table)).named(b.group.Name).among(column, chunk)
 		if err := execAll(b.ctx, b.via, deleting); err != nil {
-			return b.noted(err)
+			return b.noteFailure(err)
 		}
 	}
 	return nil
@@ -244,9 +249,9 @@ func (b *book) Acks(through int64) ([]contract.Ack, error) {
 		err = rows.Scan(&a.ID, &a.Last, &a.Final, &a.Seqs)
 		return a, err
 	})
-	return acks, b.noted(err)
+	return acks, b.noteFailure(err)
 }
 
 func (b *book) AddAck(ack contract.Ack) error {
-	return b.noted(b.addAcks(b.ctx, b.via, []contract.Progress{{Name: b.group.Name, Ack: ack}}))
+	return b.noteFailure(b.addAcks(b.ctx, b.via, []contract.Progress{{Name: b.group.Name, Ack: ack}}))
 }

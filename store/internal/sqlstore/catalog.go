@@ -10,7 +10,7 @@ import (
 
 // Topics implements [contract.Catalog], with one look into the index for each topic.
 func (s *Store) Topics(ctx context.Context, prefix, after string, limit int) ([]string, error) {
-	topics := topicRange{low: max(prefix, after+" ")} // no topic has a character below the space
+	topics := topicRange{low: max(prefix, topicAfter(after))}
 	topics.high, _ = prefixEnd(prefix)
 	from := " FROM " + s.cfg.Messages + s.engine.UseIndex(s.topicIndex()) + " WHERE "
 	b := s.build()

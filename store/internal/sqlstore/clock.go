@@ -6,27 +6,27 @@ import (
 )
 
 const (
-	// A larger step ahead of the database's clock is believed only once it has lasted.
-	clockTolerance = time.Second
-	clockProbation = 10 * time.Minute
+	// A larger step ahead of the database's clock is trusted only once it has lasted.
+	clockTolerance   = time.Second
+	jumpTrustedAfter = 10 * time.Minute
 	// clockSkew is the tolerance at the first look, when it may be this host's clock that is wrong.
 	clockSkew = 10 * time.Minute
 )
 
 func newClock() *clock { return &clock{start: time.Now(), tolerance: clockSkew} }
 
-// clock checks the database's time against this process's, which cannot jump once it runs.
+// clock checks the database's time against this process's monotonic clock, which cannot jump.
 type clock struct {
 	start time.Time
 
 	mu         sync.Mutex
 	tolerance  time.Duration
 	lead       time.Duration // by how much the database is believed to be ahead
-	aheadSince time.Time     // since when it has been further ahead than that
+	aheadSince time.Time     // since when the database has been further ahead than lead
 }
 
-// believe returns the database's time, or what it should be if it has just jumped ahead.
-func (c *clock) believe(database time.Time) time.Time {
+// trusted returns the database's time, or what it should be if it has just jumped ahead.
+func (c *clock) trusted(database time.Time) time.Time {
 	own := c.start.UTC().Add(time.Since(c.start))
 	lead := database.Sub(own)
 	c.mu.Lock()
@@ -35,7 +35,7 @@ func (c *clock) believe(database time.Time) time.Time {
 		if c.aheadSince.IsZero() {
 			c.aheadSince = time.Now()
 		}
-		if time.Since(c.aheadSince) < clockProbation {
+		if time.Since(c.aheadSince) < jumpTrustedAfter {
 			return own.Add(c.lead)
 		}
 	}

@@ -23,7 +23,7 @@ func TestJumpOfTheDatabasesClockIsBelievedOnlyOnceItHasLasted(t *testing.T) {
 		} {
 			time.Sleep(step.wait)
 			now := time.Now().UTC()
-			if got := c.believe(now.Add(step.lead)).Sub(now); got != step.believed {
+			if got := c.trusted(now.Add(step.lead)).Sub(now); got != step.believed {
 				t.Fatalf("step %d: a lead of %v is believed as %v, want %v", i, step.lead, got, step.believed)
 			}
 		}

@@ -17,7 +17,7 @@ type Column struct {
 	Bytes   func(*contract.Record) []byte
 	// set takes an integer that is read among the lines.
 	set func(*contract.Record, int64)
-	// ofKey says that its default suits a record without a key.
+	// ofKey says that the column's default suits a record without a key.
 	ofKey bool
 }
 
@@ -109,8 +109,8 @@ func (l *Layout) AppendArgs(args []any, s Syntax, r *contract.Record) []any {
 	return args
 }
 
-// insert adds records to a table. values writes what record i has in the further columns.
-func (s *Store) insert(ctx context.Context, q Querier, table, further string, recs []contract.Record, values func(b *builder, i int)) error {
+// insert adds records to a table. values writes what record i has in the extra columns.
+func (s *Store) insert(ctx context.Context, q Querier, table, extra string, recs []contract.Record, values func(b *builder, i int)) error {
 	chunks, err := s.engine.Split(recs)
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func (s *Store) insert(ctx context.Context, q Querier, table, further string, re
 	done := 0
 	for _, chunk := range chunks {
 		layout := LayoutOf(chunk)
-		b := s.build("INSERT INTO ", table, " (", further, ", ", layout.List, ") VALUES ")
+		b := s.build("INSERT INTO ", table, " (", extra, ", ", layout.List, ") VALUES ")
 		for i := range chunk {
 			if i > 0 {
 				b.sql(",")

@@ -81,7 +81,7 @@ func (s *Store) deletingByKey(table string, numbers []int64) statement {
 }
 
 // confirm is the empty commit. Replicas receive commits in order, so once they have
-// this one they have all before it. It must change something to be sent at all, and
+// this commit they have all earlier ones. It must change something to be sent at all, and
 // a microsecond more on the head row's clock does no harm.
 func (s *Store) confirm(ctx context.Context) error {
 	changed, err := s.exec(ctx, s.build("UPDATE ", s.cfg.Head, " SET appended_us = appended_us + 1 WHERE id = 1").done())

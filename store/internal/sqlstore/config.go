@@ -46,7 +46,8 @@ func newConfig(opts []Option) (c Config, err error) {
 		}
 		opt(&c)
 	}
-	if c.prefix, err = migrations.TablePrefix(c.log); err != nil {
+	c.prefix, err = migrations.TablePrefix(c.log)
+	if err != nil {
 		return c, err
 	}
 	c.Tables = newTables(c.prefix)
@@ -62,7 +63,7 @@ func newConfig(opts []Option) (c Config, err error) {
 	return c, nil
 }
 
-// TablesIn returns the tables' names with a schema's, which must be quoted.
+// TablesIn returns the tables' names, qualified by a schema's name, which must be quoted.
 func (c Config) TablesIn(schema string) Tables { return newTables(schema + "." + c.prefix) }
 
 // Index is the index on one property.

@@ -38,7 +38,8 @@ func (s *Store) exportPage(ctx context.Context, after int64, entries []contract.
 	var appended int64
 	scanner := newRecordScanner()
 	scanner.dest = append(scanner.dest, &appended)
-	b := s.build("SELECT ", recordColumns(s.engine), ", payload, appended_us FROM ", s.cfg.Messages, " WHERE ").between(after, entries[n-1].Seq)
+	b := s.build("SELECT ", recordColumns(s.engine), ", payload, appended_us FROM ", s.cfg.Messages, " WHERE ")
+	b.between(after, entries[n-1].Seq)
 	return queryAll(ctx, s, b.ordered(false, exportRows).done(), func(rows *sql.Rows) (contract.Row, error) {
 		rec, err := scanner.scan(rows)
 		return contract.Row{Record: rec, Appended: fromMicros(appended)}, err
@@ -55,7 +56,7 @@ func (s *Store) Import(ctx context.Context, rows []contract.Row) error {
 		return err
 	}
 	return s.transact(ctx, func(ctx context.Context, tx Querier) error {
-		// The source has freed such an ID since its stub was copied.
+		// A stub that holds one of these IDs is stale: the source has freed the ID since the stub was copied.
 		freeing := s.build("DELETE FROM ", s.cfg.Messages, " WHERE topic = '' AND ").inValues("id", idsOf(rows))
 		if err := execAll(ctx, tx, freeing); err != nil {
 			return err

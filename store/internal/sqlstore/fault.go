@@ -42,7 +42,7 @@ func ClientFault(err error) Fault {
 	if errors.Is(err, ErrNoHead) {
 		return Refused
 	}
-	if _, ofNetwork := errors.AsType[net.Error](err); ofNetwork {
+	if _, isNetwork := errors.AsType[net.Error](err); isNetwork {
 		return Interrupted
 	}
 	for _, broken := range []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, sql.ErrConnDone, sql.ErrTxDone} {

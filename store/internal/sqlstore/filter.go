@@ -103,7 +103,8 @@ func prefixEnd(prefix string) (string, bool) {
 		return "", false
 	}
 	last, size := utf8.DecodeLastRuneInString(kept)
-	if last++; last == firstSurrogate {
+	last++
+	if last == firstSurrogate {
 		last = pastSurrogates
 	}
 	return kept[:len(kept)-size] + string(last), true

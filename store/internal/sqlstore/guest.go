@@ -54,7 +54,7 @@ func (q guestQuerier) QueryRowContext(ctx context.Context, text string, args ...
 
 // Recoder is an Engine whose server may recode the text that a user's transaction sends.
 type Recoder interface {
-	// RequireUTF8 fails if it would.
+	// RequireUTF8 fails if the server would recode text.
 	RequireUTF8(ctx context.Context, tx Querier) error
 }
 

@@ -15,6 +15,9 @@ type GroupSkipper interface{ SkipsGroups() }
 // topicRange is the topics from low up to, and not including, high. An empty high has no end.
 type topicRange struct{ low, high string }
 
+// topicAfter returns the least name above topic. No topic has a character below the space.
+func topicAfter(topic string) string { return topic + " " }
+
 // Latest implements [contract.Keys].
 func (s *Store) Latest(ctx context.Context, filter predicate.Predicate, through int64) (seqs []int64, err error) {
 	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
@@ -116,7 +119,7 @@ func valuesOf(terms []predicate.Term) []string {
 
 func topicRanges(filter predicate.Predicate) (ranges []topicRange) {
 	for _, t := range filter.TermsIn(predicate.FieldTopic, predicate.FieldTopicPrefix) {
-		high := t.Value + " " // no topic has a character below the space
+		high := topicAfter(t.Value)
 		if t.Field == predicate.FieldTopicPrefix {
 			high, _ = prefixEnd(t.Value)
 		}
@@ -137,7 +140,7 @@ func (b *builder) inTopics(column string, topics topicRange) *builder {
 }
 
 // withLastOfKeys begins a query with [lastOfKeys], for all keys of some topics.
-// Where the server would read the whole index for that, each row leads to that of the key before.
+// Where the server would read the whole index for a GROUP BY, each key's row leads to the row of the key before.
 func (r search) withLastOfKeys(topics topicRange) *builder {
 	if _, skips := r.engine.(GroupSkipper); skips {
 		return r.withGroups(r.build().inTopics(r.engine.KeyedTopic(), topics))

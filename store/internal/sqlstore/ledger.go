@@ -23,7 +23,7 @@ func positionValues(p contract.Position) []int64 {
 // groupRow is a row of any of a group's three tables.
 type groupRow struct {
 	name           string
-	part           int // or one of the two below
+	part           int // a partition's number, consumerRow or memberRow
 	id, text, term string
 	numbers        [6]int64
 }
@@ -66,7 +66,8 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Grou
 		switch {
 		case r.part == consumerRow:
 			groups = append(groups, contract.Group{
-				Name: r.name, Definition: r.text, Redriven: n[0], SeekTo: n[1], SeekHead: n[2], Revision: n[3], Edits: n[4], Now: fromMicros(n[5]),
+				Name: r.name, Definition: r.text,
+				Redriven: n[0], SeekTo: n[1], SeekHead: n[2], Revision: n[3], Edits: n[4], Now: fromMicros(n[5]),
 			})
 		case last < 0 || groups[last].Name != r.name: // a row that has outlived its consumer
 		case r.part == memberRow:
@@ -81,8 +82,11 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Grou
 
 func (s *Store) openBook(ctx context.Context, name string) (*book, error) {
 	groups, err := s.Groups(ctx, name)
-	if err != nil || len(groups) > 0 {
-		return &book{Store: s, ctx: ctx, group: append(groups, contract.Group{})[0]}, err
+	if err != nil {
+		return nil, err
+	}
+	if len(groups) > 0 {
+		return &book{Store: s, ctx: ctx, group: groups[0]}, nil
 	}
 	var now int64
 	err = s.queryRow(ctx, s.build("SELECT ", s.now()).done(), &now)
@@ -109,9 +113,10 @@ func (s *Store) Update(ctx context.Context, name string, change func(contract.Bo
 	return err
 }
 
-// update runs in a transaction.
+// update runs in a transaction. Its first statement changes nothing, and locks the consumer's row.
 func (s *Store) update(ctx context.Context, name string, change func(contract.Book) error) error {
-	if err := execAll(ctx, s.via, s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Consumers), " SET redriven = redriven").named(name)); err != nil {
+	locking := s.build("UPDATE ", s.engine.UpdateByKey(s.cfg.Consumers), " SET redriven = redriven").named(name)
+	if err := execAll(ctx, s.via, locking); err != nil {
 		return err
 	}
 	b, err := s.openBook(ctx, name)
@@ -126,7 +131,8 @@ func (s *Store) update(ctx context.Context, name string, change func(contract.Bo
 	if b.group.Definition == "" {
 		return execAll(ctx, s.via, s.deletingGroup(name)...)
 	}
-	return execAll(ctx, s.via, slices.Concat(s.storingConsumer(old, b.group), s.storingMembers(old, b.group), s.storingPartitions(old, b.group))...)
+	writes := slices.Concat(s.storingConsumer(old, b.group), s.storingMembers(old, b.group), s.storingPartitions(old, b.group))
+	return execAll(ctx, s.via, writes...)
 }
 
 func (s *Store) deletingGroup(name string) (writes []*builder) {
@@ -136,7 +142,7 @@ func (s *Store) deletingGroup(name string) (writes []*builder) {
 	return writes
 }
 
-// assign writes each of the columns, which commas part, with its value.
+// assign writes each of the columns, a comma-separated list, with its value.
 func (b *builder) assign(columns string, values []int64) *builder {
 	for i, column := range strings.Split(columns, ", ") {
 		b.sql(", ", column, " = ").bound(values[i])
@@ -181,7 +187,7 @@ func (s *Store) storingMembers(old, g contract.Group) (writes []*builder) {
 	return writes
 }
 
-// storingPartitions writes those together that have become the same, as most do.
+// storingPartitions updates in one statement the partitions that have become equal, as most do.
 func (s *Store) storingPartitions(old, g contract.Group) (writes []*builder) {
 	changed := map[contract.Partition][]int{}
 	adding := s.build("INSERT INTO ", s.cfg.Positions, " (name, owner, part, ", positionColumns, ") VALUES ")
@@ -204,7 +210,8 @@ func (s *Store) storingPartitions(old, g contract.Group) (writes []*builder) {
 	case len(g.Partitions) > len(old.Partitions):
 		writes = append(writes, adding)
 	case len(g.Partitions) < len(old.Partitions):
-		writes = append(writes, s.build(s.engine.DeleteFrom(s.cfg.Positions)).named(g.Name).sql(" AND part >= ").number(int64(len(g.Partitions))))
+		deleting := s.build(s.engine.DeleteFrom(s.cfg.Positions)).named(g.Name)
+		writes = append(writes, deleting.sql(" AND part >= ").number(int64(len(g.Partitions))))
 	}
 	return writes
 }

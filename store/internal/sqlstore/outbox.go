@@ -102,7 +102,7 @@ func (s *Store) DeleteRejections(ctx context.Context, numbers []int64) (total in
 	return total, nil
 }
 
-// EndOfPage returns a query for the seq of the row that reaches either limit, or else of the last.
+// EndOfPage returns a query for the seq of the row that reaches either limit, or else of the last row.
 func EndOfPage(table string, after int64, maxRecords, maxBytes int) string {
 	return fmt.Sprintf("SELECT MAX(seq) FROM (SELECT seq, SUM(size) OVER (ORDER BY seq) - size AS earlier FROM "+
 		"(SELECT seq, size FROM %s WHERE seq > %d ORDER BY seq LIMIT %d) a) b WHERE earlier < %d", table, after, maxRecords, maxBytes)

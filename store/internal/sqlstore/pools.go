@@ -16,12 +16,15 @@ const ConnectTimeout = 5 * time.Second
 const (
 	readConnections  = 12
 	writeConnections = 4
-	// A Manager's appends, those of its background work, and its settler never wait for the others.
+	// A Manager's appends, the appends of its background work, and its settler never wait for reads or other writes.
 	appendConnections = 8
 	lentConnections   = 32 // to consumers' handlers
 	// A server has few connections, and a process may have many logs. The polls of a
-	// Manager keep one in use, since a pool hands out the one that it got back last.
+	// Manager keep one connection in use, since a pool hands out the connection that it got back last.
 	connectionIdleTime = 5 * time.Second
+
+	renewInterval = 500 * time.Millisecond
+	renewTimeout  = time.Second // for all of a renewal's probes
 )
 
 // FrozenFor is how long a server waits for a client that has stopped in the
@@ -58,7 +61,7 @@ type Spare uint8
 // The chances.
 const (
 	SpareNone    Spare = iota
-	SpareLikely        // one is free now, but a caller may take it first
+	SpareLikely        // a connection is free now, but a caller may take it first
 	SpareCertain       // callers cannot take them all
 )
 
@@ -95,15 +98,15 @@ func (p *Pools) Close() error {
 }
 
 // Renew closes the idle connections on which a query fails or answers true. It
-// does so at most every half second, since new ones may reach the same server.
+// does so at most once in renewInterval, since new connections may reach the same server.
 func (p *Pools) Renew(ctx context.Context, stale string) {
 	last, now := p.reconnected.Load(), time.Now().UnixMilli()
-	if now-last < 500 || !p.reconnected.CompareAndSwap(last, now) {
+	if now-last < renewInterval.Milliseconds() || !p.reconnected.CompareAndSwap(last, now) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
-	// The probes run side by side, so that one without an answer does not use up the
+	// The probes run side by side, so that a probe without an answer does not use up the
 	// others' time. Each holds its connection until all have one, so no two share it.
 	var probes, connected sync.WaitGroup
 	var idle []*sql.DB

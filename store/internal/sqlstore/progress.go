@@ -94,11 +94,12 @@ func membersOf(all []contract.Progress) (ids []string) {
 // absent returns the IDs of the members that do not exist.
 func (s *Store) absent(ctx context.Context, all []contract.Progress) ([]string, error) {
 	ids := membersOf(all)
-	found, err := queryAll(ctx, s, s.build("SELECT member_id FROM ", s.cfg.Members, " WHERE ").inValues("member_id", ids).done(), scanOne[string])
+	b := s.build("SELECT member_id FROM ", s.cfg.Members, " WHERE ").inValues("member_id", ids)
+	found, err := queryAll(ctx, s, b.done(), scanOne[string])
 	return slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(found, id) }), err
 }
 
-// addAcks passes over those that an earlier try has stored.
+// addAcks passes over the acks that an earlier try has stored.
 func (s *Store) addAcks(ctx context.Context, tx Querier, all []contract.Progress) error {
 	if len(all) == 0 {
 		return nil
@@ -122,7 +123,7 @@ func (s *Store) addAcks(ctx context.Context, tx Querier, all []contract.Progress
 type transactor struct{ *Store }
 
 // errWorkFailed stands in for the error of a handler. An engine that saw the
-// real one could take it for its database's, by its text or by what it wraps.
+// real error could take it for its database's, by its text or by what it wraps.
 var errWorkFailed = errors.New("the work in the transaction failed")
 
 func (s transactor) Transact(ctx context.Context, p contract.Progress, work func(*sql.Tx) error) error {

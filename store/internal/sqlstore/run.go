@@ -22,7 +22,7 @@ func (s *Store) writing(ctx context.Context, write func() error) error {
 		return err
 	}
 	if s.writeTimedOut.Swap(false) {
-		s.engine.Reconnect(ctx) // the idle connections may have died with that one
+		s.engine.Reconnect(ctx) // the idle connections may have died with the connection that timed out
 	}
 	err := write()
 	if err == nil || errors.Is(err, contract.ErrInvalidMessage) {
@@ -59,7 +59,7 @@ func endOf(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// withEndOf adds the context's error to one that the driver has put in other words.
+// withEndOf adds the context's error to an error that the driver has put in other words.
 func withEndOf(ctx context.Context, err error) error {
 	ended := endOf(ctx)
 	if ended == nil || errors.Is(err, ended) {
@@ -103,8 +103,9 @@ func (s *Store) execRepeatable(ctx context.Context, st statement) (n int64, err 
 func repeat(ctx context.Context, write func() error) (err error) {
 	for try := range retry.Database.Tries(ctx) {
 		err = write()
-		passing := errors.Is(err, contract.ErrUnavailable) || errors.Is(err, contract.ErrOutcomeUnknown) || errors.Is(err, contract.ErrDuplicateID)
-		if !passing || try == maxTries {
+		mayPass := errors.Is(err, contract.ErrUnavailable) || errors.Is(err, contract.ErrOutcomeUnknown)
+		lostRace := errors.Is(err, contract.ErrDuplicateID)
+		if !mayPass && !lostRace || try == maxTries {
 			break
 		}
 	}

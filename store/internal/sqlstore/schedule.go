@@ -71,7 +71,7 @@ func (s *Store) Cancel(ctx context.Context, tx contract.Tx, id string) (bool, er
 	if tx != nil {
 		return s.cancelInside(ctx, tx, id)
 	}
-	for { // a transaction may have given it another time, and so another number
+	for { // a transaction may have given the record another time, and so another number
 		numbers, err := s.numberOf(ctx, id)
 		if err != nil || len(numbers) == 0 {
 			return false, err
@@ -114,7 +114,7 @@ var errUnseen = errors.New("the message has been scheduled anew since the transa
 
 // refuseUnseen fails if a message that a transaction could not delete is scheduled all the same.
 func (s *Store) refuseUnseen(ctx context.Context, id string) error {
-	if s.via != nil { // it would show the transaction's own snapshot
+	if s.via != nil { // a look would show the transaction's own snapshot
 		return nil
 	}
 	numbers, err := s.numberOf(ctx, id)
@@ -124,7 +124,7 @@ func (s *Store) refuseUnseen(ctx context.Context, id string) error {
 	return err
 }
 
-// numberOf returns that of the scheduled record with the ID, if there is one.
+// numberOf returns the number of the scheduled record with the ID, if there is one.
 func (s *Store) numberOf(ctx context.Context, id string) ([]int64, error) {
 	b := s.build("SELECT seq FROM ", s.cfg.Scheduled, " WHERE due_us IS NOT NULL AND id = ").value(id).sql(" LIMIT 1")
 	return queryAll(ctx, s, b.done(), scanOne[int64])
@@ -154,7 +154,7 @@ func (s *Store) Scheduled(ctx context.Context, q contract.ScheduleQuery) (page [
 	return page, err
 }
 
-// firstWaiting asks for the rest of one instant apart from later ones, since no one
+// firstWaiting asks for the rest of one instant apart from later instants, since no single
 // condition lets every database begin in the middle of an instant.
 func (s *Store) firstWaiting(ctx context.Context, q contract.ScheduleQuery) ([]waiting, error) {
 	after := q.After.Due.UnixMicro()
@@ -223,8 +223,11 @@ func (s *Store) EraseScheduled(ctx context.Context, numbers []int64) (total int6
 			erased, err = s.within(tx).stubScheduled(ctx, chunk)
 			return err
 		}
-		for err = contract.ErrUnstaged; errors.Is(err, contract.ErrUnstaged); { // some have gone meanwhile
+		for {
 			err = repeat(ctx, func() error { return s.transact(ctx, erase) })
+			if !errors.Is(err, contract.ErrUnstaged) { // which says that some of the records have gone meanwhile
+				break
+			}
 		}
 		if err != nil {
 			return total, err

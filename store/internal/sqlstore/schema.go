@@ -27,7 +27,7 @@ func Schema(syntax Syntax, opts []Option) (string, error) {
 	return migrations.Script(statements), nil
 }
 
-// migrate runs no DDL on a log that is up to date, so that needs no privilege for it.
+// migrate runs no DDL on a log that is up to date, so opening such a log needs no privilege for DDL.
 func (s *Store) migrate(ctx context.Context) error {
 	version, err := s.schemaVersion(ctx)
 	if err != nil {

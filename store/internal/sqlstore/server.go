@@ -12,24 +12,24 @@ import (
 )
 
 // A pool can hold connections to several servers, during a failover or behind a
-// reader endpoint. One that is behind would answer "no matches" for messages that it
+// reader endpoint. A server that is behind would answer "no matches" for messages that it
 // has yet to get, and would not know what another has evicted. So a page, the check
 // before it and the state after it all go over one connection.
 
-// reach is how far a connection's server is known to have all that is settled.
-type reach struct {
+// serverProgress is how far a connection's server is known to have all that is settled.
+type serverProgress struct {
 	conn any // the driver's; only compared
 	seq  int64
 	at   time.Time
 }
 
-// reachLasts is short because a proxy can move a connection to another server.
-const reachLasts = 10 * time.Millisecond
+// progressValidFor is short because a proxy can move a connection to another server.
+const progressValidFor = 10 * time.Millisecond
 
 // connection returns what identifies the connection that s is confined to, or nil.
 func (s *Store) connection() (id any) {
 	if conn, ok := s.via.(*sql.Conn); ok {
-		_ = conn.Raw(func(raw any) error { // a closed one has no identity
+		_ = conn.Raw(func(raw any) error { // a closed connection has no identity
 			id = raw
 			return nil
 		})
@@ -38,7 +38,7 @@ func (s *Store) connection() (id any) {
 }
 
 // wholeThrough returns how far the server of st has all that is settled. A primary has
-// every commit. A replica may have a row and still lack a lower one, above the mark.
+// every commit. A replica may have a row and still lack a lower row, above the mark.
 func wholeThrough(st contract.State) int64 {
 	if st.Replica {
 		return st.Settled.Seq
@@ -46,20 +46,20 @@ func wholeThrough(st contract.State) int64 {
 	return st.Last
 }
 
-func (s *Store) noteReach(seq int64) {
+func (s *Store) noteProgress(seq int64) {
 	if conn := s.connection(); conn != nil {
-		s.lastReach.Store(&reach{conn: conn, seq: seq, at: time.Now()})
+		s.lastProgress.Store(&serverProgress{conn: conn, seq: seq, at: time.Now()})
 	}
 }
 
 // requireWhole fails unless the server has every row up to seq, which is settled. A read
-// usually follows a State on the same connection, and then that has already said so.
+// usually follows a State on the same connection, and then the State has already answered this.
 func (s *Store) requireWhole(ctx context.Context, seq int64) error {
 	if !s.engine.IsServer() {
 		return nil
 	}
-	last := s.lastReach.Load()
-	if last != nil && last.seq >= seq && time.Since(last.at) < reachLasts && last.conn == s.connection() {
+	last := s.lastProgress.Load()
+	if last != nil && last.seq >= seq && time.Since(last.at) < progressValidFor && last.conn == s.connection() {
 		return nil
 	}
 	var st contract.State
@@ -79,7 +79,7 @@ func (s *Store) requireWhole(ctx context.Context, seq int64) error {
 	return err
 }
 
-// replicaBackoff spaces the searches for a writable server. After a failover one is
+// replicaBackoff spaces the searches for a writable server. After a failover such a server is
 // soon found; a store that was opened on a replica should keep its connections.
 var replicaBackoff = retry.Backoff{Min: 500 * time.Millisecond, Max: 30 * time.Second}
 

@@ -15,13 +15,13 @@ import (
 // rows as numbers, none can be in flight.
 
 const (
-	// A barrier holds up new appends, so it waits only briefly for a frozen one. Every
-	// second failure at one mark doubles that, since commits may simply be slow.
+	// A barrier holds up new appends, so it waits only briefly for a frozen append. Every
+	// second failure at one mark doubles the wait, since commits may simply be slow.
 	barrierPatience  = 100 * time.Millisecond
 	barrierDoublings = 6
 )
 
-// failedBarriers counts those that have given up while the stored mark stood at one Seq.
+// failedBarriers counts the barriers that have given up while the stored mark stood at one Seq.
 type failedBarriers struct{ mark, count int64 }
 
 // Extend implements [contract.Settler].
@@ -39,7 +39,8 @@ func isDense(from, to contract.Mark) bool { return to.Count-from.Count == to.Seq
 func (s *Store) countOn(ctx context.Context, from contract.Mark, through int64) (contract.Mark, error) {
 	var count int64
 	var bytes, appended sql.Null[int64]
-	b := s.build("SELECT COUNT(*), SUM(size), MAX(appended_us) FROM ", s.cfg.Messages, s.engine.UseIndex(""), " WHERE ").between(from.Seq, through)
+	b := s.build("SELECT COUNT(*), SUM(size), MAX(appended_us) FROM ", s.cfg.Messages, s.engine.UseIndex(""), " WHERE ")
+	b.between(from.Seq, through)
 	err := s.queryRow(ctx, b.done(), &count, &bytes, &appended)
 	return contract.Mark{Seq: through, Count: from.Count + count, Bytes: from.Bytes + bytes.V, Appended: fromMicros(appended.V)}, err
 }
@@ -89,8 +90,8 @@ func (s *Store) settleOnce(ctx context.Context, through int64) (bool, error) {
 	return changed == 1, err
 }
 
-// countBehindBarrier returns the mark at st.Last. Every number up to that was drawn
-// before the barrier, by an append that has ended after it.
+// countBehindBarrier returns the mark at st.Last. Every number up to st.Last was drawn
+// before the barrier, by an append that has ended once the barrier is passed.
 func (s *Store) countBehindBarrier(ctx context.Context, st contract.State) (contract.Mark, error) {
 	failed := failedBarriers{mark: st.Settled.Seq}
 	if last := s.failedBarriers.Load(); last != nil && last.mark == failed.mark {

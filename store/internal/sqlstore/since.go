@@ -17,7 +17,7 @@ const (
 	disorder = 10_000
 )
 
-// timeSearch looks for the first row from since on. It takes no row's word that is from the future.
+// timeSearch looks for the first row from since on. It ignores the time of a row that is from the future.
 type timeSearch struct {
 	*Store
 	since, now int64 // in Unix microseconds
@@ -27,7 +27,8 @@ type timeSearch struct {
 func (s *Store) SeqBefore(ctx context.Context, t time.Time) (int64, error) {
 	var first, last sql.Null[int64]
 	search := timeSearch{Store: s, since: t.UnixMicro()}
-	bounds := s.build("SELECT (SELECT MIN(seq) FROM ", s.cfg.Messages, " WHERE seq > 0), (SELECT MAX(seq) FROM ", s.cfg.Messages, " WHERE seq > 0), ", s.now())
+	ofMessages := " FROM " + s.cfg.Messages + " WHERE seq > 0" // a stub's seq is negative
+	bounds := s.build("SELECT (SELECT MIN(seq)", ofMessages, "), (SELECT MAX(seq)", ofMessages, "), ", s.now())
 	if err := s.queryRow(ctx, bounds.done(), &first, &last, &search.now); err != nil {
 		return 0, err
 	}

@@ -20,7 +20,7 @@ type stagedTx struct {
 
 func (t *stagedTx) last() int64 { return t.keys[len(t.keys)-1] }
 
-// Staged implements [contract.Outbox]. It fails with [contract.ErrUnstaged] if another process is moving the same.
+// Staged implements [contract.Outbox]. It fails with [contract.ErrUnstaged] if another process is moving the same records.
 func (s *Store) Staged(ctx context.Context, maxRecords, maxBytes int) (transactions [][]contract.Record, err error) {
 	err = s.reading(ctx, func(ctx context.Context, on *Store) error {
 		whole, err := on.wholeTransactions(ctx, maxRecords)
@@ -33,7 +33,7 @@ func (s *Store) Staged(ctx context.Context, maxRecords, maxBytes int) (transacti
 	return transactions, err
 }
 
-// wholeTransactions returns those that end among the first rows, in the order of their last keys.
+// wholeTransactions returns the transactions that end among the first rows, in the order of their last keys.
 func (s *Store) wholeTransactions(ctx context.Context, window int) ([]*stagedTx, error) {
 	for ; ; window *= windowGrowth {
 		byNumber, end, err := s.firstStaged(ctx, window)
@@ -51,7 +51,7 @@ func (s *Store) wholeTransactions(ctx context.Context, window int) ([]*stagedTx,
 	}
 }
 
-// firstStaged returns the first rows by their transaction's number, and the last one's
+// firstStaged returns the first rows by their transaction's number, and the last row's
 // key if there may be more. A row that a process of format 1 has staged stands alone.
 func (s *Store) firstStaged(ctx context.Context, window int) (byNumber map[int64]*stagedTx, end int64, err error) {
 	b := s.build("SELECT seq, COALESCE(tx, -seq), size FROM ", s.cfg.Staged, s.engine.UseIndex("")).ordered(false, window)
@@ -94,7 +94,7 @@ func (s *Store) dropUnfinished(ctx context.Context, byNumber map[int64]*stagedTx
 	return nil
 }
 
-// firstTransactions ends with the one that reaches either limit.
+// firstTransactions ends with the transaction that reaches either limit.
 func firstTransactions(all []*stagedTx, maxRecords, maxBytes int) []*stagedTx {
 	for i, t := range all {
 		maxRecords -= len(t.keys)

@@ -17,7 +17,7 @@ func (s *Store) State(ctx context.Context) (st contract.State, err error) {
 		st, err = on.state(ctx)
 		return err
 	})
-	inCallersTx := s.via != nil || s.fallback != nil // which must not wait for this
+	inCallersTx := s.via != nil || s.fallback != nil // a caller's transaction must not wait for a reconnection
 	if err == nil && !inCallersTx && s.replica.shouldReconnect(st.Replica) {
 		s.engine.Reconnect(ctx)
 	}
@@ -31,7 +31,8 @@ func (s *Store) state(ctx context.Context) (contract.State, error) {
 	}
 	b := s.build("SELECT log_id, seq, total_count, total_size, appended_us, horizon_version, floor_seq, topic_floors, ",
 		"policy, marks, expired_count, expired_size, ", now, ", ", s.engine.ReadOnly(),
-		", (SELECT MAX(seq) FROM ", s.cfg.Messages, "), (SELECT MIN(seq) FROM ", s.cfg.Staged, "), (SELECT MAX(seq) FROM ", s.cfg.Staged, ")",
+		", (SELECT MAX(seq) FROM ", s.cfg.Messages, ")",
+		", (SELECT MIN(seq) FROM ", s.cfg.Staged, "), (SELECT MAX(seq) FROM ", s.cfg.Staged, ")",
 		", (SELECT MIN(due_us) FROM ", s.cfg.Scheduled, " WHERE due_us IS NOT NULL) FROM ", s.cfg.Head, " WHERE id = 1 LIMIT 1")
 	var st contract.State
 	var floors, marks []byte
@@ -54,9 +55,9 @@ func (s *Store) state(ctx context.Context) (contract.State, error) {
 	if clock.Valid {
 		reported = fromMicros(clock.V)
 	}
-	st.Now = s.clock.believe(reported)
+	st.Now = s.clock.trusted(reported)
 	st.Jump = reported.Sub(st.Now)
-	s.noteReach(wholeThrough(st))
+	s.noteProgress(wholeThrough(st))
 	h.Policy = policy.V
 	if err := json.Unmarshal(floors, &h.Topics); err != nil {
 		return contract.State{}, fmt.Errorf("%s.topic_floors: %w", s.cfg.Head, err)
@@ -77,7 +78,8 @@ func (s *Store) SaveHorizon(ctx context.Context, st contract.State) (bool, error
 		return false, err
 	}
 	for _, field := range markFields(st.Settled) {
-		b.sql(", ", field.column, " = CASE WHEN seq < ").number(st.Settled.Seq).sql(" THEN ").number(field.value).sql(" ELSE ", field.column, " END")
+		b.sql(", ", field.column, " = CASE WHEN seq < ").number(st.Settled.Seq)
+		b.sql(" THEN ").number(field.value).sql(" ELSE ", field.column, " END")
 	}
 	b.sql(" WHERE id = 1 AND horizon_version = ").number(st.Horizon.Version - 1).sql(" AND log_id = ").value(st.LogID)
 	n, err := s.execRepeatable(ctx, b.done())

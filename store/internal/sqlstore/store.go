@@ -42,7 +42,7 @@ type shared struct {
 	transactions   transactions
 	replica        replicaWatch
 	closed         atomic.Bool
-	lastReach      atomic.Pointer[reach]
+	lastProgress   atomic.Pointer[serverProgress]
 	writeTimedOut  atomic.Bool
 	failedBarriers atomic.Pointer[failedBarriers]
 }

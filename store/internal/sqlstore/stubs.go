@@ -50,13 +50,13 @@ func (s *Store) Discard(ctx context.Context, d contract.Discard) (total int64, e
 	return total, nil
 }
 
-// discarded is how many Seqs one step has dealt with, and how many of those had rows.
+// discarded is how many Seqs one step has dealt with, and how many of the Seqs had rows.
 type discarded struct {
 	seqs int
 	rows int64
 }
 
-// discardFirst runs in a transaction. The horizon's new version locks it, and fails any
+// discardFirst runs in a transaction. The horizon's new version locks the head row, and fails any
 // sweep that has counted the same rows.
 func (s *Store) discardFirst(ctx context.Context, d contract.Discard, seqs []int64) (discarded, error) {
 	if err := execAll(ctx, s.via, s.build("UPDATE ", s.cfg.Head, " SET horizon_version = horizon_version + 1 WHERE id = 1")); err != nil {

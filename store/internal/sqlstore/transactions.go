@@ -15,17 +15,17 @@ import (
 
 // Transaction is what a store remembers of a caller's transaction.
 type Transaction struct {
-	// number is shared by all that it stages, so that this enters the log together. It is
+	// number is shared by all the records that the transaction stages, so that they enter the log together. It is
 	// random, because MySQL and SQLite tell no client which transaction it is in.
 	number int64
 
 	mu             sync.Mutex
 	records, bytes int
-	ids            map[string]bool // those that it has looked up
+	ids            map[string]bool // the IDs that it has looked up
 	rescheduled    map[string]bool // the IDs that it has scheduled or cancelled
 }
 
-// NewTransaction returns the record of one that has done nothing yet.
+// NewTransaction returns the record of a transaction that has done nothing yet.
 func NewTransaction() *Transaction {
 	return &Transaction{number: rand.Int64N(1 << 62), ids: map[string]bool{}, rescheduled: map[string]bool{}}
 }
@@ -46,7 +46,7 @@ func (t *Transaction) add(recs []contract.Record) error {
 	return nil
 }
 
-// noteIDs returns those that the transaction has used before.
+// noteIDs returns the IDs that the transaction has used before.
 func (t *Transaction) noteIDs(ids []string) (again []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -110,7 +110,7 @@ func (s *Store) join(ctx context.Context, tx contract.Tx) (CallerTx, error) {
 }
 
 // transactions keeps an entry for as long as its *sql.Tx lives, because database/sql does
-// not say when one has ended.
+// not say when a transaction has ended.
 type transactions struct {
 	mu   sync.Mutex
 	open map[weak.Pointer[sql.Tx]]*Transaction

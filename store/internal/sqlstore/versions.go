@@ -16,7 +16,7 @@ import (
 // the row whether it existed or not, and nothing beside it. Reading first, with a lock,
 // would in MySQL lock the gap where a new key belongs, and with it other new keys.
 
-// claim is one with its key's digest.
+// claim is a [contract.Claim] with its key's digest.
 type claim struct {
 	contract.Claim
 	digest string
@@ -30,7 +30,7 @@ func digestOf(key contract.Key) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// sortedClaims returns them in the order in which everyone locks their rows.
+// sortedClaims returns the claims in the order in which everyone locks their rows.
 func sortedClaims(claims []contract.Claim) (sorted []claim) {
 	for _, c := range claims {
 		sorted = append(sorted, claim{c, digestOf(c.Key)})
@@ -68,7 +68,7 @@ func (s *Store) versions(ctx context.Context, digests []string) ([]int64, error)
 	return versions, nil
 }
 
-// storedVersions returns those that have rows.
+// storedVersions returns the versions of the digests that have rows.
 func (s *Store) storedVersions(ctx context.Context, digests []string) (map[string]int64, error) {
 	byDigest := make(map[string]int64, len(digests))
 	for chunk := range slices.Chunk(digests, listChunk) {
@@ -89,7 +89,7 @@ func scanVersion(rows *sql.Rows) (v contract.KeyVersion, err error) {
 	return v, err
 }
 
-// upsertVersions stores each as it is, or adds it to the one that is there.
+// upsertVersions stores each version as it is, or adds it to the stored version.
 func (s *Store) upsertVersions(ctx context.Context, tx Querier, versions []contract.KeyVersion, add bool) error {
 	clause, value := s.engine.Upsert("digest", "version")
 	if add {
@@ -110,11 +110,20 @@ func (s *Store) upsertVersions(ctx context.Context, tx Querier, versions []contr
 	return nil
 }
 
-// takeSteps moves the claims' keys forwards if direction is 1, back if it is -1, and not at all if it is 0.
-func (s *Store) takeSteps(ctx context.Context, tx Querier, claims []claim, direction int64) error {
+// direction is the way in which [Store.takeSteps] moves a key's version.
+type direction int64
+
+const (
+	backward direction = -1
+	inPlace  direction = 0 // which still creates the key's row
+	forward  direction = 1
+)
+
+// takeSteps moves each claim's key by the claim's step.
+func (s *Store) takeSteps(ctx context.Context, tx Querier, claims []claim, way direction) error {
 	steps := make([]contract.KeyVersion, len(claims))
 	for i, c := range claims {
-		steps[i] = contract.KeyVersion{Digest: c.digest, Version: direction * c.step()}
+		steps[i] = contract.KeyVersion{Digest: c.digest, Version: int64(way) * c.step()}
 	}
 	return s.upsertVersions(ctx, tx, steps, true)
 }
@@ -135,7 +144,7 @@ func (s *Store) claimForAppend(ctx context.Context, tx Querier, claims []claim) 
 	if len(claims) == 0 {
 		return nil
 	}
-	if err := s.engine.Impatiently(ctx, tx, func() error { return s.takeSteps(ctx, tx, claims, 1) }); err != nil {
+	if err := s.engine.Impatiently(ctx, tx, func() error { return s.takeSteps(ctx, tx, claims, forward) }); err != nil {
 		return err
 	}
 	broken, err := s.brokenClaim(ctx, tx, claims)
@@ -149,17 +158,19 @@ func (s *Store) claimForAppend(ctx context.Context, tx Querier, claims []claim) 
 }
 
 // GapLocker is an Engine whose server, when an INSERT is rolled back, gives all who have waited
-// for its row a lock on the gap there. Two of them then deadlock, and one holds up other keys.
+// for its row a lock on the gap there. Two such waiters then deadlock, and even one holds up other keys.
 type GapLocker interface{ LocksGaps() }
 
+const newKeysTimeout = time.Second
+
 // addNewKeys commits a row for each new key, so that a caller's transaction inserts none.
-// The claims are checked just as well without that, so it soon gives up, and reports nothing.
+// The claims are checked just as well without the rows, so it soon gives up, and reports nothing.
 func (s *Store) addNewKeys(ctx context.Context, claims []claim) {
 	claims = slices.DeleteFunc(slices.Clone(claims), func(c claim) bool { return c.From > 0 })
 	if _, locksGaps := s.engine.(GapLocker); !locksGaps || len(claims) == 0 || s.engine.Spare() == SpareNone {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, newKeysTimeout)
 	defer cancel()
 	_ = repeat(ctx, func() error {
 		stored, err := s.storedVersions(ctx, digestsOf(claims))
@@ -171,7 +182,7 @@ func (s *Store) addNewKeys(ctx context.Context, claims []claim) {
 			return err
 		}
 		return s.writingInTurn(ctx, func() error {
-			return s.engine.Write(ctx, func(q Querier) error { return s.takeSteps(ctx, q, missing, 0) })
+			return s.engine.Write(ctx, func(q Querier) error { return s.takeSteps(ctx, q, missing, inPlace) })
 		})
 	})
 }
@@ -179,14 +190,14 @@ func (s *Store) addNewKeys(ctx context.Context, claims []claim) {
 // claimForCaller undoes a claim that fails, in case the caller commits all the same.
 func (s *Store) claimForCaller(ctx context.Context, tx Querier, claims []claim) error {
 	s.addNewKeys(ctx, claims)
-	if err := s.takeSteps(ctx, tx, claims, 1); err != nil {
+	if err := s.takeSteps(ctx, tx, claims, forward); err != nil {
 		return err
 	}
 	broken, err := s.brokenClaim(ctx, tx, claims)
 	if broken == nil {
 		return err
 	}
-	if err := s.takeSteps(ctx, tx, claims, -1); err != nil {
+	if err := s.takeSteps(ctx, tx, claims, backward); err != nil {
 		return err
 	}
 	return broken
