@@ -9,7 +9,7 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
-// addDeliveries gives "g" six, with the Seqs from 1, in two lanes that take turns.
+// addDeliveries gives the group "g" six deliveries, with the Seqs from 1, in two lanes that take turns.
 func addDeliveries(f fixture, ledger contract.Ledger) {
 	f.Helper()
 	createGroup(f, ledger, "g", 2)
@@ -18,7 +18,8 @@ func addDeliveries(f fixture, ledger contract.Ledger) {
 		now := b.Group().Now
 		var all []contract.Delivery
 		for i, record := range records("t", "a", "b", "c", "d", "e", "f") {
-			record.Seq, record.Key, record.Payload = int64(i+1), record.ID, []byte{0, 0xff, byte(i)}
+			record.Seq, record.Key = int64(i+1), record.ID
+			record.Payload = []byte{0, 0xff, byte(i)}
 			all = append(all, contract.Delivery{Record: record, Lane: int64(-i % 2), Spread: int64(i), State: states[i], Since: now})
 		}
 		all[0].Due, all[0].Error = now.Add(time.Hour), "it has failed"
@@ -54,7 +55,10 @@ func deliveriesAreFound(f fixture) {
 	})
 	pulses, err := ledger.Pulses(f.Context())
 	Check(f, err)
-	Equal(f, "only g has something due", *pulses["g"].DueIn <= 0 && pulses["other"].DueIn == nil, true)
+	if dueIn := *pulses["g"].DueIn; dueIn > 0 {
+		f.Errorf("the overdue delivery of g is due in %v", dueIn)
+	}
+	Equal(f, "the wait of a group without deliveries", pulses["other"].DueIn, nil)
 }
 
 func deliveriesKeepMessages(f fixture) {
@@ -63,7 +67,8 @@ func deliveriesKeepMessages(f fixture) {
 	update(f, ledger, "g", func(b contract.Book) {
 		found, err := b.Deliveries(contract.DeliveryQuery{Seqs: []int64{3}})
 		Check(f, err)
-		found[0].State, found[0].Holder, found[0].Tries, found[0].Error = contract.Held, "x", 4, `it's "\ 😀`
+		found[0].State, found[0].Holder = contract.Held, "x"
+		found[0].Tries, found[0].Error = 4, `it's "\ 😀`
 		Check(f, b.Change(found))
 		Check(f, b.Remove([]int64{1, 2, 9}))
 	})

@@ -101,15 +101,15 @@ func commitAndRead(m Log, store kfka.MessageStore, g testgen.Gen, topic string) 
 	for i := range 1 + g.IntN(20) {
 		ids = append(ids, fmt.Sprint(topic, ".", i))
 	}
-	doomed := g.IntN(10) == 0
-	if doomed {
+	mustFail := g.IntN(10) == 0
+	if mustFail {
 		ids = append(ids, "taken")
 	}
 	first, err := commitThroughConflicts(m.Ctx, store, records(topic, ids...))
-	if doomed && errors.Is(err, contract.ErrDuplicateID) {
+	if mustFail && errors.Is(err, contract.ErrDuplicateID) {
 		return nil
 	}
-	if err != nil || doomed {
+	if err != nil || mustFail {
 		return fmt.Errorf("commit %v: got %w", ids, errors.Join(err, errors.New("the wrong outcome")))
 	}
 	got, err := Collect(m.Read(m.Ctx, predicate.Topic(topic)))

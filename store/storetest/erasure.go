@@ -106,7 +106,8 @@ func erasureReachesEveryCopy(f fixture) {
 // erasedLeaveMemory has a listener and a reader of another process pause with the messages in hand.
 func erasedLeaveMemory(f fixture) {
 	m, other := f.erasing(), f.manager()
-	paused, resume, rest := make(chan struct{}), make(chan struct{}), make(chan string, 10)
+	paused, resume := make(chan struct{}), make(chan struct{})
+	rest := make(chan string, 10)
 	listener := other.Add(predicate.All(), func(_ context.Context, msg kfka.Message) error {
 		if msg.ID == "first" {
 			close(paused)
@@ -122,7 +123,7 @@ func erasedLeaveMemory(f fixture) {
 		Check(f, err)
 		if len(read) == 0 {
 			m.EraseAll(ofAda)
-			time.Sleep(time.Second) // which is the promise
+			time.Sleep(time.Second) // Erase promises that other processes deliver nothing erased after this time
 		}
 		read = append(read, msg)
 	}

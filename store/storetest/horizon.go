@@ -60,7 +60,8 @@ func replayPassesOverShortLivedTopic(f fixture) {
 }
 
 func horizonShrinks(f fixture) {
-	before, advance := f.aging(evict.Policy{TopicMaxAge: map[string]time.Duration{"old": time.Hour, "unused": time.Hour, "kept": time.Hour}})
+	ages := map[string]time.Duration{"old": time.Hour, "unused": time.Hour, "kept": time.Hour}
+	before, advance := f.aging(evict.Policy{TopicMaxAge: ages})
 	before.PutOn("plain", "old", "old")
 	advance(2 * time.Hour)
 	Equal(f, "deleted", before.Sweep(), 2)

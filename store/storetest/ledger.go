@@ -89,7 +89,8 @@ func groupsAreUpdated(f fixture) {
 			g := b.Group()
 			Equal(f, "partitions before the change", len(g.Partitions), 3)
 			g.Partitions = []contract.Partition{{Position: contract.Position{Seq: 7, Excused: 2}}}
-			g.Redriven, g.SeekTo, g.SeekHead = 1, 2, 3
+			g.Redriven = 1
+			g.SeekTo, g.SeekHead = 2, 3
 			return outcome
 		})
 		WantError(f, err, outcome)
@@ -97,7 +98,9 @@ func groupsAreUpdated(f fixture) {
 	wantGroup(f, other, "b", "b[] :7:2;")
 	groups, err := other.Groups(f.Context(), "b")
 	Check(f, err)
-	Equal(f, "the other fields", fmt.Sprint(groups[0].Definition, groups[0].Redriven, groups[0].SeekTo, groups[0].SeekHead), "definition1 2 3")
+	g := groups[0]
+	Equal(f, "the definition", g.Definition, "definition")
+	Equal(f, "Redriven, SeekTo and SeekHead", [3]int64{g.Redriven, g.SeekTo, g.SeekHead}, [3]int64{1, 2, 3})
 
 	update(f, ledger, "B", func(b contract.Book) { b.Group().Definition = "" })
 	wantGroup(f, other, "", "b[] :7:2;")
@@ -121,7 +124,8 @@ func progress(term string, seq int64) contract.Progress {
 }
 
 func acking(member string, seq int64) contract.Progress {
-	return contract.Progress{Name: "g", Member: member, Lease: time.Hour, Ack: contract.Ack{ID: seq, Last: seq, Seqs: fmt.Sprint(seq), Final: true}}
+	ack := contract.Ack{ID: seq, Last: seq, Seqs: fmt.Sprint(seq), Final: true}
+	return contract.Progress{Name: "g", Member: member, Lease: time.Hour, Ack: ack}
 }
 
 func wantAcks(f fixture, ledger contract.Ledger, want string) {
@@ -182,7 +186,7 @@ func savedWithWork(f fixture) {
 	WantError(f, transactor.Transact(ctx, acking("x", 1), work(failure)), failure)
 	WantError(f, transactor.Transact(ctx, acking("y", 2), work(nil)), contract.ErrFenced)
 	wantAcks(f, ledger, "[]")
-	Equal(f, "work is committed after failures", f.state(store).Staged(), false)
+	Equal(f, "the first staged number after failures", f.state(store).FirstStaged, 0)
 
 	Check(f, transactor.Transact(ctx, acking("x", 3), work(nil)))
 	wantAcks(f, ledger, "[{3 3 3 true}]")

@@ -3,7 +3,6 @@ package storetest
 import (
 	"context"
 	"errors"
-	"strings"
 
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
@@ -23,7 +22,8 @@ func hearsOtherManagers(f fixture) {
 	var got []kfka.Message
 	for msg, err := range follow {
 		Check(f, err)
-		if got = append(got, msg); len(got) == 6 {
+		got = append(got, msg)
+		if len(got) == 6 {
 			break
 		}
 		[]Log{m, other}[len(got)%2].PutOn("noise", "t")
@@ -42,7 +42,7 @@ func failureEndsOnlyItsListener(f fixture) {
 	<-panicking.Done()
 	WantError(f, failing.Err(), refusal)
 	WantError(f, failing.WaitCaughtUp(m.Ctx), refusal)
-	Equal(f, "the error shows the panic", strings.Contains(panicking.Err().Error(), "boom"), true)
+	wantErrorText(f, panicking.Err(), "boom")
 	m.PutOn("t")
 	WantSeqs(f, healthy.All(), 1, 2)
 }
@@ -50,21 +50,21 @@ func failureEndsOnlyItsListener(f fixture) {
 func handlerMayPublishChangeAndClose(f fixture) {
 	m := f.manager()
 	self, changed := make(chan *kfka.Listener, 1), make(chan struct{})
-	vandal := m.Add(predicate.Topic("t"), func(ctx context.Context, msg kfka.Message) error {
+	mutator := m.Add(predicate.Topic("t"), func(ctx context.Context, msg kfka.Message) error {
 		msg.Payload[0], msg.Properties["k"] = 'X', "changed"
 		close(changed)
 		_, err := m.Publish(ctx, kfka.Message{Topic: "t", Payload: []byte("reply")})
 		(<-self).Close()
 		return err
 	})
-	self <- vandal
+	self <- mutator
 	bystander := m.Listen(predicate.All())
 	buffer, properties := []byte("hello"), map[string]string{"k": "v"}
 	m.Put(kfka.Message{Topic: "t", Payload: buffer, Properties: properties})
 	buffer[1], properties["k"] = 'X', "reused"
 	<-changed
-	<-vandal.Done()
-	Check(f, vandal.Err())
+	<-mutator.Done()
+	Check(f, mutator.Err())
 	for _, got := range [][]kfka.Message{bystander.All(), m.Listen(predicate.All().FromStart()).All(), m.History(predicate.All())} {
 		WantSeqs(f, got, 1, 2)
 		Equal(f, "payload and property", string(got[0].Payload)+got[0].Properties["k"], "hellov")

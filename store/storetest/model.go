@@ -24,7 +24,7 @@ func agreesWithModel(f fixture) {
 	}
 }
 
-// model is a log as a slice, beside the real one.
+// model is a log as a slice, beside the real log.
 type model struct {
 	fixture
 	testgen.Gen
@@ -41,8 +41,8 @@ type modelRow struct {
 	appendedAfter time.Time // and every earlier batch before
 	expired       bool
 	removed       bool // on purpose, which is no loss
-	// blurred marks an expiry that the log need not tell from those of other topics.
-	blurred bool
+	// inSharedFloor marks an expiry that the log need not tell from the expiries of other topics.
+	inSharedFloor bool
 }
 
 func (r modelRow) isLive() bool { return !r.expired && !r.removed }
@@ -94,7 +94,8 @@ func (m *model) batch() []kfka.Message {
 	batch := make([]kfka.Message, 1+m.IntN(40))
 	for i := range batch {
 		fields := m.Fields()
-		batch[i] = kfka.Message{Topic: fields.Topic, Key: fields.Key, Type: fields.Type, Properties: fields.Properties, Payload: m.Bytes(20)}
+		batch[i] = kfka.Message{Topic: fields.Topic, Key: fields.Key, Type: fields.Type, Properties: fields.Properties}
+		batch[i].Payload = m.Bytes(20)
 		batch[i].Tombstone = fields.Key != "" && m.IntN(8) == 0
 	}
 	return batch
@@ -132,7 +133,9 @@ func (m *model) live(filter testgen.Filter, keep func(modelRow) bool) (msgs []kf
 func lastN(msgs []kfka.Message, n int) []kfka.Message { return msgs[max(0, len(msgs)-n):] }
 
 func (m *model) pageBack() {
-	filter, before, limit := m.Filter(2), int64(1+m.IntN(len(m.rows)+1)), 1+m.IntN(60)
+	filter := m.Filter(2)
+	before := int64(1 + m.IntN(len(m.rows)+1))
+	limit := 1 + m.IntN(60)
 	log := m.anyManager()
 	got, err := log.ReadBefore(log.Ctx, filter.Predicate, before, limit)
 	Check(m, err)
@@ -151,7 +154,9 @@ func (m *model) read() {
 	case 1:
 		p, want = p.Since(from.appendedAfter), m.live(filter, func(r modelRow) bool { return !r.appendedAfter.Before(from.appendedAfter) })
 	case 2, 3:
-		if p, exact = p.After(from.Seq), true; !from.expired && m.IntN(2) == 0 {
+		p = p.After(from.Seq)
+		exact = true
+		if !from.expired && m.IntN(2) == 0 {
 			p = p.LastSeenID(from.ID)
 		}
 		want = m.live(filter, func(r modelRow) bool { return r.Seq > from.Seq })
@@ -161,7 +166,7 @@ func (m *model) read() {
 	missed := func(test func(modelRow) bool) bool {
 		return exact && slices.ContainsFunc(m.rows[from.Seq:], func(r modelRow) bool { return r.expired && test(r) })
 	}
-	if errors.Is(err, kfka.ErrHistoryLost) && missed(func(r modelRow) bool { return r.blurred || filter.AllowsTopic(r.Topic) }) {
+	if errors.Is(err, kfka.ErrHistoryLost) && missed(func(r modelRow) bool { return r.inSharedFloor || filter.AllowsTopic(r.Topic) }) {
 		return
 	}
 	if err != nil || missed(func(r modelRow) bool { return wants(filter, r.Message) }) {
@@ -200,7 +205,9 @@ func (m *model) stats() kfka.Stats {
 	stats := kfka.Stats{LastSeq: int64(len(m.rows))}
 	for _, r := range slices.Backward(m.rows) {
 		if r.isLive() {
-			stats.Count, stats.Bytes, stats.FirstSeq = stats.Count+1, stats.Bytes+r.size(), r.Seq
+			stats.Count++
+			stats.Bytes += r.size()
+			stats.FirstSeq = r.Seq
 		}
 	}
 	return stats
@@ -208,7 +215,7 @@ func (m *model) stats() kfka.Stats {
 
 // evict applies a random policy, at a time when an hour's age reaches a random batch.
 func (m *model) evict() {
-	m.checkWatchers() // so that none is overtaken
+	m.checkWatchers() // so that eviction overtakes no watcher
 	ages := []time.Duration{0, time.Hour}
 	stats, cutoff := m.stats(), m.rows[m.IntN(len(m.rows))].appendedAfter
 	policy := evict.Policy{
@@ -220,7 +227,7 @@ func (m *model) evict() {
 	for topic := range policy.TopicMaxAge {
 		m.ownAge[topic] = true
 	}
-	expire := func(r *modelRow) { r.expired, r.blurred = true, !m.ownAge[r.Topic] }
+	expire := func(r *modelRow) { r.expired, r.inSharedFloor = true, !m.ownAge[r.Topic] }
 	for i := range m.rows {
 		r := &m.rows[i]
 		age, own := policy.TopicMaxAge[r.Topic]
@@ -233,7 +240,9 @@ func (m *model) evict() {
 	}
 	left := m.stats()
 	for i := range m.rows {
-		if r := &m.rows[i]; r.isLive() && (policy.MaxCount > 0 && left.Count > policy.MaxCount || policy.MaxBytes > 0 && left.Bytes > policy.MaxBytes) {
+		tooMany := policy.MaxCount > 0 && left.Count > policy.MaxCount
+		tooLarge := policy.MaxBytes > 0 && left.Bytes > policy.MaxBytes
+		if r := &m.rows[i]; r.isLive() && (tooMany || tooLarge) {
 			expire(r)
 			left.Count, left.Bytes = left.Count-1, left.Bytes-r.size()
 		}
@@ -245,7 +254,7 @@ func (m *model) evict() {
 	_, err := evictor.Expire(m.Context())
 	if err == nil && m.IntN(2) == 0 { // otherwise the rows stay, hidden
 		_, err = evictor.Sweep(m.Context())
-		m.blurRetired()
+		m.noteRetired()
 		rows, listErr := m.store.Entries(m.Context(), contract.Range{Through: int64(len(m.rows)), Limit: len(m.rows)})
 		Check(m, listErr)
 		Equal(m, "rows left", int64(len(rows)), m.stats().Count)
@@ -255,8 +264,8 @@ func (m *model) evict() {
 	Equal(m, "stats", m.anyManager().Figures(), m.stats())
 }
 
-// blurRetired notes the topics whose floors a sweep has taken out of the horizon.
-func (m *model) blurRetired() {
+// noteRetired notes the topics whose floors a sweep has taken out of the horizon.
+func (m *model) noteRetired() {
 	st, err := m.store.State(m.Context())
 	Check(m, err)
 	for topic := range m.ownAge {
@@ -264,6 +273,6 @@ func (m *model) blurRetired() {
 	}
 	for i := range m.rows {
 		r := &m.rows[i]
-		r.blurred = r.blurred || r.expired && !m.ownAge[r.Topic]
+		r.inSharedFloor = r.inSharedFloor || r.expired && !m.ownAge[r.Topic]
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 func keyOf(msg kfka.Message) contract.Key { return contract.Key{Topic: msg.Topic, Name: msg.Key} }
 
-// giveVersions gives about half of the keyed messages their next versions, and counts those on.
+// giveVersions gives about half of the keyed messages their next versions, and advances versions to match.
 func (m *model) giveVersions(batch []kfka.Message, versions map[contract.Key]int64) {
 	for i := range batch {
 		if batch[i].Key != "" && m.store.Abilities().Keys != nil && m.IntN(2) == 0 {
@@ -43,10 +43,11 @@ func (m *model) conflict() {
 	if !ok {
 		m.Fatalf("got error %v, want a conflict", err)
 	}
-	Equal(m, "the conflict", *conflict, kfka.VersionConflictError{Topic: key.Topic, Key: key.Name, Version: wrong, Current: m.versions[key]})
+	want := kfka.VersionConflictError{Topic: key.Topic, Key: key.Name, Version: wrong, Current: m.versions[key]}
+	Equal(m, "the conflict", *conflict, want)
 }
 
-// schedule has a batch fall due at once, beside one that never does.
+// schedule has a batch fall due at once, beside a batch that never does.
 func (m *model) schedule() {
 	log := m.anyManager()
 	start := laterThanTip(m.fixture, m.store)
@@ -103,7 +104,7 @@ func (m *model) compact() {
 		m.ownAge[topic] = true
 	}
 	log.Sweep()
-	m.blurRetired()
+	m.noteRetired()
 	seen := map[contract.Key]bool{}
 	for i := range slices.Backward(m.rows) {
 		if r := &m.rows[i]; r.isLive() && r.Key != "" && slices.Contains(topics, r.Topic) {
@@ -122,7 +123,7 @@ func (m *model) compact() {
 	m.restart()
 }
 
-// restart begins with new Managers, since one may deliver a removed row from memory for a while.
+// restart begins with new Managers, since a Manager may deliver a removed row from memory for a while.
 func (m *model) restart() {
 	m.watchers = nil
 	for i := range m.managers {

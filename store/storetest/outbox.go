@@ -19,7 +19,7 @@ var outboxTests = []test{
 	{"PublishFollowsACommittedTransaction", publishFollowsTransaction},
 }
 
-// outbox returns a store that has one, and how to begin a transaction.
+// outbox returns a store that has an Outbox, and knows how to begin a transaction.
 func (f fixture) outbox() (transacting, contract.Outbox) {
 	f.Helper()
 	store := f.open()
@@ -65,7 +65,7 @@ func stagedComeWhole(f fixture) {
 	rolledBack := store.begin()
 	Check(f, outbox.Stage(f.Context(), rolledBack, records("t", "x"), nil))
 	Check(f, rolledBack.Rollback())
-	Equal(f, "staged after a rollback", f.state(store).Staged(), false)
+	Equal(f, "the first staged number after a rollback", f.state(store).FirstStaged, 0)
 
 	stageEach(f, store, records("t", "a", "b"), records("t", "c"))
 	stageEach(f, store, records("t", "d"))
@@ -100,7 +100,7 @@ func unstageOnce(f fixture) {
 	WantError(f, err, contract.ErrUnstaged)
 
 	st := f.state(store)
-	Equal(f, "staged", st.Staged(), false)
+	Equal(f, "the first staged number", st.FirstStaged, 0)
 	Equal(f, "count", st.Count(), 2)
 	rejected, err := outbox.Rejections(f.Context(), 0, 10, 1000)
 	Check(f, err)

@@ -77,7 +77,8 @@ func retryReturnsStoredMessage(f fixture) {
 	mixed := other.Put(fresh, msg, fresh, kfka.Message{Topic: "t"})
 	next := mixed[0].Seq // a refused attempt may have left a hole
 	WantSeqs(f, mixed, next, 1, next, next+1)
-	Equal(f, "duplicates", fmt.Sprint(mixed[0].Duplicate, mixed[1].Duplicate, mixed[2].Duplicate, mixed[3].Duplicate), "false true true false")
+	duplicates := [4]bool{mixed[0].Duplicate, mixed[1].Duplicate, mixed[2].Duplicate, mixed[3].Duplicate}
+	Equal(f, "duplicates", duplicates, [4]bool{false, true, true, false})
 
 	for field, change := range map[string]func(*kfka.Message){
 		"topic":      func(m *kfka.Message) { m.Topic = "T" },
@@ -90,7 +91,7 @@ func retryReturnsStoredMessage(f fixture) {
 		change(&changed)
 		_, err := other.Publish(m.Ctx, changed)
 		WantError(f, err, kfka.ErrIDConflict)
-		Equal(f, "the error names the "+field, strings.Contains(err.Error(), field), true)
+		wantErrorText(f, err, field)
 	}
 	Equal(f, "count", m.Figures().Count, 3)
 }
@@ -129,7 +130,8 @@ func concurrentRetriesWriteOnce(f fixture) {
 		wg.Go(func() {
 			for i := range ids {
 				msg, err := m.Publish(m.Ctx, kfka.Message{ID: fmt.Sprint(i), Topic: "t"})
-				if seqs[c][i] = msg.Seq; err != nil {
+				seqs[c][i] = msg.Seq
+				if err != nil {
 					f.Error(err)
 				}
 			}

@@ -101,7 +101,8 @@ func pagesBackwards(f fixture) {
 	for _, want := range [][]int64{{7, 9}, {3, 5}, {1}, nil} {
 		page, err := m.ReadBefore(m.Ctx, predicate.Topic("chat"), before, 2)
 		Check(f, err)
-		if WantSeqs(f, page, want...); len(page) > 0 {
+		WantSeqs(f, page, want...)
+		if len(page) > 0 {
 			before = page[0].Seq
 		}
 	}
@@ -113,7 +114,8 @@ func largestFiltersWork(f fixture) {
 	values := make([]string, predicate.MaxValues)
 	var pairs, prefixes []predicate.Predicate
 	for i := range values {
-		if values[i] = fmt.Sprint("t", i); i < 1500 {
+		values[i] = fmt.Sprint("t", i)
+		if i < 1500 {
 			pairs = append(pairs, predicate.Topic(values[i]).Property("other", values[i]))
 			prefixes = append(prefixes, predicate.TopicPrefix(values[i]))
 		}
@@ -124,7 +126,8 @@ func largestFiltersWork(f fixture) {
 	}
 	for _, p := range []predicate.Predicate{
 		predicate.Topic(values...), predicate.Topic(values[:150]...), predicate.All().Property("userId", values...),
-		predicate.All().Property("other", values...), predicate.Any(pairs...), predicate.Any(pairs[:100]...), predicate.Any(prefixes...), deep,
+		predicate.All().Property("other", values...),
+		predicate.Any(pairs...), predicate.Any(pairs[:100]...), predicate.Any(prefixes...), deep,
 	} {
 		WantSeqs(f, m.History(p), 2)
 		WantSeqs(f, m.History(p.Rewind(5)), 2)

@@ -154,7 +154,8 @@ func overtakenListenerReportsLoss(f fixture) {
 		if msg.Seq != last+1 {
 			return errors.New("a message was skipped")
 		}
-		if last = msg.Seq; last == 1 {
+		last = msg.Seq
+		if last == 1 {
 			close(entered)
 			<-release
 		}
@@ -189,10 +190,10 @@ func readBesideASweep(f fixture) {
 	WantSeqs(f, reader.History(predicate.All()), Range(61, 160)...)
 }
 
-// unable is a wrapper that drops its store's ledger.
-type unable struct{ kfka.MessageStore }
+// withoutLedger is a wrapper that drops its store's ledger.
+type withoutLedger struct{ kfka.MessageStore }
 
-func (s unable) Abilities() contract.Abilities {
+func (s withoutLedger) Abilities() contract.Abilities {
 	abilities := s.MessageStore.Abilities()
 	abilities.Ledger = nil
 	return abilities
@@ -201,7 +202,7 @@ func (s unable) Abilities() contract.Abilities {
 func wrapperKeepsUnconsumed(f fixture) {
 	policy := kfka.WithRetention(evict.Policy{MaxCount: 1, WaitForConsumers: true, Interval: time.Hour})
 	store := f.open()
-	_, err := kfka.New(f.Context(), unable{store}, policy)
+	_, err := kfka.New(f.Context(), withoutLedger{store}, policy)
 	WantError(f, err, errors.ErrUnsupported)
 	if !strings.Contains(err.Error(), "Ledger") {
 		f.Fatalf("the error does not name what is missing: %v", err)

@@ -68,7 +68,8 @@ func waitsForItsTime(f fixture) {
 	now := f.state(m.Store()).Now
 	due := now.Add(300 * time.Millisecond).Truncate(time.Microsecond)
 	schedule(m, now.Add(time.Hour), reminders("much later")...)
-	sent := schedule(m, due, kfka.Message{Topic: "t", Key: "k", Tombstone: true, Properties: map[string]string{"a": "é"}, Payload: []byte{0}})
+	msg := kfka.Message{Topic: "t", Key: "k", Tombstone: true, Properties: map[string]string{"a": "é"}, Payload: []byte{0}}
+	sent := schedule(m, due, msg)
 	got := in.Wait(1)
 	if now := f.state(m.Store()).Now; now.Before(due) {
 		f.Errorf("it has come at %v, and is due at %v", now, due)
@@ -88,7 +89,11 @@ func overdueComeOnce(f fixture) {
 	schedule(idle, past.Add(time.Second), reminders(many...)...)
 	schedule(idle, past, reminders("a2", "a1")...)
 	want := slices.Concat([]string{"a2", "a1"}, many, []string{"c"})
-	Equal(f, "the schedule is in that order", scheduledIDs(idle, predicate.All()) == strings.Join(want, " "), true)
+	listed := strings.Fields(scheduledIDs(idle, predicate.All()))
+	Equal(f, "scheduled messages", len(listed), len(want))
+	for i := range want {
+		Equal(f, fmt.Sprint("scheduled message ", i), listed[i], want[i])
+	}
 	Equal(f, "count", idle.Figures().Count, 0)
 
 	stores := []kfka.MessageStore{f.open(), f.open(), f.open()}
@@ -189,7 +194,7 @@ func cancelRacesWithTime(f fixture) {
 		wg.Go(func() {
 			for i, id := range numbered(fmt.Sprint(c, "."), each) {
 				_, err := m.Schedule(m.Ctx, time.Unix(1, 0), reminders(id)...)
-				time.Sleep(time.Duration(i) * 200 * time.Microsecond)
+				time.Sleep(time.Duration(i) * 200 * time.Microsecond) // varies who wins the race; either outcome is right
 				found, cancelErr := other.Cancel(m.Ctx, id)
 				if err != nil || cancelErr != nil {
 					f.Error(err, cancelErr)

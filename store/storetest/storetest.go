@@ -6,6 +6,7 @@ package storetest
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -105,6 +106,13 @@ func (f fixture) need(ability any, name string) {
 	f.Helper()
 	if ability == nil {
 		f.Skip("the store has no " + name)
+	}
+}
+
+func wantErrorText(f fixture, err error, part string) {
+	f.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		f.Fatalf("got error %v, want one with %q", err, part)
 	}
 }
 

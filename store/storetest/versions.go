@@ -139,7 +139,8 @@ func retryOfVersion(f fixture) {
 	first := m.Put(order("a", 1), order("a", 2))
 	m.Put(order("a", 3))
 	again := f.manager().Put(first[0], first[1], order("a", 4))
-	Equal(f, "duplicates", fmt.Sprint(first[0].Duplicate, again[0].Duplicate, again[1].Duplicate, again[2].Duplicate), "false true true false")
+	duplicates := [4]bool{first[0].Duplicate, again[0].Duplicate, again[1].Duplicate, again[2].Duplicate}
+	Equal(f, "duplicates", duplicates, [4]bool{false, true, true, false})
 	WantSeqs(f, again[:2], Seqs(first)...)
 	wantVersion(m, "a", 4)
 

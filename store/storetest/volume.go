@@ -23,7 +23,8 @@ var volumeTests = []test{
 // inOrder returns a handler that accepts only the Seqs after *last, in order.
 func inOrder(last *int64, each func(kfka.Message)) kfka.Handler {
 	return func(_ context.Context, msg kfka.Message) error {
-		if *last++; msg.Seq != *last {
+		*last++
+		if msg.Seq != *last {
 			return fmt.Errorf("got Seq %d, want %d", msg.Seq, *last)
 		}
 		each(msg)
@@ -87,7 +88,8 @@ func blockedListener(f fixture) {
 
 	// Measured against the closed Manager, because a store may itself live on the heap.
 	Check(f, m.Close(m.Ctx))
-	if held -= Heap(); held > 32<<20 {
+	held -= Heap()
+	if held > 32<<20 {
 		f.Fatalf("the Manager held %d MiB of the 100 published", held>>20)
 	}
 }
@@ -105,7 +107,8 @@ func largeMessages(f fixture) {
 			for n := range each {
 				payload := bytes.Repeat([]byte{byte(caller / 2), '\'', '\\', 0}, 30_000*(1+n))
 				msg, err := m.Publish(m.Ctx, kfka.Message{ID: fmt.Sprint(caller/2, "/", n), Topic: "t", Payload: payload})
-				if seqs[caller][n] = msg.Seq; err != nil {
+				seqs[caller][n] = msg.Seq
+				if err != nil {
 					return err
 				}
 			}
@@ -124,6 +127,8 @@ func largeMessages(f fixture) {
 		for n, seq := range own {
 			Equal(f, "the message at the acknowledged Seq", idAt[seq], fmt.Sprint(caller/2, "/", n))
 		}
-		Equal(f, "a caller's messages are in order", slices.IsSorted(own[:]), true)
+		if !slices.IsSorted(own[:]) {
+			f.Fatalf("the messages of caller %d are out of order: %v", caller, own)
+		}
 	}
 }
