@@ -29,7 +29,8 @@ func TestBadRowsStopATaskOrAreRecorded(t *testing.T) {
 		WantError(t, err, transfer.ErrRejected)
 		Equal(t, "what stands, and is counted", fmt.Sprintln(tb.lines(t), report.Sinks[0].Written, report.Rejected), "1|1 6|6 2 4\n")
 		rejects := strings.Split(readFile(t, task.Rejects), "\n")
-		for i, want := range []string{`"values":{"id":"2","n":"-2"}`, `is not a number`, `{"row":5,"reason":"line 5 has 3 cells`, `an upsert would`} {
+		wanted := []string{`"values":{"id":"2","n":"-2"}`, `is not a number`, `{"row":5,"reason":"line 5 has 3 cells`, `an upsert would`}
+		for i, want := range wanted {
 			wantCause(t, errors.New(rejects[i]), want)
 		}
 	})
@@ -72,8 +73,9 @@ func TestVerifyNamesTheFirstDifferences(t *testing.T) {
 		Check(t, move(t, skewed(20), tb.sink()))
 		Check(t, errorOf(taskOf(skewed(20), tb.sink()).Verify(Context(t))))
 		tb.exec(t, "UPDATE @T SET n = 0 WHERE id = 1", "DELETE FROM @T WHERE id = 5", "INSERT INTO @T VALUES (-1, 1)")
-		Equal(t, "with a key", compare(taskOf(skewed(20), tb.sink())),
-			`{1 1 1 0 [{the row with id = "1" differs in ["n"]} {the row with id = "5" is missing} {the row with id = "-1" is only in the sink}]}`)
+		const different, missing = `{the row with id = "1" differs in ["n"]}`, `{the row with id = "5" is missing}`
+		const extra = `{the row with id = "-1" is only in the sink}`
+		Equal(t, "with a key", compare(taskOf(skewed(20), tb.sink())), "{1 1 1 0 ["+different+" "+missing+" "+extra+"]}")
 		keyless := newTable(t, l, "keyless").define(t, "(a TEXT)", "INSERT INTO @T VALUES ('x'), ('')")
 		Equal(t, "without", compare(taskOf(texts("a", "x", "x", null), keyless.sink())),
 			`{2 0 1 0 [{row 1 is missing} {row 3 is missing} {the row with a = "" is only in the sink}]}`)
@@ -90,10 +92,13 @@ func TestVerifyNamesTheFirstDifferences(t *testing.T) {
 
 func TestJavaImportTakesNamesATTLAndRejects(t *testing.T) {
 	l, m := testdb.Postgres(t), New(t, memory.New())
-	old := l.OwnTable(t, "java", "id BIGINT PRIMARY KEY, message_id TEXT, timestamp BIGINT, payload bytea, topic TEXT, type TEXT, userId INT")
-	testdb.Exec(t, l.DB(t), fmt.Sprintf(`INSERT INTO %s VALUES (1, 'expired', 1, '', 't', '', 1),
-		(2, 'a', %d, 'first', 't', '', 7), (3, 'a', %[2]d, 'second', 't', '', 7), (4, 'b', %[2]d, '', 't', '', 8)`, old, time.Now().UnixMilli()))
-	java := transfer.JavaImport{DB: l.Address, Table: old, Manager: m.Manager, PropertyNames: map[string]string{"userid": "userId"}, TTL: time.Hour}
+	const columns = "id BIGINT PRIMARY KEY, message_id TEXT, timestamp BIGINT, payload bytea, topic TEXT, type TEXT, userId INT"
+	const insert = `INSERT INTO %s VALUES (1, 'expired', 1, '', 't', '', 1),
+		(2, 'a', %d, 'first', 't', '', 7), (3, 'a', %[2]d, 'second', 't', '', 7), (4, 'b', %[2]d, '', 't', '', 8)`
+	old := l.OwnTable(t, "java", columns)
+	testdb.Exec(t, l.DB(t), fmt.Sprintf(insert, old, time.Now().UnixMilli()))
+	java := transfer.JavaImport{DB: l.Address, Table: old, Manager: m.Manager, TTL: time.Hour}
+	java.PropertyNames = map[string]string{"userid": "userId"}
 	WantError(t, errorOf(java.Run(m.Ctx)), kfka.ErrIDConflict)
 	java.Rejects = tempPath(t, "rejects.jsonl")
 	WantError(t, errorOf(java.Run(m.Ctx)), transfer.ErrRejected)

@@ -23,7 +23,8 @@ func TestFloatsInJSONArriveExactly(t *testing.T) {
 	}
 	testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
 		first, second := newTable(t, l, "first"), newTable(t, l, "second")
-		for _, task := range []transfer.Task{taskOf(file(t, "in.jsonl", text.String()), first.sink()), taskOf(first.source(), second.sink())} {
+		fromFile, fromTable := taskOf(file(t, "in.jsonl", text.String()), first.sink()), taskOf(first.source(), second.sink())
+		for _, task := range []transfer.Task{fromFile, fromTable} {
 			Check(t, errorOf(task.Run(Context(t))))
 			Check(t, errorOf(task.Verify(Context(t))))
 		}

@@ -30,8 +30,14 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	const clean = "id,name\n1,\"Zoë, A\"\n2,\n"
 	want := readAll(t, file(t, "clean.csv", clean))
 	for _, text := range []string{
-		"\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"), "id;name\n1;Zoë, A\n2;\n", "id\tname\n1\tZoë, A\n2\t",
-		"id; name\n1; Zoë, A\n2; \n", "Customers\n\n" + clean, "Customers;\n;\nid; name\n1;Zoë, A\n;\n2;\n\n", "sep=;\nid;name\n1;Zoë, A\n2;\n", "id,name,\n1,\"Zoë, A\",\n2,,\n",
+		"\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"id;name\n1;Zoë, A\n2;\n",
+		"id\tname\n1\tZoë, A\n2\t",
+		"id; name\n1; Zoë, A\n2; \n",
+		"Customers\n\n" + clean,
+		"Customers;\n;\nid; name\n1;Zoë, A\n;\n2;\n\n",
+		"sep=;\nid;name\n1;Zoë, A\n2;\n",
+		"id,name,\n1,\"Zoë, A\",\n2,,\n",
 	} {
 		got := readAll(t, file(t, "saved.CSV", text))
 		Equal(t, text, fmt.Sprint(got.schema.Columns, got.text()), fmt.Sprint(want.schema.Columns, want.text()))
@@ -78,7 +84,10 @@ func TestCSVWithTwoReadingsNeedsAFlag(t *testing.T) {
 		{"Stock, May\nsku,title\n7,vase\n", `--header-line 1, its columns are ["Stock" " May"]`, "", 2, "sku|title: 7|vase"},
 		{"Stock,May\nsku,title\n7,vase\n", `--header-line 2`, "", 2, "sku|title: 7|vase"},
 		{"name\nDoe, Jane\nRoe, Joe\n", `--header-line 1, its columns are ["name"]`, "", 1, "name: Doe, Jane Roe, Joe"},
-		{"address\nMain Street, Springfield\nElm Road, Apt 4\n", "--header-line 2", "", 1, "address: Main Street, Springfield Elm Road, Apt 4"},
+		{
+			"address\nMain Street, Springfield\nElm Road, Apt 4\n", "--header-line 2", "", 1,
+			"address: Main Street, Springfield Elm Road, Apt 4",
+		},
 		{"name\nBob\n\nSmith, John\nDoe, Jane\n", "--header-line 4", "", 1, "name: Bob Smith, John Doe, Jane"},
 		{"id,name\n\nx,Alice,extra\ny,Bob,extra\n", "--header-line 1", "", 3, "x|Alice|extra: y|Bob|extra"},
 		{"a,b;c\n1,2;3\n", `--separator ','`, ";", 0, "a,b|c: 1,2|3"},
@@ -159,9 +168,14 @@ func TestHTTPSinkWaitsAsAskedAndNeverFakesSuccess(t *testing.T) {
 	defer server.Close()
 	Check(t, move(t, given(pairs, []string{"1", null}, []string{"2", "3"}), &transfer.HTTPSink{URL: server.URL}))
 	Equal(t, "body", bodies[1], "[{\"id\":1,\"n\":null},\n{\"id\":2,\"n\":3}]")
-	Equal(t, "it waited", times[1].Sub(times[0]) >= time.Second, true)
+	if waited := times[1].Sub(times[0]); waited < time.Second {
+		t.Errorf("it waited %v, and was asked to wait a second", waited)
+	}
 	err := move(t, skewed(1), &transfer.HTTPSink{URL: server.URL + "/s3cret"})
-	Equal(t, "a redirect fails, without the URL", strings.Contains(fmt.Sprint(err), "302") && !strings.Contains(err.Error(), "s3cret"), true)
+	wantCause(t, err, "302")
+	if strings.Contains(fmt.Sprint(err), "s3cret") {
+		t.Errorf("the error shows the URL: %v", err)
+	}
 }
 
 func TestRateIsKept(t *testing.T) {
@@ -202,6 +216,6 @@ func (cutOff) Next(context.Context) (transfer.Batch, error) {
 func TestABrokenSourceIsNotTakenForItsEnd(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "rows.csv")
 	Check(t, os.WriteFile(path, []byte("a,b\n1,2\n"), 0o600))
-	_, err := transfer.Task{Source: cutOff{&transfer.FileSource{Path: path}}, Sinks: []transfer.Sink{&transfer.FileSink{Path: path + ".jsonl"}}}.Run(t.Context())
+	err := move(t, cutOff{&transfer.FileSource{Path: path}}, &transfer.FileSink{Path: path + ".jsonl"})
 	WantError(t, err, io.EOF)
 }

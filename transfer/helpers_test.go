@@ -38,7 +38,8 @@ func (h heldSource) Open(context.Context, string) (transfer.Schema, error) { ret
 
 func (h heldSource) Next(context.Context) (transfer.Batch, error) {
 	rows := h.rows[h.next:min(h.next+5000, len(h.rows))]
-	if h.next += len(rows); len(rows) == 0 {
+	h.next += len(rows)
+	if len(rows) == 0 {
 		return transfer.Batch{}, io.EOF
 	}
 	return transfer.Batch{Rows: slices.Clone(rows)}, nil
@@ -113,7 +114,10 @@ func newTable(t *testing.T, l testdb.Log, suffix string) table {
 }
 
 func (tb table) quoted() string {
-	mark := map[bool]string{true: "`", false: `"`}[tb.Dialect == migrations.MySQL]
+	mark := `"`
+	if tb.Dialect == migrations.MySQL {
+		mark = "`"
+	}
 	return mark + strings.ReplaceAll(tb.name, mark, mark+mark) + mark
 }
 
@@ -162,7 +166,7 @@ func (tb table) lines(t *testing.T) string {
 	return readAll(t, tb.source()).lines()
 }
 
-// texts returns a source of text columns, which the first row names. Bars part the values.
+// texts returns a source of text columns, which the first row names. Bars separate the values.
 func texts(header string, rows ...string) heldSource {
 	var s transfer.Schema
 	for name := range strings.SplitSeq(header, "|") {
@@ -182,6 +186,19 @@ func wantCause(t *testing.T, err error, causes ...string) {
 			t.Errorf("got the error %v, want one with %q", err, cause)
 		}
 	}
+}
+
+// wantSameText shows where two long texts first differ.
+func wantSameText(t *testing.T, what, got, want string) {
+	t.Helper()
+	if got == want {
+		return
+	}
+	same := 0
+	for same < min(len(got), len(want)) && got[same] == want[same] {
+		same++
+	}
+	t.Fatalf("%s: from byte %d on, got %.200q, want %.200q", what, same, got[same:], want[same:])
 }
 
 func taskOf(source transfer.Source, sinks ...transfer.Sink) transfer.Task {

@@ -121,7 +121,8 @@ func TestKeysSurviveFilesAndTables(t *testing.T) {
 
 	// A history that has lost its beginning keeps its versions.
 	to := New(t, memory.New())
-	Check(t, move(t, &transfer.LogSource{Manager: from.Manager, Filter: predicate.Topic("prices").Latest()}, &transfer.LogSink{Manager: to.Manager}))
+	latest := &transfer.LogSource{Manager: from.Manager, Filter: predicate.Topic("prices").Latest()}
+	Check(t, move(t, latest, &transfer.LogSink{Manager: to.Manager}))
 	to.Put(price("a", 4))
 }
 

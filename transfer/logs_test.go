@@ -1,7 +1,6 @@
 package transfer_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -37,7 +36,7 @@ func TestWholeLogMovesExactly(t *testing.T) {
 			Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.LogSink{Manager: to.Manager}))
 		}
 		Equal(t, "stats", to.Figures(), from.Figures())
-		Equal(t, "the same messages", fmt.Sprint(to.History(predicate.All())) == fmt.Sprint(from.History(predicate.All())), true)
+		wantSameText(t, "messages", fmt.Sprint(to.History(predicate.All())), fmt.Sprint(from.History(predicate.All())))
 		a, err := from.Subscribe(from.Ctx, predicate.All())
 		Check(t, err)
 		b, err := to.Subscribe(to.Ctx, predicate.All())
@@ -57,8 +56,11 @@ func TestFollowedLogFeedsATable(t *testing.T) {
 	ctx, stop := context.WithCancel(m.Ctx)
 	putSecond := sync.OnceFunc(func() { m.Put(order) }) // progress can be reported twice with one count
 	_, err := transfer.Task{
-		Source: &transfer.LogSource{Manager: m.Manager, Filter: predicate.Topic("orders"), Follow: true, Fields: []string{"total"}, Columns: []string{"seq", "total"}},
-		Sinks:  []transfer.Sink{tb.sink()},
+		Source: &transfer.LogSource{
+			Manager: m.Manager, Filter: predicate.Topic("orders"), Follow: true,
+			Fields: []string{"total"}, Columns: []string{"seq", "total"},
+		},
+		Sinks: []transfer.Sink{tb.sink()},
 		Progress: func(r transfer.Report) {
 			if r.Read <= 1 {
 				putSecond()
@@ -72,10 +74,14 @@ func TestFollowedLogFeedsATable(t *testing.T) {
 }
 
 func TestMessagesSurviveAFile(t *testing.T) {
-	from, to, path := New(t, memory.New()), New(t, memory.New()), filepath.Join(t.TempDir(), "log.jsonl")
-	sent := from.Put(kfka.Message{Topic: "t", Payload: []byte{0xFF}}, kfka.Message{Topic: "t", Type: "y", Payload: []byte("é\n"), Properties: map[string]string{"k": `"`}})
+	from, to := New(t, memory.New()), New(t, memory.New())
+	path := tempPath(t, "log.jsonl")
+	sent := from.Put(
+		kfka.Message{Topic: "t", Payload: []byte{0xFF}},
+		kfka.Message{Topic: "t", Type: "y", Payload: []byte("é\n"), Properties: map[string]string{"k": `"`}},
+	)
 	Check(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.FileSink{Path: path}))
-	Equal(t, "a second run is refused", move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.FileSink{Path: path}) != nil, true)
+	wantCause(t, move(t, &transfer.LogSource{Manager: from.Manager}, &transfer.FileSink{Path: path}), "exists and is not empty")
 	Check(t, move(t, &transfer.FileSource{Path: path}, &transfer.LogSink{Manager: to.Manager}))
 	Equal(t, "messages", fmt.Sprint(to.History(predicate.All())), fmt.Sprint(sent))
 }
@@ -94,11 +100,14 @@ func TestJavaTablesOfEveryVersionAreImported(t *testing.T) {
 	} {
 		t.Run(version, func(t *testing.T) {
 			l := testdb.MySQL(t)
-			old, db, m := l.OwnTable(t, "java", v.columns+", timestamp BIGINT, payload BLOB, topic VARCHAR(255), type VARCHAR(255), userId INT"), l.DB(t), l.Manager(t)
+			const commonColumns = "timestamp BIGINT, payload BLOB, topic VARCHAR(255), type VARCHAR(255), userId INT"
+			old := l.OwnTable(t, "java", v.columns+", "+commonColumns)
+			db, m := l.DB(t), l.Manager(t)
 			millis := int64(1700000000123)
 			add := func(n int, payload []byte, user string) {
 				keys, _, _ := strings.Cut(fmt.Sprintf(v.keys, n, 100-n), "%!")
-				testdb.Exec(t, db, fmt.Sprintf("INSERT INTO %s VALUES (%s, %d, X'%x', 'Chat', 'said', %s)", old, keys, millis, payload, user))
+				const insert = "INSERT INTO %s VALUES (%s, %d, X'%x', 'Chat', 'said', %s)"
+				testdb.Exec(t, db, fmt.Sprintf(insert, old, keys, millis, payload, user))
 			}
 			lookalike := append([]byte{0, 0, 0, 9}, javaPacked(t, []byte("x"))[4:]...)
 			add(1, []byte("plain"), "7")
@@ -109,8 +118,11 @@ func TestJavaTablesOfEveryVersionAreImported(t *testing.T) {
 			Check(t, err)
 			msgs := m.History(predicate.All())
 			Equal(t, "IDs", msgs[0].ID+" "+msgs[1].ID+" "+msgs[2].ID, v.ids)
-			Equal(t, "fields", fmt.Sprint(msgs[0].Topic, msgs[0].Time.UnixMilli(), msgs[0].Properties, msgs[1].Properties, string(msgs[1].Payload), bytes.Equal(msgs[2].Payload, lookalike)),
-				"Chat1700000000123 map[userId:7] map[]packedtrue")
+			Equal(t, "the topic", msgs[0].Topic, "Chat")
+			Equal(t, "the time", msgs[0].Time.UnixMilli(), millis)
+			Equal(t, "properties", fmt.Sprint(msgs[0].Properties, msgs[1].Properties), "map[userId:7] map[]")
+			Equal(t, "the packed payload", string(msgs[1].Payload), "packed")
+			Equal(t, "the payload that only looks packed", string(msgs[2].Payload), string(lookalike))
 
 			add(12, nil, "NULL")
 			d, err := java.Verify(m.Ctx)
@@ -165,9 +177,10 @@ func Example() {
 	}
 	defer m.Close(ctx)
 
+	mapping := transfer.Mapping{Topic: "orders", PropertyColumns: []string{"customer"}}
 	_, err = transfer.Task{
 		Source: &transfer.FileSource{Path: path},
-		Sinks:  []transfer.Sink{&transfer.LogSink{Manager: m, Mapping: transfer.Mapping{Topic: "orders", PropertyColumns: []string{"customer"}}}},
+		Sinks:  []transfer.Sink{&transfer.LogSink{Manager: m, Mapping: mapping}},
 	}.Run(ctx)
 	if err != nil {
 		log.Fatal(err)

@@ -16,44 +16,96 @@ import (
 	"github.com/kfka-go/eventlog/transfer"
 )
 
-// columnType is one of a database's, with awkward values as SQL, which bars part.
-// One that ends in ~ may come back from another database in another spelling.
+// columnType is a type of a database, with awkward values as SQL, separated by bars.
+// A type that ends in ~ may come back from another database in another spelling.
 type columnType struct{ declared, values string }
 
 var columnTypes = map[migrations.Dialect][]columnType{
 	migrations.MySQL: {
-		{"TINYINT(1)", "0|1|5|-128"}, {"TINYINT UNSIGNED", "0|255"}, {"MEDIUMINT", "-8388608|8388607"},
-		{"INT(5) UNSIGNED ZEROFILL", "7|4294967295"}, {"BIGINT", "-9223372036854775808|9007199254740993"},
-		{"BIGINT UNSIGNED", "0|18446744073709551615"}, {"BIT(1)", "0|1"}, {"BIT(64)", "5|18446744073709551615"}, {"YEAR", "0|1901|2155"},
-		{"DECIMAL(65,30)", "-0.000000000000000000000000000001|99999999999999999999999999999999999.5"}, {"DECIMAL(4,0)", "-9999|0"},
-		{"FLOAT", "0.1|3.4028234e38|1.17549435e-38|16777217"}, {"DOUBLE", "0.30000000000000004|1.7976931348623157e308|5e-324|1e22"},
-		{"DOUBLE(6,2)", "1.25|-9999.99"}, {"DATE", "'0000-00-00'|'2024-00-15'|'1000-01-01'|'2024-02-29'|'2023-02-30'"},
-		{"TIME(3)", "'-838:59:59'|'24:00:00'|'01:02:03.450'|'-00:00:01'"}, {"DATETIME(6)", "'0000-00-00'|'9999-12-31 23:59:59.999999'|'2024-03-31 02:30:00'"},
-		{"TIMESTAMP(2) NULL", "0|'2038-01-18 03:14:07.25'"}, {"CHAR(4)", "''|' a'|'😀'"}, {"VARCHAR(9)", `'a '|'\\N'|'a\0b'|'\t\r\n'|'NULL'|'007'`},
-		{"VARCHAR(20) CHARACTER SET latin1", "'Zoë €'"}, {"TEXT", "REPEAT('é', 30000)|''"}, {"BINARY(3)", "X'00'|X'ff2020'"},
-		{"VARBINARY(9)", "X''|X'5c2700ff'"}, {"LONGBLOB", "REPEAT(X'00ff', 70000)"}, {"ENUM('Red','it''s','2','a\\\\b')", `'Red'|'it''s'|'2'|'a\\b'`},
-		{"SET('a','B')", "''|'B,a'"}, {"JSON ~", `'null'|'{"b": [1.5, 18446744073709551615], "a": "é"}'|'"\\u0000"'|'[0.1, 1e-7, 52.520006599999995]'`},
-		{"POINT", "POINT(1.5, -2)"}, {"GEOMETRY", "ST_GeomFromText('LINESTRING(0 0,1 1)')"},
+		{"TINYINT(1)", "0|1|5|-128"},
+		{"TINYINT UNSIGNED", "0|255"},
+		{"MEDIUMINT", "-8388608|8388607"},
+		{"INT(5) UNSIGNED ZEROFILL", "7|4294967295"},
+		{"BIGINT", "-9223372036854775808|9007199254740993"},
+		{"BIGINT UNSIGNED", "0|18446744073709551615"},
+		{"BIT(1)", "0|1"},
+		{"BIT(64)", "5|18446744073709551615"},
+		{"YEAR", "0|1901|2155"},
+		{"DECIMAL(65,30)", "-0.000000000000000000000000000001|99999999999999999999999999999999999.5"},
+		{"DECIMAL(4,0)", "-9999|0"},
+		{"FLOAT", "0.1|3.4028234e38|1.17549435e-38|16777217"},
+		{"DOUBLE", "0.30000000000000004|1.7976931348623157e308|5e-324|1e22"},
+		{"DOUBLE(6,2)", "1.25|-9999.99"},
+		{"DATE", "'0000-00-00'|'2024-00-15'|'1000-01-01'|'2024-02-29'|'2023-02-30'"},
+		{"TIME(3)", "'-838:59:59'|'24:00:00'|'01:02:03.450'|'-00:00:01'"},
+		{"DATETIME(6)", "'0000-00-00'|'9999-12-31 23:59:59.999999'|'2024-03-31 02:30:00'"},
+		{"TIMESTAMP(2) NULL", "0|'2038-01-18 03:14:07.25'"},
+		{"CHAR(4)", "''|' a'|'😀'"},
+		{"VARCHAR(9)", `'a '|'\\N'|'a\0b'|'\t\r\n'|'NULL'|'007'`},
+		{"VARCHAR(20) CHARACTER SET latin1", "'Zoë €'"},
+		{"TEXT", "REPEAT('é', 30000)|''"},
+		{"BINARY(3)", "X'00'|X'ff2020'"},
+		{"VARBINARY(9)", "X''|X'5c2700ff'"},
+		{"LONGBLOB", "REPEAT(X'00ff', 70000)"},
+		{"ENUM('Red','it''s','2','a\\\\b')", `'Red'|'it''s'|'2'|'a\\b'`},
+		{"SET('a','B')", "''|'B,a'"},
+		{"JSON ~", `'null'|'{"b": [1.5, 18446744073709551615], "a": "é"}'|'"\\u0000"'|'[0.1, 1e-7, 52.520006599999995]'`},
+		{"POINT", "POINT(1.5, -2)"},
+		{"GEOMETRY", "ST_GeomFromText('LINESTRING(0 0,1 1)')"},
 	},
 	migrations.Postgres: {
-		{"boolean", "true|false"}, {"smallint", "-32768|0"}, {"bigint", "9223372036854775807|-1"},
-		{"numeric ~", "'NaN'|'Infinity'|1.50|1e40|1e-31"}, {"numeric(10,2)", "'NaN'|-99999999.99|1"}, {"numeric(5,-2)", "9999900|0"}, {"numeric(2,4)", "0.0099|0"},
-		{"real", "0.1|'NaN'|'Infinity'|1e-45"}, {"double precision", "0.30000000000000004|'-Infinity'|1e308"}, {"double precision ~", "'-0'"},
-		{"date", "'infinity'|'0044-03-15 BC'|'12345-01-01'|'0001-01-01'"}, {"time", "'24:00'|'00:00:00.000001'"}, {"timetz", "'12:00+05:45'"},
-		{"timestamp", "'-infinity'|'0044-03-15 12:00 BC'|'2024-03-31 02:30:00.123456'"}, {"timestamptz(3)", "'infinity'|'1890-01-01 00:00+01'|'0044-03-15 12:00+00 BC'"},
-		{"interval", "'1 mon -2 days 00:00:00.000001'|'-1 year'"}, {"interval day to minute", "'3 days 04:05'"}, {"money", "-1234.56"},
-		{"text", `''|E'\\N\t\r\n'|'😀 '|'1e5'`}, {"varchar(3)", "'a  '|'ééé'"}, {"char(3)", "'a'|''"}, {"name", "'a b'"}, {"bytea", `''|'\x005c'`},
-		{"uuid", "'0199a2d6-0000-7000-8000-00000000000f'"}, {"json ~", `'{"a":1, "a":2}'|'1e400'|' [1.0] '|'"\u0000"'`},
-		{"jsonb ~", `'{"n": 0.12345678901234567890123}'|'null'|'{"é": [true]}'`}, {"integer[]", "'{}'|'{{1,NULL},{3,4}}'|'[2:3]={1,2}'"},
-		{"numeric(5,2)[]", "'{1.50}'"}, {"varchar(4)[]", `'{"a,b","NULL"}'`}, {"inet", "'10.0.0.1'|'::1/64'"}, {"point", "'(0.1,2)'"},
-		{"bit(3)", "B'101'"}, {"varbit", "B''|B'01'"}, {"tstzrange", "'[2024-01-01 00:00+02,)'|'empty'"}, {"tsvector", "'a:1 b'"},
+		{"boolean", "true|false"},
+		{"smallint", "-32768|0"},
+		{"bigint", "9223372036854775807|-1"},
+		{"numeric ~", "'NaN'|'Infinity'|1.50|1e40|1e-31"},
+		{"numeric(10,2)", "'NaN'|-99999999.99|1"},
+		{"numeric(5,-2)", "9999900|0"},
+		{"numeric(2,4)", "0.0099|0"},
+		{"real", "0.1|'NaN'|'Infinity'|1e-45"},
+		{"double precision", "0.30000000000000004|'-Infinity'|1e308"},
+		{"double precision ~", "'-0'"},
+		{"date", "'infinity'|'0044-03-15 BC'|'12345-01-01'|'0001-01-01'"},
+		{"time", "'24:00'|'00:00:00.000001'"},
+		{"timetz", "'12:00+05:45'"},
+		{"timestamp", "'-infinity'|'0044-03-15 12:00 BC'|'2024-03-31 02:30:00.123456'"},
+		{"timestamptz(3)", "'infinity'|'1890-01-01 00:00+01'|'0044-03-15 12:00+00 BC'"},
+		{"interval", "'1 mon -2 days 00:00:00.000001'|'-1 year'"},
+		{"interval day to minute", "'3 days 04:05'"},
+		{"money", "-1234.56"},
+		{"text", `''|E'\\N\t\r\n'|'😀 '|'1e5'`},
+		{"varchar(3)", "'a  '|'ééé'"},
+		{"char(3)", "'a'|''"},
+		{"name", "'a b'"},
+		{"bytea", `''|'\x005c'`},
+		{"uuid", "'0199a2d6-0000-7000-8000-00000000000f'"},
+		{"json ~", `'{"a":1, "a":2}'|'1e400'|' [1.0] '|'"\u0000"'`},
+		{"jsonb ~", `'{"n": 0.12345678901234567890123}'|'null'|'{"é": [true]}'`},
+		{"integer[]", "'{}'|'{{1,NULL},{3,4}}'|'[2:3]={1,2}'"},
+		{"numeric(5,2)[]", "'{1.50}'"},
+		{"varchar(4)[]", `'{"a,b","NULL"}'`},
+		{"inet", "'10.0.0.1'|'::1/64'"},
+		{"point", "'(0.1,2)'"},
+		{"bit(3)", "B'101'"},
+		{"varbit", "B''|B'01'"},
+		{"tstzrange", "'[2024-01-01 00:00+02,)'|'empty'"},
+		{"tsvector", "'a:1 b'"},
 	},
 	migrations.SQLite: {
-		{"~", "1|1.0|'1'|X'31'|X'ff00'|X''|''|9e999"}, {"INTEGER ~", "-9223372036854775808|1.5|'abc'|X'37'"}, {"INT", "9223372036854775807"},
-		{"REAL", "0.1|1e308|5e-324|9e999|'x'"}, {"NUMERIC ~", "1|0.1|'1x'"}, {"DECIMAL(5,2)", "1.25|1.255|7"}, {"BOOLEAN ~", "0|1|5|'true'"},
-		{"TEXT", "''|'007'|CAST(X'ff' AS TEXT)|CAST(X'610062' AS TEXT)|'😀'"}, {"VARCHAR(2)", "'ab'|'too long'"}, {"BLOB ~", "X''|X'00ff'|'text'|3"},
-		{"DATE", "'2024-02-29'|'yesterday'|20240229"}, {"DATETIME ~", "'2024-01-01T12:00:00+02:00'|'2024-01-01 12:00:00.5'|1700000000"},
-		{"JSON ~", `'{"a": 1}'|'no'|12`}, {"UNSIGNED BIG INT", "1"}, {"STRING ~", "'a'|12"},
+		{"~", "1|1.0|'1'|X'31'|X'ff00'|X''|''|9e999"},
+		{"INTEGER ~", "-9223372036854775808|1.5|'abc'|X'37'"},
+		{"INT", "9223372036854775807"},
+		{"REAL", "0.1|1e308|5e-324|9e999|'x'"},
+		{"NUMERIC ~", "1|0.1|'1x'"},
+		{"DECIMAL(5,2)", "1.25|1.255|7"},
+		{"BOOLEAN ~", "0|1|5|'true'"},
+		{"TEXT", "''|'007'|CAST(X'ff' AS TEXT)|CAST(X'610062' AS TEXT)|'😀'"},
+		{"VARCHAR(2)", "'ab'|'too long'"},
+		{"BLOB ~", "X''|X'00ff'|'text'|3"},
+		{"DATE", "'2024-02-29'|'yesterday'|20240229"},
+		{"DATETIME ~", "'2024-01-01T12:00:00+02:00'|'2024-01-01 12:00:00.5'|1700000000"},
+		{"JSON ~", `'{"a": 1}'|'no'|12`},
+		{"UNSIGNED BIG INT", "1"},
+		{"STRING ~", "'a'|12"},
 	},
 }
 
@@ -81,7 +133,7 @@ func newRandomTable(random *rand.Rand, l testdb.Log, types []columnType) (r rand
 		if !isRespelled {
 			r.plain = append(r.plain, name)
 		}
-		// Each value has a row of its own, so that one which is refused hides no other.
+		// Each value has a row of its own, so that a value which is refused hides no other.
 		for value := range strings.SplitSeq(ct.values, "|") {
 			r.count++
 			cells := slices.Repeat([]string{"NULL"}, len(types))
@@ -97,7 +149,9 @@ func newRandomTable(random *rand.Rand, l testdb.Log, types []columnType) (r rand
 // dump reads a table without package transfer, and returns its rows by their numbers.
 func dump(t *testing.T, tb table, columns []string) map[int]string {
 	exact := map[migrations.Dialect]string{
-		migrations.MySQL: "HEX(CAST(%s AS BINARY))", migrations.Postgres: "%s::text", migrations.SQLite: "typeof(%[1]s) || hex(%[1]s) || quote(%[1]s)",
+		migrations.MySQL:    "HEX(CAST(%s AS BINARY))",
+		migrations.Postgres: "%s::text",
+		migrations.SQLite:   "typeof(%[1]s) || hex(%[1]s) || quote(%[1]s)",
 	}[tb.Dialect]
 	var parts []string
 	for _, c := range columns {
@@ -154,7 +208,7 @@ func TestRandomTablesArriveExactlyOrAreRefusedByName(t *testing.T) {
 	})
 }
 
-// copyWhatFits returns how many rows were refused. A dry run must foresee that, and a verification must miss just those.
+// copyWhatFits returns how many rows were refused. A dry run must foresee that, and a verification must miss just those rows.
 func copyWhatFits(t *testing.T, source *transfer.TableSource, sink *transfer.TableSink) int {
 	t.Helper()
 	task := taskOf(source, sink)

@@ -14,7 +14,10 @@ import (
 
 func TestKeysThatACollationMergesAreNamed(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
-		collation := map[migrations.Dialect]string{migrations.MySQL: "utf8mb4_general_ci", migrations.Postgres: l.Name, migrations.SQLite: "NOCASE"}[l.Dialect]
+		collations := map[migrations.Dialect]string{
+			migrations.MySQL: "utf8mb4_general_ci", migrations.Postgres: l.Name, migrations.SQLite: "NOCASE",
+		}
+		collation := collations[l.Dialect]
 		if l.Dialect == migrations.Postgres {
 			makeObject(t, l, "COLLATION "+collation, " (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
 		}
@@ -28,12 +31,12 @@ func TestKeysThatACollationMergesAreNamed(t *testing.T) {
 	})
 }
 
-// makeObject creates one of PostgreSQL's, which is dropped with the test.
+// makeObject creates an object in PostgreSQL, which is dropped with the test.
 func makeObject(t *testing.T, l testdb.Log, what, definition string) {
 	db := l.DB(t)
 	testdb.Exec(t, db, "CREATE "+what+definition)
 	t.Cleanup(func() {
-		_, err := db.ExecContext(context.Background(), "DROP "+what+map[bool]string{true: " CASCADE"}[l.Dialect == migrations.Postgres])
+		_, err := db.ExecContext(context.Background(), "DROP "+what+" CASCADE")
 		Check(t, err)
 	})
 }
@@ -47,10 +50,20 @@ func TestValuesThatAServerWouldChangeAreRefused(t *testing.T) {
 		if l.Dialect == migrations.Postgres {
 			makeObject(t, l, "DOMAIN "+l.Name, " AS numeric(10,2) CHECK (VALUE >= 0)")
 			cases = map[string][2]string{
-				l.Name: {"1.5", "1.555"}, "numeric(5,-2)": {"1200", "1250"}, "money": {"$1,234.50", "1.005"}, "numeric(3,1)[]": {"{1.5}", "{1.55}"},
-				"real[]": {"{0.5}", "{0.12345678901234567890}"}, "date[]": {"{2024-01-01}", `{"2024-01-01 10:00+02"}`}, "oid": {"1", "-1"},
-				"tsrange": {"[2024-01-01 10:00,)", "[2024-01-01 10:00+05,)"}, "interval": {"0.000001 sec", "0.0000001 sec"}, "MONEY": {"12.50", "12,50"},
-				"interval(0)": {"1 hour", "0.5 seconds"}, "name": {"a", strings.Repeat("a", 64)}, "char(3)": {"a", "a "}, "jsonb": {`{"a":1}`, `{"a":1,"a":2}`},
+				l.Name:           {"1.5", "1.555"},
+				"numeric(5,-2)":  {"1200", "1250"},
+				"money":          {"$1,234.50", "1.005"},
+				"MONEY":          {"12.50", "12,50"},
+				"numeric(3,1)[]": {"{1.5}", "{1.55}"},
+				"real[]":         {"{0.5}", "{0.12345678901234567890}"},
+				"date[]":         {"{2024-01-01}", `{"2024-01-01 10:00+02"}`},
+				"oid":            {"1", "-1"},
+				"tsrange":        {"[2024-01-01 10:00,)", "[2024-01-01 10:00+05,)"},
+				"interval":       {"0.000001 sec", "0.0000001 sec"},
+				"interval(0)":    {"1 hour", "0.5 seconds"},
+				"name":           {"a", strings.Repeat("a", 64)},
+				"char(3)":        {"a", "a "},
+				"jsonb":          {`{"a":1}`, `{"a":1,"a":2}`},
 			}
 		}
 		for declared, values := range cases {
@@ -70,10 +83,13 @@ func TestValuesThatAServerWouldChangeAreRefused(t *testing.T) {
 func TestTableWorksAfterACopy(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, l testdb.Log) {
 		counters := map[migrations.Dialect][]string{
-			migrations.MySQL: {"INT AUTO_INCREMENT"}, migrations.SQLite: {"INTEGER"}, migrations.Postgres: {"serial", "INT GENERATED ALWAYS AS IDENTITY"},
+			migrations.MySQL:    {"INT AUTO_INCREMENT"},
+			migrations.SQLite:   {"INTEGER"},
+			migrations.Postgres: {"serial", "INT GENERATED ALWAYS AS IDENTITY"},
 		}
 		for i, counter := range counters[l.Dialect] {
-			tb := newTable(t, l, fmt.Sprint(i)).define(t, "(id "+counter+" PRIMARY KEY, n INT, twice INT GENERATED ALWAYS AS (2 * n) STORED)")
+			columns := "(id " + counter + " PRIMARY KEY, n INT, twice INT GENERATED ALWAYS AS (2 * n) STORED)"
+			tb := newTable(t, l, fmt.Sprint(i)).define(t, columns)
 			for _, upsert := range []bool{false, false, true} {
 				sink := tb.sink()
 				sink.Upsert = upsert
@@ -167,8 +183,9 @@ func TestRowsThatRepeatOrReferAcrossBatchesArrive(t *testing.T) {
 func TestTriggersSeeAllEarlierRows(t *testing.T) {
 	l := testdb.Postgres(t)
 	tb, function := newTable(t, l, "t"), l.Name+"_count"
+	const body = "$f$ BEGIN NEW.n = (SELECT MAX(id) FROM @T); RETURN NEW; END $f$"
 	tb.define(t, "(id INT PRIMARY KEY, n INT)",
-		"CREATE FUNCTION "+function+"() RETURNS trigger AS $f$ BEGIN NEW.n = (SELECT MAX(id) FROM @T); RETURN NEW; END $f$ LANGUAGE plpgsql",
+		"CREATE FUNCTION "+function+"() RETURNS trigger AS "+body+" LANGUAGE plpgsql",
 		"CREATE TRIGGER counting BEFORE INSERT ON @T FOR EACH ROW EXECUTE FUNCTION "+function+"()")
 	defer tb.exec(t, "DROP FUNCTION "+function+" CASCADE")
 	Check(t, move(t, skewed(11_000), tb.sink()))

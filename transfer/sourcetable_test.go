@@ -70,7 +70,8 @@ func TestCheckpointOfFormat1IsResumed(t *testing.T) {
 		got := &held{}
 		task := taskOf(from.source(), got)
 		task.Checkpoint = tempPath(t, "checkpoint")
-		saved := fmt.Sprintf(`{"task":%q,"position":%q}`, "table "+from.name+" in "+from.Address+" to [held]", base64.StdEncoding.EncodeToString([]byte(position)))
+		taskName := "table " + from.name + " in " + from.Address + " to [held]"
+		saved := fmt.Sprintf(`{"task":%q,"position":%q}`, taskName, base64.StdEncoding.EncodeToString([]byte(position)))
 		Check(t, os.WriteFile(task.Checkpoint, []byte(saved), 0o600))
 		Check(t, errorOf(task.Run(Context(t))))
 		Equal(t, "rows after "+position, len(got.rows), want)
@@ -105,7 +106,8 @@ func TestPolicyThatHidesRowsFailsTheCopy(t *testing.T) {
 	testdb.Exec(t, l.DB(t), "CREATE ROLE "+reader)
 	owner := l.DB(t)
 	t.Cleanup(func() { Check(t, errorOf(owner.ExecContext(context.Background(), "DROP ROLE "+reader))) })
-	tb := newTable(t, l, "t").define(t, "(n INT)", "INSERT INTO @T VALUES (1)", "ALTER TABLE @T ENABLE ROW LEVEL SECURITY", "GRANT SELECT ON @T TO "+reader)
+	tb := newTable(t, l, "t").define(t, "(n INT)", "INSERT INTO @T VALUES (1)")
+	tb.exec(t, "ALTER TABLE @T ENABLE ROW LEVEL SECURITY", "GRANT SELECT ON @T TO "+reader)
 	wantCause(t, move(t, &transfer.TableSource{DB: l.With("role=" + reader).Address, Table: tb.name}, &held{}), "row-level security")
 }
 
@@ -128,9 +130,11 @@ func TestQueryRunsInTheZoneOfItsSession(t *testing.T) {
 		if l.Dialect == migrations.MySQL {
 			zone, instant = "time_zone="+url.QueryEscape("'+09:00'"), "TIMESTAMP NULL"
 		}
-		tb := newTable(t, l.With(zone), "t").define(t, "(at "+instant+")", "INSERT INTO @T VALUES ('2024-01-01 23:00:00'), ('2024-01-02 01:00:00')")
+		tb := newTable(t, l.With(zone), "t").define(t, "(at "+instant+")")
+		tb.exec(t, "INSERT INTO @T VALUES ('2024-01-01 23:00:00'), ('2024-01-02 01:00:00')")
 		got := &held{}
-		task := taskOf(&transfer.TableSource{DB: tb.Address, Query: "SELECT at FROM " + tb.quoted() + " WHERE at >= '2024-01-02'", Key: []string{"at"}}, got)
+		query := "SELECT at FROM " + tb.quoted() + " WHERE at >= '2024-01-02'"
+		task := taskOf(&transfer.TableSource{DB: tb.Address, Query: query, Key: []string{"at"}}, got)
 		task.Checkpoint = tempPath(t, "checkpoint")
 		Check(t, errorOf(task.Run(Context(t))))
 		tb.exec(t, "INSERT INTO @T VALUES ('2024-01-02 02:00:00')")
