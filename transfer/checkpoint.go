@@ -16,8 +16,8 @@ import (
 type checkpoint struct {
 	Task     string `json:"task"`
 	Position []byte `json:"position"`
-	// Cuts are the sizes of the batches after the position that an HTTP endpoint may have been sent.
-	Cuts []int `json:"cuts,omitempty"`
+	// BatchSizes are the sizes of the batches after the position that an HTTP endpoint may have been sent.
+	BatchSizes []int `json:"cuts,omitempty"`
 	// Finished says that the last run has come to the source's end.
 	Finished bool `json:"finished,omitempty"`
 	// Rejected counts the bad rows before the position.
@@ -35,7 +35,7 @@ func (c *checkpoint) load(path string) (found bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("read the checkpoint %s: %w", path, err)
 	}
-	if c.Finished { // that run has reported them
+	if c.Finished { // the finished run has reported its bad rows
 		c.Rejected = 0
 	}
 	return true, nil
@@ -53,7 +53,7 @@ func (r *run) claimCheckpoint(isResumed bool) error {
 	return nil
 }
 
-// chooseStart goes back to a table's first row where the position might pass over some. Unlike a log, a
+// chooseStart goes back to a table's first row where the position might pass over some rows. Unlike a log, a
 // table can get rows, and changes, anywhere in its order.
 func (r *run) chooseStart(ctx context.Context) error {
 	table, isTable := r.Source.(*TableSource)
@@ -75,15 +75,15 @@ func (r *run) chooseStart(ctx context.Context) error {
 	return nil
 }
 
-// keepsCuts reports whether a resumed run must send the same batches again.
-func (r *run) keepsCuts() bool {
+// keepsBatchSizes reports whether a resumed run must send the same batches again.
+func (r *run) keepsBatchSizes() bool {
 	return r.Checkpoint != "" && slices.ContainsFunc(r.Sinks, func(s Sink) bool {
 		_, isHTTP := s.(*HTTPSink)
 		return isHTTP
 	})
 }
 
-// save replaces the file in one step. If a power failure undoes that, rows only come again.
+// save replaces the file in one step. If a power failure undoes the replacement, rows only come again.
 func (r *run) save() error {
 	if r.Checkpoint == "" || r.DryRun {
 		return nil

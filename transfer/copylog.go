@@ -11,7 +11,7 @@ import (
 )
 
 // copyLog moves a whole log as it is, if that is all the task asks for and the
-// target is empty or an earlier such copy. It reports whether that was so.
+// target is empty or an earlier such copy. It reports whether it has taken on the task.
 func (r *run) copyLog(ctx context.Context) (bool, error) {
 	from, isLog := r.Source.(*LogSource)
 	to, toLog := r.Sinks[0].(*LogSink)
@@ -27,7 +27,7 @@ func (r *run) copyLog(ctx context.Context) (bool, error) {
 	err = exact.Run(ctx, func(copied int) {
 		r.report.Read += int64(copied)
 		r.report.Sinks[0].Written = r.report.Read
-		r.tell()
+		r.reportProgress()
 	})
 	if err != nil {
 		r.report.Sinks[0].Error = err.Error()

@@ -11,20 +11,23 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/sink"
 )
 
+// stepsPerSecond spreads the rows of a task with a Rate evenly over each second.
+const stepsPerSecond = 10
+
 // step is rows that go to the sinks together.
 type step struct {
-	// size counts them as they came from the source. Of those, rows are for the sinks, unread are bad, and the rest have been dropped.
-	size     int
-	rows     []Row
-	unread   []rejection
-	dropped  int
-	position string // to save afterwards, if not empty
+	// size counts the rows as they came from the source. Each is in rows, for the sinks, or is unreadable, or has been dropped.
+	size       int
+	rows       []Row
+	unreadable []rejection
+	dropped    int
+	position   string // to save afterwards, if not empty
 }
 
-// feed cuts a source's batches into steps.
+// feed fixedSizes a source's batches into steps.
 type feed struct {
 	*run
-	cuts []int // the sizes that the first steps must have
+	fixedSizes []int // the sizes that the first steps must have
 	// joinsBatches puts several batches of small rows into one step, to save commits.
 	joinsBatches bool
 	// waiting has the rows that have been read, and are in no step yet.
@@ -34,7 +37,7 @@ type feed struct {
 
 // newFeed joins batches if the source never waits for rows, and only tables with keys would get a step again.
 func newFeed(r *run) *feed {
-	f := &feed{run: r, cuts: slices.Clone(r.saved.Cuts)}
+	f := &feed{run: r, fixedSizes: slices.Clone(r.saved.BatchSizes)}
 	switch r.Source.(type) {
 	case *TableSource, *FileSource:
 		f.joinsBatches = r.Rate == 0
@@ -47,12 +50,12 @@ func newFeed(r *run) *feed {
 
 // next returns io.EOF after the last step.
 func (f *feed) next(ctx context.Context) (step, error) {
-	size, isExact := math.MaxInt, len(f.cuts) > 0
+	size, isExact := math.MaxInt, len(f.fixedSizes) > 0
 	switch {
 	case isExact:
-		size, f.cuts = f.cuts[0], f.cuts[1:]
+		size, f.fixedSizes = f.fixedSizes[0], f.fixedSizes[1:]
 	case f.Rate > 0:
-		size = int(max(1, min(f.Rate/10, data.BatchRows)))
+		size = int(max(1, min(f.Rate/stepsPerSecond, data.BatchRows)))
 	}
 	var taken Batch
 	bytes := 0
@@ -77,7 +80,7 @@ func (f *feed) next(ctx context.Context) (step, error) {
 			taken.Position = f.waiting.Position
 		}
 	}
-	return f.sort(taken), nil
+	return f.classify(taken), nil
 }
 
 // fill reads a batch unless rows are waiting.
@@ -86,14 +89,14 @@ func (f *feed) fill(ctx context.Context) error {
 		return f.ended
 	}
 	f.waiting, f.ended = f.Source.Next(ctx)
-	if f.ended != nil && f.ended != io.EOF { //nolint:errorlint // a wrapped one is a broken connection, not the end
+	if f.ended != nil && f.ended != io.EOF { //nolint:errorlint // a wrapped io.EOF is a broken connection, not the end
 		f.ended = fmt.Errorf("read %s: %w", f.schema.Origin, f.ended)
 	}
 	return f.ended
 }
 
-// sort ends the step at the first bad row, unless the task goes on there.
-func (f *feed) sort(taken Batch) step {
+// classify ends the step at the first bad row, unless the task goes on there.
+func (f *feed) classify(taken Batch) step {
 	s := step{size: len(taken.Rows), rows: taken.Rows[:0], position: taken.Position}
 	for _, row := range taken.Rows {
 		keep, err := true, row.Err
@@ -102,7 +105,7 @@ func (f *feed) sort(taken Batch) step {
 		}
 		switch {
 		case err != nil:
-			s.unread = append(s.unread, rejection{Rejection: sink.Rejection{Row: row, Cause: err}})
+			s.unreadable = append(s.unreadable, rejection{Rejection: sink.Rejection{Row: row, Cause: err}})
 		case keep:
 			s.rows = append(s.rows, row)
 		default:

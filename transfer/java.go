@@ -36,7 +36,7 @@ type JavaImport struct {
 	Progress func(Report)
 }
 
-// javaPass is one over the rows after a position.
+// javaPass is one pass over the rows after a position.
 type javaPass struct {
 	task     Task
 	source   *javaSource
@@ -65,7 +65,7 @@ func (j JavaImport) newPass(db *dialect.DB, from string) *javaPass {
 
 // run passes over the rows that may have been evicted, unless they are known to be wanted.
 func (p *javaPass) run(ctx context.Context, areWanted bool) (Report, error) {
-	p.imported.SparesEvicted = !areWanted
+	p.imported.SkipsEvicted = !areWanted
 	report, err := p.task.Run(ctx)
 	if n := p.imported.PassedOver; n > 0 {
 		report.Sinks[0].Written -= int64(n)
@@ -96,7 +96,7 @@ func (j JavaImport) Run(ctx context.Context) (report Report, err error) {
 type Difference struct {
 	Rows    int64 `json:"rows"`
 	Missing int64 `json:"missing"`
-	// MaybeEvicted are those of the missing that are older than messages that the log has evicted.
+	// MaybeEvicted counts the missing rows that are older than messages that the log has evicted.
 	MaybeEvicted int64 `json:"maybe_evicted"`
 	Different    int64 `json:"different"`
 	// OnlyInLog have been published there, or evicted from the old table.
@@ -115,7 +115,13 @@ func (j JavaImport) Verify(ctx context.Context) (d Difference, err error) {
 		return d, err
 	}
 	c := report.Sinks[0].Comparison
-	d = Difference{Rows: report.Read - report.Dropped, Missing: c.Missing, MaybeEvicted: c.MaybeEvicted, Different: c.Different, OnlyInLog: c.Extra}
+	d = Difference{
+		Rows:         report.Read - report.Dropped,
+		Missing:      c.Missing,
+		MaybeEvicted: c.MaybeEvicted,
+		Different:    c.Different,
+		OnlyInLog:    c.Extra,
+	}
 	for _, m := range c.First {
 		d.Examples = append(d.Examples, m.Row)
 	}

@@ -21,7 +21,7 @@ const (
 	firstBackBatches = 10
 )
 
-// Follow imports every row, and then new ones until ctx ends. A row that commits
+// Follow imports every row, and then new rows until ctx ends. A row that commits
 // behind others is found within 2 seconds, or 10 minutes if it is over a minute behind.
 func (j JavaImport) Follow(ctx context.Context) error {
 	return j.withDB(func(db *dialect.DB) error {
@@ -55,7 +55,7 @@ type follower struct {
 	db       *dialect.DB
 	recorded map[digest]bool
 	position string // after the last row that has been read
-	// marks are earlier positions. The first is at least backOver old, or the first there was.
+	// marks are earlier positions. The first is at least backOver old, or is the earliest of all.
 	marks             []mark
 	lastBack, lastAll time.Time
 }

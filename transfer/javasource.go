@@ -26,7 +26,7 @@ type javaSource struct {
 	names map[string]string // of properties, by column
 	to    *LogSink
 
-	timeAt, payloadAt int      // their places in a row
+	timeAt, payloadAt int      // the places of these columns in a row
 	positions         []string // after each batch
 	unsent            Batch    // what Next has read from the table and not yet returned
 }
@@ -128,9 +128,15 @@ func (s *javaSource) Next(ctx context.Context) (Batch, error) {
 	return Batch{Rows: rows, Position: s.unsent.Position}, nil
 }
 
+// A payload that Java kfka has packed begins with its unpacked length, and goes on with a gzip stream.
+const (
+	javaLengthBytes = 4
+	gzipMagic       = "\x1f\x8b\x08"
+)
+
 // javaLength returns the length that a payload claims to unpack to, if it looks packed.
 func javaLength(stored []byte) (length int64, packed bool) {
-	if len(stored) < 4 || !bytes.HasPrefix(stored[4:], []byte("\x1f\x8b\x08")) {
+	if len(stored) < javaLengthBytes || !bytes.HasPrefix(stored[javaLengthBytes:], []byte(gzipMagic)) {
 		return 0, false
 	}
 	return int64(binary.BigEndian.Uint32(stored)), true
@@ -144,7 +150,7 @@ func unpackJava(stored []byte, limit int) ([]byte, error) {
 		return stored, nil
 	}
 	var payload []byte
-	r, err := gzip.NewReader(bytes.NewReader(stored[4:]))
+	r, err := gzip.NewReader(bytes.NewReader(stored[javaLengthBytes:]))
 	if err == nil {
 		payload, err = io.ReadAll(io.LimitReader(r, min(length, int64(limit))+1))
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/sink"
 )
 
-// stepsInFlight lets one be sent while the one before it commits. A further one is being prepared, and one read.
+// stepsInFlight lets a step be sent while the step before it commits. Meanwhile a third is being prepared, and a fourth read.
 const stepsInFlight = 2
 
 // pump moves the rows. The batches that came before an error of the source are still stored.
@@ -33,13 +33,15 @@ func (r *run) pump(ctx context.Context) error {
 			err = retry.Sleep(ctx, time.Until(due))
 			due = time.Now().Add(time.Duration(float64(len(s.rows)) / r.Rate * float64(time.Second)))
 		}
-		if err == io.EOF { //nolint:errorlint // a wrapped one is a broken connection, not the end
+		if err == io.EOF { //nolint:errorlint // a wrapped io.EOF is a broken connection, not the end
 			return steps.Wait()
 		}
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil {
 			return cmp.Or(steps.Wait(), err)
 		}
-		jobs, own, next := r.prepare(s), turn, make(chan struct{})
+		jobs := r.prepare(s)
+		own, next := turn, make(chan struct{})
 		steps.Go(func() error {
 			err := r.store(ctx, s, jobs, own)
 			if err == nil {
@@ -48,7 +50,7 @@ func (r *run) pump(ctx context.Context) error {
 			return err
 		})
 		turn = next
-		if len(s.unread) > 0 && r.atBadRow() == sink.Stop {
+		if len(s.unreadable) > 0 && r.atBadRow() == sink.Stop {
 			return steps.Wait()
 		}
 	}
@@ -66,8 +68,8 @@ func (r *run) prepare(s step) (jobs []sink.Job) {
 
 // store touches the report and the checkpoint only in its turn.
 func (r *run) store(ctx context.Context, s step, jobs []sink.Job, turn sink.Turn) error {
-	if r.keepsCuts() {
-		if err := r.noteCut(ctx, s, turn); err != nil {
+	if r.keepsBatchSizes() {
+		if err := r.noteBatchSize(ctx, s, turn); err != nil {
 			return err
 		}
 	}
@@ -81,32 +83,32 @@ func (r *run) store(ctx context.Context, s step, jobs []sink.Job, turn sink.Turn
 		return err
 	}
 	err := r.account(s, outcomes, errs)
-	r.tell()
+	r.reportProgress()
 	if err != nil || s.position == "" {
 		return err
 	}
 	r.saved.Position = []byte(s.position)
-	r.saved.Cuts = r.saved.Cuts[min(r.sent, len(r.saved.Cuts)):]
+	r.saved.BatchSizes = r.saved.BatchSizes[min(r.sent, len(r.saved.BatchSizes)):]
 	r.saved.Rejected += r.unsavedRejections
 	r.sent, r.unsavedRejections = 0, 0
 	return r.save()
 }
 
-// noteCut saves the size of a step before it is sent, unless an earlier run has.
-func (r *run) noteCut(ctx context.Context, s step, turn sink.Turn) error {
+// noteBatchSize saves the size of a step before it is sent, unless an earlier run has.
+func (r *run) noteBatchSize(ctx context.Context, s step, turn sink.Turn) error {
 	if err := turn.Await(ctx); err != nil || s.size == 0 {
 		return err
 	}
 	r.sent++
-	if r.sent <= len(r.saved.Cuts) {
+	if r.sent <= len(r.saved.BatchSizes) {
 		return nil
 	}
-	r.saved.Cuts = append(r.saved.Cuts, s.size)
+	r.saved.BatchSizes = append(r.saved.BatchSizes, s.size)
 	return r.save()
 }
 
 func (r *run) account(s step, outcomes []sink.Outcome, errs []error) error {
-	r.report.Read += int64(len(s.rows) + len(s.unread) + s.dropped)
+	r.report.Read += int64(len(s.rows) + len(s.unreadable) + s.dropped)
 	r.report.Dropped += int64(s.dropped)
 	var bad []rejection
 	for i, outcome := range outcomes {
@@ -122,7 +124,7 @@ func (r *run) account(s step, outcomes []sink.Outcome, errs []error) error {
 			report.Error = outcome.Rejected[0].Cause.Error()
 		}
 	}
-	bad = append(bad, s.unread...)
+	bad = append(bad, s.unreadable...)
 	slices.SortStableFunc(bad, func(a, b rejection) int { return cmp.Compare(a.Row.Number, b.Row.Number) })
 	r.unsavedRejections += int64(len(bad))
 	return errors.Join(append(errs, r.reject(bad))...)

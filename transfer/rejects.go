@@ -23,7 +23,7 @@ import (
 // rejects is where a run's bad rows go.
 type rejects struct {
 	file  *os.File // nil in a dry run
-	first string   // what is wrong with the first
+	first string   // what is wrong with the first bad row
 }
 
 // rejection is a bad row. by is nil if the source could not read it, or Transform has failed.
@@ -40,7 +40,7 @@ const rejectionStart = `{"row":`
 // digest stands for a line of the file.
 type digest [sha256.Size]byte
 
-// digestOf leaves out the row's number where that differs from run to run.
+// digestOf leaves out the row's number where the number differs from run to run.
 func (r *run) digestOf(line []byte) digest {
 	switch r.Source.(type) {
 	case *FileSource, *LogSource:
@@ -158,7 +158,7 @@ func (r *run) appendRejection(b []byte, bad rejection) []byte {
 	return append(b, "}\n"...)
 }
 
-// rejectionError also counts those of an interrupted run that this one has finished.
+// rejectionError also counts the bad rows of an interrupted run that this run has finished.
 func (r *run) rejectionError() error {
 	count := r.saved.Rejected + r.unsavedRejections
 	switch {

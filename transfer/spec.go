@@ -148,14 +148,15 @@ func checkPlace(role, other, db string) error {
 	return nil
 }
 
-// Run opens what the task needs, runs it, and closes that again. progress may be nil.
+// Run opens what the task needs, runs it, and closes what it has opened. progress may be nil.
 func (s Spec) Run(ctx context.Context, progress func(Report)) (_ Report, err error) {
 	if err := s.Validate(); err != nil {
 		return Report{}, fmt.Errorf("transfer: %w", err)
 	}
 	var logs openLogs
 	defer func() { err = errors.Join(err, logs.close()) }()
-	task := Task{Checkpoint: s.Checkpoint, Rejects: s.Rejects, Rate: s.Rate, DryRun: s.DryRun, Progress: progress, settings: s.fingerprint()}
+	task := Task{Checkpoint: s.Checkpoint, Rejects: s.Rejects, Rate: s.Rate, DryRun: s.DryRun, Progress: progress}
+	task.settings = s.fingerprint()
 	onlyReads := s.DryRun || s.Verify
 	task.Source, err = s.From.open(ctx, &logs, logUse{dryRun: onlyReads})
 	if err != nil {
@@ -198,7 +199,8 @@ func (s Spec) fingerprint() string {
 	for _, to := range s.To {
 		m := to.Mapping // spelt as in the checkpoints of format 1
 		text += fmt.Sprint(dburl.Place(to.DB), to.Log, "{", m.Topic, " ", m.TopicColumn, " ", m.Type, " ", m.TypeColumn, " ",
-			m.IDColumn, " ", m.TimeColumn, " ", m.PropertyColumns, " ", m.PayloadColumn, "}", m.KeyColumn, m.VersionColumn, m.TombstoneColumn)
+			m.IDColumn, " ", m.TimeColumn, " ", m.PropertyColumns, " ", m.PayloadColumn, "}",
+			m.KeyColumn, m.VersionColumn, m.TombstoneColumn)
 	}
 	if s.From.Separator != "" || s.From.HeaderLine != 0 {
 		text += fmt.Sprint(s.From.Separator, s.From.HeaderLine)

@@ -81,7 +81,7 @@ func keysOf(t reflect.Type) (keys []string) {
 	return keys
 }
 
-// decode lets the field's type say what a node means, and not the node's looks. key names it in errors.
+// decode lets the field's type say what a node means, and not the node's looks. key names the node in errors.
 func decode(n *yaml.Node, into reflect.Value, key string) error {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias

@@ -37,7 +37,7 @@ type Task struct {
 	// Checkpoint is a file that keeps the position, so that the task can be run again after any end.
 	Checkpoint string
 	// Rejects is a file to which bad rows are added, as JSON Lines, so that the task can go on.
-	// Without it the task stops at the first, after storing the rows before it.
+	// Without it the task stops at the first bad row, after storing the rows before it.
 	Rejects string
 	// DryRun reads and checks everything, and changes nothing.
 	DryRun bool
@@ -106,7 +106,7 @@ func (t Task) check() error {
 	return t.checkFiles()
 }
 
-// checkFiles keeps one from being written in two ways, or read and written.
+// checkFiles keeps a file from being written in two ways, or read and written.
 func (t Task) checkFiles() error {
 	paths := []string{t.Checkpoint, t.Rejects}
 	if file, isFile := t.Source.(*FileSource); isFile {
@@ -226,7 +226,7 @@ func (r *run) begin(ctx context.Context, start Start) error {
 	return r.save()
 }
 
-func (r *run) tell() {
+func (r *run) reportProgress() {
 	if r.Progress != nil {
 		report := r.report
 		report.Sinks = slices.Clone(report.Sinks)

@@ -1,7 +1,7 @@
 // Package transfer streams rows from a source to sinks: from tables into a log,
 // from a log into tables, between databases, and to and from files.
 //
-// Any [Source] works with any [Sink]. A value arrives exactly, or its row is a bad one,
+// Any [Source] works with any [Sink]. A value arrives exactly, or its row is a bad row,
 // which is named with its column. Importing this package links every database driver.
 package transfer
 

@@ -47,16 +47,18 @@ func (r *run) verify(ctx context.Context) error {
 		}
 		r.report.Sinks[i].Comparison = &found
 		if len(found.First) > 0 {
-			differences = append(differences, fmt.Errorf("%w: in %v, %s %s", ErrDifferent, r.Sinks[i], found.First[0].Row, found.First[0].Problem))
+			first := found.First[0]
+			differences = append(differences, fmt.Errorf("%w: in %v, %s %s", ErrDifferent, r.Sinks[i], first.Row, first.Problem))
 		}
 	}
 	return cmp.Or(errors.Join(differences...), r.rejectionError())
 }
 
 func (r *run) compareRows(ctx context.Context, comparers []sink.Comparer) error {
-	for f := (feed{run: r}); ; {
+	f := feed{run: r}
+	for {
 		s, err := f.next(ctx)
-		if err == io.EOF { //nolint:errorlint // a wrapped one is a broken connection, not the end
+		if err == io.EOF { //nolint:errorlint // a wrapped io.EOF is a broken connection, not the end
 			return nil
 		}
 		if err != nil {
@@ -70,6 +72,6 @@ func (r *run) compareRows(ctx context.Context, comparers []sink.Comparer) error 
 		if err := r.account(s, nil, nil); err != nil {
 			return err
 		}
-		r.tell()
+		r.reportProgress()
 	}
 }

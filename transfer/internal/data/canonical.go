@@ -7,7 +7,7 @@ import (
 	"strconv"
 )
 
-// Canonical returns one spelling for all that column c takes for the same value. A value that it cannot hold stays as it is.
+// Canonical returns one spelling for all the spellings that column c takes for the same value. A value that it cannot hold stays as it is.
 func Canonical(v Value, c *Column) Value {
 	if v == nil || c.Kind == Text || c.Kind == Bytes {
 		return v
@@ -54,7 +54,7 @@ func canonicalJSON(v Value) Value {
 	return sorted
 }
 
-// JSONNumbers returns those in a JSON text.
+// JSONNumbers returns the numbers in a JSON text.
 func JSONNumbers(v Value) (numbers []Value) {
 	for _, scalar := range jsonScalar.FindAll(v, -1) {
 		if scalar[0] != '"' {

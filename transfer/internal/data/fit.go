@@ -2,6 +2,7 @@ package data
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,11 @@ import (
 
 // DateTimeLayout is how a [DateTime] and an [Instant] are spelled.
 const DateTimeLayout = "2006-01-02 15:04:05.999999999"
+
+const (
+	dateLength     = len(time.DateOnly)
+	dateTimeLength = len(time.DateTime) // without a fraction of a second
+)
 
 // ErrInexact says that a column would round, cut or change a value.
 var ErrInexact = errors.New("would not be stored exactly")
@@ -86,7 +92,8 @@ func fitClock(s string, c *Column) (string, error) {
 	if parts == nil {
 		return "", errors.New("is not a time of the form 15:04:05")
 	}
-	hours, minutes, seconds := parts[1], parts[2], (parts[3] + ":00")[:3]
+	hours, minutes := parts[1], parts[2]
+	seconds := cmp.Or(parts[3], ":00")
 	fraction := strings.TrimRight(parts[4], ".0")
 	if len(fraction) > len(".")+c.Scale {
 		return "", ErrInexact
@@ -95,7 +102,7 @@ func fitClock(s string, c *Column) (string, error) {
 	return fmt.Sprintf("%s%02s:%s%s%s", sign, strings.TrimLeft(hours, "-0"), minutes, seconds, fraction), nil
 }
 
-// ParseTime tries first the form in which databases give times, because that is most.
+// ParseTime tries first the form in which databases give times, because most times come in that form.
 func ParseTime(s string) (time.Time, error) {
 	if t, err := time.Parse(DateTimeLayout, s); err == nil {
 		return t, nil
@@ -132,13 +139,13 @@ func plainlyFits(v Value, c *Column) bool {
 	case Date:
 		return isEarlyInMonth(v)
 	case DateTime, Instant:
-		return len(v) >= 19 && isEarlyInMonth(v[:10]) && v[10] == ' ' && isClock(v[11:], c.Scale)
+		return len(v) >= dateTimeLength && isEarlyInMonth(v[:dateLength]) && v[dateLength] == ' ' && isClock(v[dateLength+1:], c.Scale)
 	default:
 		return false
 	}
 }
 
-// surelyFittingDigits is by a number's bytes.
+// surelyFittingDigits has, for an integer's width in bytes, how many digits always fit.
 var surelyFittingDigits = map[int]int{0: 18, 1: 2, 2: 4, 3: 6, 4: 9, 8: 18}
 
 func isDigits(v Value) bool {
@@ -158,7 +165,7 @@ func isBetween(v Value, low, high string) bool {
 
 // isEarlyInMonth reports whether v is a date whose day every month has.
 func isEarlyInMonth(v Value) bool {
-	isShaped := len(v) == 10 && v[4] == '-' && v[7] == '-'
+	isShaped := len(v) == dateLength && v[4] == '-' && v[7] == '-'
 	return isShaped && isDigits(v[:4]) && isBetween(v[5:7], "01", "12") && isBetween(v[8:], "01", "28")
 }
 

@@ -67,13 +67,18 @@ func AppendJSONValue(b []byte, v Value, kind Kind) []byte {
 	case (kind == JSON || kind == Bool || kind.IsNumber()) && json.Valid(v):
 		return append(b, v...)
 	case kind == DateTime && isDateTime(v):
-		return wire.AppendString(b, string(v[:10])+"T"+string(v[11:]))
+		return wire.AppendString(b, withT(v))
 	case kind == Instant && isDateTime(v):
-		return wire.AppendString(b, string(v[:10])+"T"+string(v[11:])+"Z")
+		return wire.AppendString(b, withT(v)+"Z")
 	}
 	return wire.AppendString(b, []byte(v))
 }
 
 func isDateTime(v Value) bool {
-	return len(v) >= 19 && v[10] == ' ' && len(bytes.Trim(v[19:], ".0123456789")) == 0
+	return len(v) >= dateTimeLength && v[dateLength] == ' ' && len(bytes.Trim(v[dateTimeLength:], ".0123456789")) == 0
+}
+
+// withT puts the T of RFC 3339 between the date and the time.
+func withT(dateTime Value) string {
+	return string(dateTime[:dateLength]) + "T" + string(dateTime[dateLength+1:])
 }

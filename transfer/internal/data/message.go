@@ -5,7 +5,7 @@ import "github.com/kfka-go/eventlog/kfka"
 // payloadComment marks the column of a message's payload, also in a table that has been made from a log.
 const payloadComment = "the message's payload"
 
-// MessageColumns are those that every message has.
+// MessageColumns are the columns that every message has.
 var MessageColumns = []Column{
 	{Name: "seq", Kind: Int, NotNull: true},
 	{Name: "id", Size: kfka.MaxNameBytes, NotNull: true},
@@ -16,7 +16,7 @@ var MessageColumns = []Column{
 	{Name: "payload", Kind: Bytes, NotNull: true, Comment: payloadComment},
 }
 
-// KeyColumns are NULL for a message that has none of that.
+// KeyColumns are NULL for a message that has no key, no version or is no tombstone.
 var KeyColumns = []Column{
 	{Name: "key", Size: kfka.MaxNameBytes, Traits: Traits{Optional: true}},
 	{Name: "version", Kind: Int, Traits: Traits{Optional: true}},

@@ -13,7 +13,7 @@ import (
 
 var numberForm = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$`)
 
-// LooksLikeNumber reports whether a database could take the text for one.
+// LooksLikeNumber reports whether a database could take the text for a number.
 func LooksLikeNumber(v Value) bool { return numberForm.MatchString(strings.TrimSpace(string(v))) }
 
 // number has its digits before and after the point, without needless zeros.

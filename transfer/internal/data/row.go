@@ -13,9 +13,9 @@ type Value []byte
 // Row has one value for each column.
 type Row struct {
 	Values []Value
-	// Kinds, unless nil, has each value's own, where one differs from its column's. SQLite allows that.
+	// Kinds, unless nil, has each value's own kind, where some value's differs from its column's. SQLite allows that.
 	Kinds []Kind
-	// Number is its line in a file, or else its place in this run, from 1.
+	// Number is the row's line in a file, or else its place in this run, from 1.
 	Number int64
 	// Err says why the source could not read the row, which may then have no values. No sink gets such a row.
 	Err error
@@ -92,7 +92,7 @@ func (g *Gatherer) Add(row Row) bool {
 
 // Source yields rows in order.
 type Source interface {
-	// Open prepares to read after a position, or from the beginning if that is empty.
+	// Open prepares to read after a position, or from the beginning if the position is empty.
 	Open(ctx context.Context, position string) (Schema, error)
 	// Next returns io.EOF itself, not wrapped, after the last batch. The caller keeps the rows.
 	Next(ctx context.Context) (Batch, error)

@@ -30,7 +30,7 @@ const (
 	Absent
 )
 
-// IsNumber reports whether values of the kind are.
+// IsNumber reports whether values of the kind are numbers.
 func (k Kind) IsNumber() bool { return k >= Int && k <= Float }
 
 // IsTemporal reports whether values of the kind are dates or times.
@@ -67,7 +67,7 @@ type Traits struct {
 	Collation              string
 	// FoldsText says that the collation takes some different texts for the same.
 	FoldsText bool
-	// The database computes a Generated column, fills one that HasDefault, and lets no update set a Fixed one.
+	// The database computes a Generated column, fills a column that HasDefault, and lets no update set a Fixed column.
 	Generated, HasDefault, Fixed bool
 	// Counter names the sequence that fills the column.
 	Counter string
@@ -91,7 +91,7 @@ type Schema struct {
 	Key     []string
 	Indexes []Index
 	Comment string
-	// Rows is an estimate of their number, or 0.
+	// Rows is an estimate of the number of rows, or 0.
 	Rows int64
 }
 
@@ -128,7 +128,7 @@ func FindAll(s Schema, names []string) (places []int, err error) {
 	return places, nil
 }
 
-// Names returns those of the columns.
+// Names returns the names of the columns.
 func Names(columns []Column) (names []string) {
 	for _, c := range columns {
 		names = append(names, c.Name)

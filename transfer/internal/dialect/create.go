@@ -23,7 +23,8 @@ func (s *Session) Plan(ctx context.Context, name Name, source data.Schema) (Tabl
 	}
 	for i, planned := range table.Columns {
 		c := s.parseType(planned.BaseType)
-		c.Name, c.NotNull, c.Comment = planned.Name, planned.NotNull, planned.Comment
+		c.Name, c.Comment = planned.Name, planned.Comment
+		c.NotNull = planned.NotNull
 		c.Traits = data.Traits{
 			Family: family, Type: planned.Type, BaseType: planned.BaseType,
 			Collation: planned.Collation, FoldsText: planned.FoldsText, KeyPrefix: planned.KeyPrefix,
@@ -46,7 +47,7 @@ func (s *Session) Create(ctx context.Context, table *Table) error {
 	return nil
 }
 
-// Rehearse makes a temporary table like this one, and returns that.
+// Rehearse makes and returns a temporary table with the definition of like.
 func (s *Session) Rehearse(ctx context.Context, like Table) (Table, error) {
 	like.Name = s.temporary(like.Name)
 	like.Columns = slices.Clone(like.Columns)
@@ -81,6 +82,11 @@ func indexKind(index data.Index) string {
 		return "UNIQUE INDEX"
 	}
 	return "INDEX"
+}
+
+// creatingIndex takes the names of the index and of its table as a statement has them.
+func creatingIndex(d syntax, index data.Index, name, table string) string {
+	return fmt.Sprintf("CREATE %s %s ON %s (%s)", indexKind(index), name, table, quoteAll(d, index.Columns))
 }
 
 // indexName is short, and unique over a schema.

@@ -106,7 +106,7 @@ func (s *Session) End() {
 	_ = s.conn.Close()
 }
 
-// Do runs work in a session of its own, and commits that if its purpose is Writing.
+// Do runs work in a session of its own, and commits the session if its purpose is Writing.
 func (db *DB) Do(ctx context.Context, purpose Purpose, work Work) error {
 	s, err := db.Begin(ctx, purpose)
 	if err != nil {
@@ -119,7 +119,7 @@ func (db *DB) Do(ctx context.Context, purpose Purpose, work Work) error {
 	return s.Commit()
 }
 
-// Try runs work, and undoes only that if it fails.
+// Try runs work, and undoes only that work if it fails.
 func (s *Session) Try(ctx context.Context, work Work) error {
 	if err := s.Run(ctx, "SAVEPOINT kfka"); err != nil {
 		return err
@@ -141,7 +141,7 @@ func (s *Session) Run(ctx context.Context, statements ...string) error {
 	return nil
 }
 
-// Share returns up to n sessions that see the same rows of a table, or of a query if that is nil.
+// Share returns up to n sessions that see the same rows of a table, or of a query if table is nil.
 func (db *DB) Share(ctx context.Context, purpose Purpose, n int, table *Name) ([]*Session, error) {
 	return db.share(ctx, db, purpose, n, table)
 }
@@ -163,7 +163,7 @@ func beginOne(ctx context.Context, db *DB, purpose Purpose) ([]*Session, error) 
 	return beginAll(1, func(int) (*Session, error) { return db.Begin(ctx, purpose) })
 }
 
-// EndAll ends each.
+// EndAll ends each session.
 func EndAll(sessions []*Session) {
 	for _, s := range sessions {
 		s.End()

@@ -12,6 +12,39 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 )
 
+// The places in a row of the catalogue's query for columns.
+const (
+	columnName = iota
+	columnType
+	columnBaseType
+	columnNotNull
+	columnComment
+	columnCollation
+	columnFoldsText
+	columnGenerated
+	columnHasDefault
+	columnFixed
+	columnCounter
+)
+
+// The places in a row of the catalogue's query for indexes.
+const (
+	indexID = iota
+	indexColumn
+	indexIsUnique
+	indexIsPrimary
+	indexPrefix
+)
+
+// The places in the row of the catalogue's query for the table itself.
+const (
+	tableComment = iota
+	tableRows
+	tableCanUndo
+	tableHasTriggers
+	tableDropsOnConflict
+)
+
 // qualifiedName has each part in double quotes, or without a dot.
 var qualifiedName = regexp.MustCompile(`(?s)^(?:("(?:[^"]|"")+"|[^.]+)\.)?("(?:[^"]|"")+"|.+)$`)
 
@@ -29,8 +62,8 @@ func (db *DB) parseName(text string) Name {
 	return Name{Schema: unquote(parts[1]), Table: unquote(parts[2])}
 }
 
-// Describe returns the table of that name, which may begin with a schema's and a dot.
-// With [ErrNoTable] it still returns the name under which to create one.
+// Describe returns the table of that name, which may begin with a schema's name and a dot.
+// With [ErrNoTable] it still returns the name under which to create the table.
 func (s *Session) Describe(ctx context.Context, name string) (Table, error) {
 	parsed := s.parseName(name)
 	for _, candidate := range slices.Compact([]Name{parsed, {Table: name}}) {
@@ -55,17 +88,26 @@ func (s *Session) describe(ctx context.Context, name Name) (table Table, err err
 	if err := cmp.Or(familyErr, indexesErr, figuresErr); err != nil || len(figures) == 0 {
 		return table, err
 	}
-	table.Name, table.Comment = name, figures[0][0]
-	table.CanUndo = figures[0][2] == "1"
-	table.HasTriggers = figures[0][3] == "1"
-	table.DropsOnConflict = figures[0][4] == "1"
-	table.Rows, _ = strconv.ParseInt(figures[0][1], 10, 64) // a view has none
+	summary := figures[0]
+	table.Name, table.Comment = name, summary[tableComment]
+	table.CanUndo = summary[tableCanUndo] == "1"
+	table.HasTriggers = summary[tableHasTriggers] == "1"
+	table.DropsOnConflict = summary[tableDropsOnConflict] == "1"
+	table.Rows, _ = strconv.ParseInt(summary[tableRows], 10, 64) // a view has none
 	for _, v := range columns {
-		c := s.parseType(v[2])
-		c.Name, c.NotNull, c.Comment = v[0], v[3] == "1", v[4]
+		c := s.parseType(v[columnBaseType])
+		c.Name, c.Comment = v[columnName], v[columnComment]
+		c.NotNull = v[columnNotNull] == "1"
 		c.Traits = data.Traits{
-			Family: family, Type: v[1], BaseType: v[2], Collation: v[5], FoldsText: v[6] == "1",
-			Generated: v[7] == "1", HasDefault: v[8] == "1", Fixed: v[9] == "1", Counter: v[10],
+			Family:     family,
+			Type:       v[columnType],
+			BaseType:   v[columnBaseType],
+			Collation:  v[columnCollation],
+			FoldsText:  v[columnFoldsText] == "1",
+			Generated:  v[columnGenerated] == "1",
+			HasDefault: v[columnHasDefault] == "1",
+			Fixed:      v[columnFixed] == "1",
+			Counter:    v[columnCounter],
 		}
 		table.Columns = append(table.Columns, c)
 	}
@@ -73,14 +115,14 @@ func (s *Session) describe(ctx context.Context, name Name) (table Table, err err
 	return table, nil
 }
 
-// addIndexes takes one row for each column of each index. It leaves out those on expressions.
+// addIndexes takes one row for each column of each index. It leaves out the indexes on expressions.
 func (t *Table) addIndexes(rows [][]string) {
 	for len(rows) > 0 {
-		name, isPrimary := rows[0][0], rows[0][3] == "1"
-		index := data.Index{Unique: rows[0][2] == "1"}
-		for ; len(rows) > 0 && rows[0][0] == name; rows = rows[1:] {
-			prefix, _ := strconv.Atoi(rows[0][4]) // none is 0
-			index.Columns = append(index.Columns, rows[0][1])
+		name, isPrimary := rows[0][indexID], rows[0][indexIsPrimary] == "1"
+		index := data.Index{Unique: rows[0][indexIsUnique] == "1"}
+		for ; len(rows) > 0 && rows[0][indexID] == name; rows = rows[1:] {
+			prefix, _ := strconv.Atoi(rows[0][indexPrefix]) // none is 0
+			index.Columns = append(index.Columns, rows[0][indexColumn])
 			index.Prefixes = append(index.Prefixes, prefix)
 		}
 		places, err := data.FindAll(t.Schema, index.Columns)
@@ -111,11 +153,12 @@ func (s *Session) DescribeQuery(ctx context.Context, relation string) (columns [
 	types, err := rows.ColumnTypes()
 	for _, t := range types {
 		c := s.parseType(t.DatabaseTypeName())
-		c.Name, c.Family, c.BaseType = t.Name(), family, strings.ToLower(t.DatabaseTypeName())
+		c.Name = t.Name()
+		c.Family, c.BaseType = family, strings.ToLower(t.DatabaseTypeName())
 		if c.Kind.IsTemporal() {
-			c.Scale = 6
+			c.Scale = microsecondScale
 		}
-		if size, scale, ok := t.DecimalSize(); ok && c.Kind == data.Decimal && size <= 1000 && scale <= size {
+		if size, scale, ok := t.DecimalSize(); ok && c.Kind == data.Decimal && size <= mostDecimalDigits && scale <= size {
 			c.Size, c.Scale = int(size), int(scale)
 		}
 		columns = append(columns, c)

@@ -79,7 +79,7 @@ func (m mysql) inserting(w *Writer) (beforeValues, after string) {
 const (
 	mysqlForQueries = "SET NAMES utf8mb4, net_write_timeout = 86400, sql_big_selects = 1"
 	// These make values be spelled the same everywhere and never cut, and keys be checked.
-	// Dates that only MySQL has are let in, because no others get as far as the server.
+	// Dates that only MySQL has are let in, because no other invalid dates get as far as the server.
 	mysqlForTables = mysqlForQueries + ", time_zone = '+00:00', unique_checks = 1, sql_notes = 1, sql_safe_updates = 0, " +
 		"sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
 )
@@ -135,8 +135,9 @@ var mysqlHarmlessWarnings = []string{"1287", "1592", "1681"}
 func (mysql) afterInsert(ctx context.Context, s *Session) error {
 	warnings, err := s.texts(ctx, "SHOW WARNINGS")
 	for _, warning := range warnings {
-		if !slices.Contains(mysqlHarmlessWarnings, warning[1]) {
-			return fmt.Errorf("%w: %s", ErrChanged, warning[2])
+		code, message := warning[1], warning[2]
+		if !slices.Contains(mysqlHarmlessWarnings, code) {
+			return fmt.Errorf("%w: %s", ErrChanged, message)
 		}
 	}
 	return err
@@ -151,7 +152,7 @@ func (mysql) beforeCommit(ctx context.Context, s *Session, w *Writer, rows []dat
 
 func (mysql) UpsertsByAnyIndex() bool { return true }
 
-// mysqlRowFaults are those outside the classes of SQLSTATE for data, constraints and signals: a row
+// mysqlRowFaults are the faults of a row outside the classes of SQLSTATE for data, constraints and signals: a row
 // that is too large, data that was cut, a wrong string, a missing partition, bad JSON and a failed check.
 var mysqlRowFaults = []uint16{1118, 1265, 1366, 1526, 3140, 3157, 3819, 3988}
 

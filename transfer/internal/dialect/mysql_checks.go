@@ -45,7 +45,7 @@ var (
 	labelEscapes = strings.NewReplacer(`''`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
 )
 
-// labelCheck wants labels exactly as they are declared, and those of a set in that order.
+// labelCheck wants labels exactly as they are declared, and the labels of a set in that order.
 func labelCheck(declared string, isSet bool) Check {
 	var labels []string
 	for _, match := range labelForm.FindAllStringSubmatch(declared, -1) {

@@ -9,8 +9,8 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 )
 
-// MySQL's parser of JSON rounds twice, and so reads about one float in seven as its neighbour: also those
-// that it has printed itself. So each float is sent in a spelling that this parser and an exact one both get right.
+// MySQL's parser of JSON rounds twice, and so reads about one float in seven as its neighbour: also floats
+// that it has printed itself. So each float is sent in a spelling that this parser and an exact parser both get right.
 
 // checkMySQLJSON knows that numbers are kept in 64 bits.
 func checkMySQLJSON(v data.Value) error {
@@ -68,8 +68,8 @@ func spellForMySQL(number []byte) (spelling []byte, ok bool) {
 
 // readAsMySQL gathers digits in an integer while they fit, then in a float, and scales that by a power of ten.
 func readAsMySQL(digits string, exponent int, isNegative bool) float64 {
-	const leastExponent = -308
-	whole := min(len(digits), 20)
+	const leastExponent, uint64Digits = -308, 20
+	whole := min(len(digits), uint64Digits)
 	integer, err := strconv.ParseUint(digits[:whole], 10, 64)
 	for err != nil || isNegative && integer > 1<<63 {
 		whole--

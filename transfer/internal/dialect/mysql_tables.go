@@ -26,13 +26,16 @@ func (mysql) catalogueQueries() (columns, indexes, table string) {
 		FROM information_schema.columns` + ofTable + " ORDER BY ordinal_position"
 	indexes = `SELECT index_name, column_name, NOT non_unique, index_name = 'PRIMARY', sub_part
 		FROM information_schema.statistics` + ofTable + " AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index"
-	table = `SELECT table_comment, table_rows, COALESCE((SELECT transactions = 'YES' FROM information_schema.engines e WHERE e.engine = t.engine), 1),
-		EXISTS (SELECT 1 FROM information_schema.triggers WHERE event_object_schema = t.table_schema AND event_object_table = t.table_name), 0
-		FROM information_schema.tables t` + ofTable
+	const canUndo = "COALESCE((SELECT transactions = 'YES' FROM information_schema.engines e WHERE e.engine = t.engine), 1)"
+	const hasTriggers = `EXISTS (SELECT 1 FROM information_schema.triggers
+		WHERE event_object_schema = t.table_schema AND event_object_table = t.table_name)`
+	table = "SELECT table_comment, table_rows, " + canUndo + ", " + hasTriggers + ", 0 FROM information_schema.tables t" + ofTable
 	return columns, indexes, table
 }
 
-var mysqlShapes = strings.Fields("geometry point linestring polygon multipoint multilinestring multipolygon geomcollection geometrycollection")
+var mysqlShapes = []string{
+	"geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon", "geomcollection", "geometrycollection",
+}
 
 func (mysql) parseType(declared string) data.Column {
 	t := splitType(declared)
@@ -59,6 +62,10 @@ const (
 	inlineBytes = 6000
 	// declaredBytes is what all sized texts of a row may have together, of 65,535.
 	declaredBytes = 60_000
+	// InnoDB never moves a column out of its row if it has fewer bytes than alwaysInlineBytes.
+	alwaysInlineBytes = 256
+	// characterBytes is the most that a character takes in utf8mb4.
+	characterBytes = 4
 )
 
 func (m mysql) plan(ctx context.Context, s *Session, table *Table, isNative func(*data.Column) bool) error {
@@ -78,8 +85,8 @@ func (m mysql) plan(ctx context.Context, s *Session, table *Table, isNative func
 			continue
 		}
 		if c.Kind == data.Text || c.Kind == data.Bytes {
-			bytes := 4 * c.Size
-			if bytes < 256 { // InnoDB never moves such a column out of its row
+			bytes := characterBytes * c.Size
+			if bytes < alwaysInlineBytes {
 				inline += bytes
 			}
 			declared += bytes
@@ -90,7 +97,7 @@ func (m mysql) plan(ctx context.Context, s *Session, table *Table, isNative func
 			}
 		}
 		retype(c, m.declare(c))
-		if c.Kind == data.JSON && family == "mariadb" { // where that is only a name for a text with a check
+		if c.Kind == data.JSON && family == "mariadb" { // where JSON is only a name for a text with a check
 			c.BaseType = "longtext"
 		}
 	}

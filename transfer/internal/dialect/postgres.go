@@ -166,8 +166,9 @@ func (postgres) namesStatements() bool { return false }
 
 func (postgres) afterInsert(context.Context, *Session) error { return nil }
 
-// movingCounter never moves one back, so it leaves alone what the table's own users have drawn.
-const movingCounter = `SELECT setval(seqrelid, v) FROM pg_sequence, LATERAL (SELECT CASE WHEN seqincrement > 0 THEN $3::bigint ELSE $2::bigint END AS v) x
+// movingCounter never moves a sequence back, so it leaves alone what the table's own users have drawn.
+const movingCounter = `SELECT setval(seqrelid, v) FROM pg_sequence,
+	LATERAL (SELECT CASE WHEN seqincrement > 0 THEN $3::bigint ELSE $2::bigint END AS v) x
 	WHERE seqrelid = $1::regclass AND v BETWEEN seqmin AND seqmax
 	AND sign(v::numeric - COALESCE(pg_sequence_last_value(seqrelid), seqstart)) <> -sign(seqincrement)`
 
@@ -193,8 +194,9 @@ func (postgres) IsRowFault(err error) bool {
 }
 
 func (postgres) IsDeadlock(err error) bool {
+	const deadlockDetected = "40P01"
 	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == "40P01"
+	return ok && e.Code == deadlockDetected
 }
 
 func (postgres) Writers() int { return 2 }

@@ -78,10 +78,13 @@ func checkNoNUL(v data.Value) error {
 	return nil
 }
 
-// widerTypes hold what the types of their keys would cut or round, and can be cast from those.
+// widerTypes hold what the types of their keys would cut or round, and can be cast from those types.
 var widerTypes = map[string]string{"name": "text", `"char"`: "text", "money": "numeric"}
 
-// respells is true for the types that travel as text, and are none.
+// unsizedTypes turns the types of text and of bits into types that hold any length.
+var unsizedTypes = strings.NewReplacer("character varying", "text", "character", "text", "bit varying", "varbit", "bit", "varbit")
+
+// respells is true for the types that travel as text, but are no text types.
 func (postgres) respells(c *data.Column) bool {
 	return c.Kind == data.Text && !slices.Contains([]string{"text", "character", "character varying"}, splitType(c.BaseType).name)
 }
@@ -102,7 +105,7 @@ func (postgres) respell(ctx context.Context, s *Session, c *data.Column, values 
 	case strings.HasPrefix(name, "interval"):
 		isSame = fmt.Sprintf("v::interval::%s = v::interval", c.BaseType)
 	case wider != c.BaseType:
-		wider = strings.NewReplacer("character varying", "text", "character", "text", "bit varying", "varbit", "bit", "varbit").Replace(wider)
+		wider = unsizedTypes.Replace(wider)
 		isSame = fmt.Sprintf("v::%s::%s = v::%[2]s", c.BaseType, wider)
 	}
 	texts := make([]*string, len(values))
@@ -111,7 +114,8 @@ func (postgres) respell(ctx context.Context, s *Session, c *data.Column, values 
 			texts[i] = new(string(v))
 		}
 	}
-	query := fmt.Sprintf("SELECT v::%s::text, COALESCE(%s, true)::int FROM unnest($1::text[]) WITH ORDINALITY u (v, n) ORDER BY n", c.BaseType, isSame)
+	const respelling = "SELECT v::%s::text, COALESCE(%s, true)::int FROM unnest($1::text[]) WITH ORDINALITY u (v, n) ORDER BY n"
+	query := fmt.Sprintf(respelling, c.BaseType, isSame)
 	respelled := make([]data.Value, 0, len(values))
 	err := s.scan(ctx, query, []any{texts}, nil, func(row data.Row) error {
 		if string(row.Values[1]) != "1" {

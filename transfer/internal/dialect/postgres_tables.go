@@ -22,7 +22,8 @@ func (postgres) catalogueQueries() (columns, indexes, table string) {
 		COALESCE(pg_get_serial_sequence(attrelid::regclass::text, attname), (
 			SELECT refobjid::regclass::text FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
 			JOIN pg_sequence ON seqrelid = refobjid WHERE adrelid = attrelid AND adnum = attnum LIMIT 1))
-		FROM pg_attribute JOIN pg_type own ON own.oid = atttypid LEFT JOIN pg_collation co ON co.oid = attcollation AND NOT collisdeterministic,
+		FROM pg_attribute JOIN pg_type own ON own.oid = atttypid
+		LEFT JOIN pg_collation co ON co.oid = attcollation AND NOT collisdeterministic,
 		LATERAL (
 			WITH RECURSIVE bases (id, mod) AS (SELECT atttypid, atttypmod
 				UNION ALL SELECT typbasetype, typtypmod FROM bases JOIN pg_type t ON t.oid = id AND typtype = 'd')
@@ -38,7 +39,9 @@ func (postgres) catalogueQueries() (columns, indexes, table string) {
 	return columns, indexes, table
 }
 
-func (postgres) parseType(declared string) data.Column { return splitType(declared).column(6) }
+func (postgres) parseType(declared string) data.Column {
+	return splitType(declared).column(microsecondScale)
+}
 
 const longestPostgresName = 63 // bytes
 
@@ -86,12 +89,12 @@ func (postgres) declare(c *data.Column) string {
 		json = "json"
 	}
 	return map[data.Kind]string{
-		data.Text:      sizedType(c, "character varying", "text", 1<<20),
+		data.Text:      sizedType(c, "character varying", "text", longestSizedText),
 		data.Bytes:     "bytea",
 		data.Bool:      "boolean",
 		data.Int:       integers[bytesOf(c)],
 		data.Uint:      integers[bytesOf(c)+1],
-		data.Decimal:   decimalType(c, "numeric", "numeric", 1000, 1000),
+		data.Decimal:   decimalType(c, "numeric", "numeric", mostDecimalDigits, mostDecimalDigits),
 		data.Float:     float,
 		data.Date:      "date",
 		data.TimeOfDay: withSeconds(c, "time"),
@@ -107,7 +110,7 @@ func (p postgres) creating(table *Table) []string {
 	parts := withKey(p, definitions(p, table, func(c *data.Column) string { return c.Type }), table.Key)
 	statements := []string{"CREATE TABLE " + name + " (" + strings.Join(parts, ", ") + ")"}
 	for n, index := range table.Indexes {
-		statements = append(statements, fmt.Sprintf("CREATE %s %s ON %s (%s)", indexKind(index), indexName(table.Name, n), name, quoteAll(p, index.Columns)))
+		statements = append(statements, creatingIndex(p, index, indexName(table.Name, n), name))
 	}
 	comment := func(on, text string) {
 		if text != "" {

@@ -28,13 +28,13 @@ func (c *Clause) SQL(parts ...string) *Clause {
 	return c
 }
 
-// Value adds one of this kind, to be compared with a column.
+// Value adds a value of this kind, to be compared with a column.
 func (c *Clause) Value(v data.Value, kind data.Kind, column *data.Column) *Clause {
 	c.args = append(c.args, c.db.argument(v, kind))
 	return c.SQL(c.db.placeholder(len(c.args), column))
 }
 
-// Select calls use with each row. Its values are its own.
+// Select calls use with each row. use may keep the row's values.
 func (s *Session) Select(ctx context.Context, columns []data.Column, from *Clause, use func(data.Row) error) error {
 	list := make([]string, len(columns))
 	for i := range columns {
@@ -143,7 +143,8 @@ func (c *cell) Scan(scanned any) error {
 	default:
 		b = fmt.Append(b, v)
 	}
-	c.row.buffer, c.end, c.isNull = b, len(b), scanned == nil
+	c.row.buffer = b
+	c.end, c.isNull = len(b), scanned == nil
 	if scanned != nil && c.row.columns != nil {
 		c.row.noteKind(c.place, scanned)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -73,7 +72,7 @@ func (sqlite) catalogueQueries() (columns, indexes, table string) {
 // parseType allows for SQLite's one width of number.
 func (sqlite) parseType(declared string) data.Column {
 	t := splitType(declared)
-	c := t.column(6)
+	c := t.column(microsecondScale)
 	switch {
 	case c.Kind == data.Int || c.Kind == data.Float:
 		c.Size = 8
@@ -105,12 +104,12 @@ func (sqlite) declare(c *data.Column) string {
 		unsigned = "U64_TEXT"
 	}
 	return map[data.Kind]string{
-		data.Text:      sizedType(c, "VARCHAR", "TEXT", 1<<20),
+		data.Text:      sizedType(c, "VARCHAR", "TEXT", longestSizedText),
 		data.Bytes:     "BLOB",
 		data.Bool:      "BOOLEAN",
 		data.Int:       "INTEGER",
 		data.Uint:      unsigned,
-		data.Decimal:   decimalType(c, "DECIMAL_TEXT", "DECIMAL_TEXT", 1000, 1000),
+		data.Decimal:   decimalType(c, "DECIMAL_TEXT", "DECIMAL_TEXT", mostDecimalDigits, mostDecimalDigits),
 		data.Float:     "REAL",
 		data.Date:      "DATE",
 		data.TimeOfDay: withSeconds(c, "TIME"),
@@ -121,8 +120,10 @@ func (sqlite) declare(c *data.Column) string {
 	}[c.Kind]
 }
 
-// usualType needs no quotation marks. SQLite takes any text in those for a type.
-var usualType = regexp.MustCompile(`(?i)^((big|tiny|small|medium)?int(eger)?|(var)?char|real|blob|boolean|numeric|date|time\w*|datetime|\w*text)?(\([\d,]+\))?$`)
+const usualTypeNames = `(big|tiny|small|medium)?int(eger)?|(var)?char|real|blob|boolean|numeric|date|time\w*|datetime|\w*text`
+
+// usualType needs no quotation marks. Inside quotation marks, SQLite takes any text for a type.
+var usualType = regexp.MustCompile(`(?i)^(` + usualTypeNames + `)?(\([\d,]+\))?$`)
 
 func (s sqlite) creating(table *Table) []string {
 	parts := definitions(s, table, func(c *data.Column) string {
@@ -134,7 +135,7 @@ func (s sqlite) creating(table *Table) []string {
 	statements := []string{"CREATE TABLE " + quoteName(s, table.Name) + " (" + strings.Join(withKey(s, parts, table.Key), ", ") + ")"}
 	for n, index := range table.Indexes {
 		name := quoteName(s, Name{Schema: table.Name.Schema, Table: indexName(table.Name, n)})
-		statements = append(statements, fmt.Sprintf("CREATE %s %s ON %s (%s)", indexKind(index), name, s.Quote(table.Name.Table), quoteAll(s, index.Columns)))
+		statements = append(statements, creatingIndex(s, index, name, s.Quote(table.Name.Table)))
 	}
 	return statements
 }

@@ -10,6 +10,15 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 )
 
+const (
+	// microsecondScale is the most digits after the point that the databases keep of a second.
+	microsecondScale = 6
+	// mostDecimalDigits is PostgreSQL's limit for a numeric with a declared size.
+	mostDecimalDigits = 1000
+	// longestSizedText is the most characters for which PostgreSQL and SQLite get a type with a size.
+	longestSizedText = 1 << 20
+)
+
 // namedTypes have the same meaning wherever they exist.
 var namedTypes = func() map[string]data.Column {
 	byName := map[string]data.Column{}
@@ -83,7 +92,7 @@ func (t typeName) column(usualScale int) data.Column {
 	return c
 }
 
-// sizedType returns name with the column's size, if that is at most most, and otherwise unsized.
+// sizedType returns name with the column's size, if the size is not above most, and otherwise unsized.
 func sizedType(c *data.Column, name, unsized string, most int) string {
 	if c.Size > 0 && c.Size <= most {
 		return fmt.Sprintf("%s(%d)", name, c.Size)
@@ -102,7 +111,7 @@ func decimalType(c *data.Column, name, unsized string, mostDigits, largestScale 
 }
 
 func withSeconds(c *data.Column, name string) string {
-	return fmt.Sprintf("%s(%d)", name, min(c.Scale, 6))
+	return fmt.Sprintf("%s(%d)", name, min(c.Scale, microsecondScale))
 }
 
 // bytesOf returns the width of a number.

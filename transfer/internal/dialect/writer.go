@@ -42,7 +42,7 @@ type Writer struct {
 	preparedText string
 }
 
-// Insertion does all that needs no database, and returns the rest.
+// Insertion does all that needs no database, and returns the rest of the work.
 func (w *Writer) Insertion(rows []data.Row) Work {
 	var send Work
 	if w.Mode == Fastest {
@@ -54,7 +54,7 @@ func (w *Writer) Insertion(rows []data.Row) Work {
 	return send
 }
 
-// Conclude follows an insertion, once all earlier ones have been committed.
+// Conclude follows an insertion, once all earlier insertions have been committed.
 func (w *Writer) Conclude(ctx context.Context, s *Session, rows []data.Row) error {
 	return w.beforeCommit(ctx, s, w, rows)
 }
@@ -91,7 +91,7 @@ func (w *Writer) statements(rows []data.Row) Work {
 	}
 	atOnce := map[Mode]int{Fastest: w.rowsAtOnce(), Prepared: 1, Values: data.BatchRows}[w.Mode]
 	atOnce = max(min(atOnce, maxArguments/width, len(rows)), 1)
-	// Statements of equal length leave at most a few rows for one that is not prepared.
+	// Statements of equal length leave at most a few rows for a statement that is not prepared.
 	atOnce = len(rows) / ((len(rows) + atOnce - 1) / atOnce)
 	text := w.insertText(atOnce)
 	return func(ctx context.Context, s *Session) error {
@@ -186,7 +186,7 @@ func (s *Session) Respells(c *data.Column) bool {
 	return ok && r.respells(c)
 }
 
-// Respell returns values as such a column would give them back. Its error is an [ErrChanged] if one would not be the same.
+// Respell returns values as such a column would give them back. Its error is an [ErrChanged] if a value would change.
 func (s *Session) Respell(ctx context.Context, c *data.Column, values []data.Value) ([]data.Value, error) {
 	return s.dialect.(respeller).respell(ctx, s, c, values)
 }

@@ -21,7 +21,7 @@ func (c *logCopy) consumers(ctx context.Context) error {
 	return nil
 }
 
-// consumer copies the positions before the deliveries, so that those have all that the positions have passed.
+// consumer copies the positions before the deliveries, so that the deliveries have all that the positions have passed.
 func (c *logCopy) consumer(ctx context.Context, g contract.Group) error {
 	for part := range g.Partitions {
 		g.Partitions[part] = contract.Partition{Position: g.PositionOf(part)}
@@ -54,7 +54,8 @@ func (c *logCopy) consumer(ctx context.Context, g contract.Group) error {
 }
 
 func (c *logCopy) deliveries(ctx context.Context, name string) error {
-	for q := (contract.DeliveryQuery{Limit: backlog.Page}); ; {
+	q := contract.DeliveryQuery{Limit: backlog.Page}
+	for {
 		var page []contract.Delivery
 		err := c.from.View(ctx, name, func(b contract.Book) (err error) {
 			page, err = backlog.LoadPage(b, q, pageBytes)

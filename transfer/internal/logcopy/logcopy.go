@@ -47,14 +47,14 @@ type logCopy struct {
 	origin, target contract.State
 }
 
-// Copy is one that can be run.
+// Copy is an exact copy that has been planned, and can be run.
 type Copy struct {
 	// Total is the number of the source's messages.
 	Total int64
 	c     *logCopy
 }
 
-// Plan returns nil unless both stores can do it, and the target is empty or an earlier copy.
+// Plan returns nil unless both stores can copy exactly, and the target is empty or an earlier copy.
 func Plan(ctx context.Context, source, sink *kfka.Manager) (*Copy, error) {
 	from, canExport := asMovable(source)
 	to, canImport := asMovable(sink)
@@ -211,7 +211,8 @@ func (c *logCopy) removals(ctx context.Context, copied contract.State) error {
 
 // eachEntries visits the rows of a range, a page at a time and in order.
 func eachEntries(ctx context.Context, log movable, rest contract.Range, visit func([]contract.Entry) error) error {
-	for rest.Limit = entriesPage; ; {
+	rest.Limit = entriesPage
+	for {
 		page, err := log.Store().Entries(ctx, rest)
 		if err != nil || len(page) == 0 {
 			return err
@@ -262,16 +263,17 @@ func (c *logCopy) adopt(ctx context.Context, st contract.State) error {
 	h.Version = max(h.Version, present.Horizon.Version+1)
 	h.Compacted = 0 // the source may have compacted since the rows were compared
 	h.Spared = contract.Spared{}
-	ruling := *h
+	withPolicy := *h
 	if h.Policy == "" {
-		ruling = own
+		withPolicy = own
 	}
-	h.Policy = ruling.Policy
+	h.Policy = withPolicy.Policy
 	h.LastRemoved = max(h.LastRemoved, own.LastRemoved)
 	floors := h.Union(own)
-	h.Floor, h.Topics, h.Retired = floors.Floor, floors.Topics, floors.Retired
+	h.Floor, h.Retired = floors.Floor, floors.Retired
+	h.Topics = floors.Topics
 	for topic, t := range h.Topics {
-		t.Compact = ruling.Topics[topic].Compact
+		t.Compact = withPolicy.Topics[topic].Compact
 		h.Topics[topic] = t
 	}
 	if own.Count > 0 || h.LastRemoved > 0 { // the source's totals need not be the target's

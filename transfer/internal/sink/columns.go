@@ -17,14 +17,14 @@ import (
 // columnMap turns a source's rows into those of a table.
 type columnMap struct {
 	pairs []pair
-	// schema has the table's columns in the order of the pairs, and its key and indexes as far as those cover them.
+	// schema has the table's columns in the order of the pairs, and its key and indexes as far as the pairs cover them.
 	schema data.Schema
 	key    []int // the places of the key's columns
 	// lacking are the source's optional columns that the table does not have, by their places.
 	lacking map[int]string
 }
 
-// pair is a column of the source, and the table's of that name.
+// pair is a column of the source, and the table's column of that name.
 type pair struct {
 	place        int // in the source's rows
 	source, sink data.Column
@@ -50,7 +50,8 @@ func newColumnMap(db *dialect.DB, source, table data.Schema) (*columnMap, error)
 			return nil, fmt.Errorf("both %q and %q would go into the column %q", other, from.Name, to.Name)
 		}
 		if from.LooksLike != "" && to.Kind == data.Bytes {
-			return nil, fmt.Errorf("column %q may spell bytes in %s, or be text; say which, with --binary %[1]s=%s or --binary %[1]s=text", from.Name, from.LooksLike)
+			const ambiguous = "column %q may spell bytes in %s, or be text; say which, with --binary %[1]s=%s or --binary %[1]s=text"
+			return nil, fmt.Errorf(ambiguous, from.Name, from.LooksLike)
 		}
 		filled[to.Name] = from.Name
 		p := pair{place: place, source: from, sink: to, isAsItIs: from.Family == to.Family && db.TakesAsItIs(&to, &from)}
@@ -87,7 +88,7 @@ func (m *columnMap) without(isLeftOut func(*data.Column) bool) *columnMap {
 	return kept
 }
 
-// fit returns a row of the table. With an error, it has the source's values where those do not fit.
+// fit returns a row of the table. With an error, it has the source's values where they do not fit.
 func (m *columnMap) fit(row data.Row, slab *data.Slab[data.Value]) (fitted data.Row, err error) {
 	fitted.Values = slab.Take(len(m.pairs))
 	for i := range m.pairs {

@@ -8,17 +8,17 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 )
 
-// namedDifferences is how many a [Comparison] names.
+// namedDifferences is how many differences a [Comparison] names.
 const namedDifferences = 10
 
 // Comparison says how a sink differs from what a source's rows would make of it.
 type Comparison struct {
-	// Missing counts the source's rows that the sink lacks, and Different those that it has with other values.
+	// Missing counts the source's rows that the sink lacks, and Different the rows that it has with other values.
 	Missing   int64 `json:"missing"`
 	Different int64 `json:"different"`
 	// Extra counts what only the sink has. In a log, which others publish to, that is no fault.
 	Extra int64 `json:"extra"`
-	// MaybeEvicted are those of the missing that are older than messages that the log has evicted.
+	// MaybeEvicted counts the missing rows that are older than messages that the log has evicted.
 	MaybeEvicted int64 `json:"maybe_evicted,omitempty"`
 	// First names the first faults. Without any, the two agree.
 	First []Mismatch `json:"first"`
@@ -45,7 +45,7 @@ type Comparer interface {
 	Close() error
 }
 
-// NewComparer returns one for a sink that has been opened for a dry run.
+// NewComparer returns the Comparer for a sink that has been opened for a dry run.
 func NewComparer(ctx context.Context, s data.Sink) (Comparer, error) {
 	if own, ok := asBuiltIn(s); ok {
 		return own.comparer(ctx)

@@ -48,7 +48,7 @@ func (f *File) Open(_ context.Context, s data.Schema, start data.Start) (err err
 	return err
 }
 
-// OpenLines opens a file to add lines to. It drops a last one that a kill has cut short.
+// OpenLines opens a file to add lines to. It drops a last line that a kill has cut short.
 func OpenLines(path string) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -69,7 +69,8 @@ func OpenLines(path string) (*os.File, error) {
 
 func endOfLastLine(file *os.File) (int64, error) {
 	end, err := file.Seek(0, io.SeekEnd)
-	for block := make([]byte, 64<<10); end > 0 && err == nil; {
+	const blockBytes = 64 << 10
+	for block := make([]byte, blockBytes); end > 0 && err == nil; {
 		block = block[:min(int64(len(block)), end)]
 		end -= int64(len(block))
 		_, err = file.ReadAt(block, end)
@@ -126,7 +127,7 @@ func (f *File) comparer(ctx context.Context) (Comparer, error) {
 
 func (c fileComparer) Add(ctx context.Context, rows []data.Row) error {
 	for _, row := range rows {
-		line, _ := data.AppendJSON(nil, c.f.schema.Columns, row, data.AbsentStaysOut) // a row without one will not be found
+		line, _ := data.AppendJSON(nil, c.f.schema.Columns, row, data.AbsentStaysOut) // a row that makes no line will not be found
 		if err := c.add(ctx, ofSource, "", data.Describe(c.f.schema, row), []data.Value{line}); err != nil {
 			return err
 		}

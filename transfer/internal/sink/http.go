@@ -18,7 +18,13 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 )
 
-const longestRetryAfter = 15 * time.Minute
+const (
+	defaultTimeout    = 30 * time.Second
+	defaultTries      = 8
+	longestRetryAfter = 15 * time.Minute
+	// quotedAnswerBytes is how much of a response's body an error shows.
+	quotedAnswerBytes = 300
+)
 
 // HTTP POSTs each batch as a JSON array of objects, with an Idempotency-Key.
 // It tries again after a timeout, a network error, 408, 429 or 5xx, and waits as
@@ -51,7 +57,7 @@ func (h *HTTP) Open(_ context.Context, s data.Schema, start data.Start) error {
 	h.schema, h.client = s, nil
 	if !start.DryRun {
 		h.client = &http.Client{
-			Timeout: cmp.Or(h.Timeout, 30*time.Second), Transport: http.DefaultTransport.(*http.Transport).Clone(),
+			Timeout: cmp.Or(h.Timeout, defaultTimeout), Transport: http.DefaultTransport.(*http.Transport).Clone(),
 			// A redirect can turn the POST into a GET, whose success would mean nothing.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
@@ -93,7 +99,7 @@ func (h *HTTP) send(ctx context.Context, lines []item[[]byte]) error {
 		if err == nil {
 			return nil
 		}
-		givesUp := !mayPass || try >= cmp.Or(h.Tries, 8) || wait > longestRetryAfter
+		givesUp := !mayPass || try >= cmp.Or(h.Tries, defaultTries) || wait > longestRetryAfter
 		if givesUp || retry.Sleep(ctx, max(wait, backoff.Delay(try-1))) != nil {
 			return fmt.Errorf("the batch from %s, at try %d: %w", data.Describe(h.schema, first), try, err)
 		}
@@ -113,7 +119,7 @@ func (h *HTTP) post(ctx context.Context, body []byte, key string) (wait time.Dur
 		return 0, true, errors.Unwrap(err) // without the URL
 	}
 	defer response.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, 300)) // only for the error
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, quotedAnswerBytes)) // only for the error
 	status, after := response.StatusCode, response.Header.Get("Retry-After")
 	if status/100 == 2 {
 		return 0, false, nil

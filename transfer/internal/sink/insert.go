@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// overlapPatience is how long a batch that has been sent early holds its locks for the one before, which may be waiting for those.
+	// overlapPatience is how long a batch that has been sent early waits for the batch before it,
+	// which may itself be waiting for the early batch's locks.
 	overlapPatience = time.Second
 	deadlockTries   = 3
 )
@@ -65,7 +66,7 @@ func (t *Table) numbersRows() bool {
 	})
 }
 
-// storeEarly sends a batch beside the one before, and commits it after that. Whatever goes wrong before
+// storeEarly sends a batch beside the batch before, and commits it second. Whatever goes wrong before
 // the commit is left for a try in turn to find.
 func (t *Table) storeEarly(ctx context.Context, turn Turn, insertion dialect.Work, rows []data.Row) (isStored bool, err error) {
 	isCommitting := false

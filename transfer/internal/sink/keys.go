@@ -16,7 +16,7 @@ const lookedUpAtOnce = 500
 
 var errKeyTaken = errors.New("the table has its key")
 
-// foldingColumn returns one of the key whose collation takes different texts for the same, or nil.
+// foldingColumn returns a column of the key whose collation takes different texts for the same, or nil.
 func (t *Table) foldingColumn() *data.Column {
 	for _, i := range t.written.key {
 		if c := &t.written.pairs[i].sink; c.FoldsText {
@@ -32,7 +32,7 @@ func (t *Table) mayUpsertAnother() bool {
 	return t.foldingColumn() != nil || hasPrefix || hasUnique && t.db.UpsertsByAnyIndex()
 }
 
-// checkUpserted relies on an upsert leaving the key alone: one that has hit another row has left its own key absent.
+// checkUpserted relies on an upsert leaving the key alone: an upsert that has hit another row has left its own key absent.
 func (t *Table) checkUpserted(ctx context.Context, s *dialect.Session, rows []data.Row) error {
 	stored, err := t.lookUp(ctx, s, t.writer.Name, rows)
 	for _, row := range rows {
@@ -54,7 +54,7 @@ func (t *Table) explainOtherRow(found map[string]data.Row) error {
 	return fmt.Errorf("%w, or one of its unique values, in another row", errKeyTaken)
 }
 
-// absent returns the rows whose keys a table lacks. It fails if the table has one with other values.
+// absent returns the rows whose keys a table lacks. It fails if the table has one of the keys with other values.
 func (t *Table) absent(ctx context.Context, table dialect.Name, rows []data.Row, run runner) (absent []data.Row, err error) {
 	var expected []data.Row
 	var stored map[string]data.Row
@@ -90,7 +90,7 @@ func (t *Table) absent(ctx context.Context, table dialect.Name, rows []data.Row,
 	return absent, nil
 }
 
-// lookUp returns, by their own keys, the rows that the table finds for the keys of these.
+// lookUp returns, by their own keys, the rows that the table finds for the keys of rows.
 func (t *Table) lookUp(ctx context.Context, s *dialect.Session, table dialect.Name, rows []data.Row) (map[string]data.Row, error) {
 	stored := map[string]data.Row{}
 	for chunk := range slices.Chunk(rows, lookedUpAtOnce) {

@@ -31,12 +31,12 @@ type Log struct {
 type Import struct {
 	// Finish completes each message.
 	Finish func(data.Row, *kfka.Message) error
-	// SparesEvicted passes over the messages that the log may have had, and evicted. PassedOver counts those.
-	SparesEvicted bool
-	PassedOver    int
+	// SkipsEvicted passes over the messages that the log may have had, and evicted. PassedOver counts them.
+	SkipsEvicted bool
+	PassedOver   int
 }
 
-// NewImport returns a sink for one.
+// NewImport returns the sink for an import.
 func NewImport(m *kfka.Manager, imported *Import) *Log { return &Log{Manager: m, imported: imported} }
 
 func (l *Log) String() string { return "log" }
@@ -96,7 +96,8 @@ func (l *Log) prepareMessages(rows []data.Row, policy AtBadRow) Job {
 		return msg, l.Manager.Validate(msg)
 	})
 	return func(ctx context.Context, turn Turn) (Outcome, error) {
-		return checked.storeInTurn(ctx, turn, func(part []item[kfka.Message]) error { return l.publish(ctx, formsOf(part)) }, isMessageFault)
+		publish := func(part []item[kfka.Message]) error { return l.publish(ctx, formsOf(part)) }
+		return checked.storeInTurn(ctx, turn, publish, isMessageFault)
 	}
 }
 
@@ -105,7 +106,7 @@ func (l *Log) publish(ctx context.Context, msgs []kfka.Message) (err error) {
 		return l.checkIDs(ctx, msgs)
 	}
 	wanted := msgs
-	if l.imported != nil && l.imported.SparesEvicted {
+	if l.imported != nil && l.imported.SkipsEvicted {
 		wanted, err = l.withoutEvicted(ctx, msgs)
 	}
 	if err == nil {
@@ -117,7 +118,7 @@ func (l *Log) publish(ctx context.Context, msgs []kfka.Message) (err error) {
 	return err
 }
 
-// checkIDs finds those that the log has for a different one.
+// checkIDs finds the IDs that the log has for different messages.
 func (l *Log) checkIDs(ctx context.Context, msgs []kfka.Message) error {
 	held, err := lookUp(ctx, l.Manager, msgs)
 	if err != nil {

@@ -13,21 +13,21 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 )
 
-// holdings are what a log has of some messages.
-type holdings struct {
+// lookupResult is what a log has of some messages.
+type lookupResult struct {
 	byID      map[string]kfka.Message
-	evictedBy time.Time // all that it has evicted was appended by then; zero if that is nothing
+	evictedBy time.Time // all that the log has evicted was appended by then; zero if it has evicted nothing
 }
 
 // clockSlack allows for a writer's clock that is ahead of the database's.
 const clockSlack = time.Second
 
-func (h holdings) maybeEvicted(msg kfka.Message) bool {
+func (h lookupResult) maybeEvicted(msg kfka.Message) bool {
 	_, isHeld := h.byID[msg.ID]
 	return !isHeld && !h.evictedBy.IsZero() && msg.Time.Before(h.evictedBy.Add(clockSlack))
 }
 
-func lookUp(ctx context.Context, m *kfka.Manager, msgs []kfka.Message) (h holdings, err error) {
+func lookUp(ctx context.Context, m *kfka.Manager, msgs []kfka.Message) (h lookupResult, err error) {
 	ids := make([]string, len(msgs))
 	for i := range msgs {
 		ids[i] = msgs[i].ID

@@ -18,7 +18,7 @@ import (
 )
 
 // Mapping says how a row becomes a message. The zero Mapping takes rows that have
-// a message's own columns, as a log's and those of kfka read --json have.
+// a message's own columns, as the rows of a log and of kfka read --json have.
 type Mapping struct {
 	// Topic and Type are fixed, unless their columns are named.
 	Topic       string `json:"topic,omitempty"`
@@ -28,7 +28,7 @@ type Mapping struct {
 	// KeyColumn holds the message's key. A row where it is NULL has none.
 	KeyColumn     string `json:"key_column,omitempty"`
 	VersionColumn string `json:"version_column,omitempty"`
-	// TombstoneColumn holds true or false. With a KeyColumn it is by default the one named tombstone.
+	// TombstoneColumn holds true or false. With a KeyColumn it is by default the column named tombstone.
 	TombstoneColumn string `json:"tombstone_column,omitempty"`
 	// Without IDColumn the ID is derived from the row, so that it is never published twice.
 	IDColumn string `json:"id_column,omitempty"`
@@ -77,8 +77,10 @@ func newMapper(mapping Mapping, s data.Schema) (m mapper, err error) {
 	}
 	m.topic, m.typ = find(m.TopicColumn, "topic"), find(m.TypeColumn, "type")
 	m.id, m.time = find(m.IDColumn, "id"), find(m.TimeColumn, "time")
-	m.payload, m.base64, m.allProperties = find(m.PayloadColumn, "payload"), find("", "payload_base64"), find("", "properties")
-	m.key, m.version, m.tombstone = find(m.KeyColumn, "key"), find(m.VersionColumn, "version"), find(m.TombstoneColumn, "tombstone")
+	m.payload, m.base64 = find(m.PayloadColumn, "payload"), find("", "payload_base64")
+	m.allProperties = find("", "properties")
+	m.key, m.version = find(m.KeyColumn, "key"), find(m.VersionColumn, "version")
+	m.tombstone = find(m.TombstoneColumn, "tombstone")
 	if m.key != none && m.tombstone == none {
 		m.tombstone, _ = s.Find("tombstone")
 	}
@@ -123,7 +125,9 @@ func (m *mapper) text(row data.Row, i int, otherwise string) string {
 }
 
 func (m *mapper) message(row data.Row) (msg kfka.Message, err error) {
-	msg.Topic, msg.Type, msg.Key = m.text(row, m.topic, m.Topic), m.text(row, m.typ, m.Type), m.text(row, m.key, "")
+	msg.Topic = m.text(row, m.topic, m.Topic)
+	msg.Type = m.text(row, m.typ, m.Type)
+	msg.Key = m.text(row, m.key, "")
 	msg.ID = m.text(row, m.id, "")
 	if msg.ID == "" {
 		msg.ID = m.derivedID(row, msg.Topic)
@@ -182,7 +186,9 @@ func (m *mapper) propertiesOf(row data.Row) (map[string]string, error) {
 // a key differ by their place. It begins with the first value, so that rows in key
 // order fill the index of IDs in order, and not at random.
 func (m *mapper) derivedID(row data.Row, topic string) string {
-	text := append(append(append(make([]byte, 0, 512), m.schema.Origin...), 0), topic...)
+	text := append(make([]byte, 0, 512), m.schema.Origin...)
+	text = append(text, 0)
+	text = append(text, topic...)
 	lead := row.Number
 	if len(m.schema.Key) > 0 {
 		lead, _ = strconv.ParseInt(string(row.Values[0]), 10, 64)

@@ -53,7 +53,7 @@ func (t Turn) HasCome() bool {
 	}
 }
 
-// AtBadRow is what to do there.
+// AtBadRow says whether a sink stops or goes on at a bad row.
 type AtBadRow bool
 
 // The choices.
@@ -62,7 +62,7 @@ const (
 	GoOn AtBadRow = true
 )
 
-// builtIn is what this package's sinks have besides.
+// builtIn is what this package's sinks have besides the methods of a [data.Sink].
 type builtIn interface {
 	data.Sink
 	prepare(rows []data.Row, policy AtBadRow) Job
@@ -72,7 +72,7 @@ type builtIn interface {
 	passesOverRepeats(ctx context.Context) (bool, error)
 }
 
-// asBuiltIn goes by the type's name, since a user's sink that embeds one has a Write of its own.
+// asBuiltIn goes by the type's name, since a user's sink that embeds a built-in sink has a Write of its own.
 func asBuiltIn(s data.Sink) (builtIn, bool) {
 	switch s := s.(type) {
 	case *Table:
@@ -166,7 +166,9 @@ func convert[T any](rows []data.Row, policy AtBadRow, toForm func(data.Row) (T, 
 var errStopped = errors.New("a bad row has been met")
 
 // storeInTurn waits for the turn, and calls try with all items, and with ever smaller parts of what fails for a row's fault.
-func (c converted[T]) storeInTurn(ctx context.Context, turn Turn, try func([]item[T]) error, isRowFault func(error) bool) (out Outcome, err error) {
+func (c converted[T]) storeInTurn(
+	ctx context.Context, turn Turn, try func([]item[T]) error, isRowFault func(error) bool,
+) (out Outcome, err error) {
 	if err := turn.Await(ctx); err != nil || len(c.items) == 0 {
 		return Outcome{Rejected: c.rejected}, err
 	}

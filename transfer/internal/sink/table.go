@@ -28,7 +28,7 @@ type Table struct {
 	db     *dialect.DB
 	source data.Schema
 	table  dialect.Table
-	// written maps the source's columns to those that are written, and all also to those that are computed.
+	// written maps the source's columns to the table's columns that are written, and all also to its computed columns.
 	written, all *columnMap
 	writer       *dialect.Writer
 	exists       bool
@@ -44,7 +44,8 @@ func (t *Table) Open(ctx context.Context, source data.Schema, start data.Start) 
 	if !slices.Contains([]dialect.Mode{dialect.Fastest, dialect.Prepared, dialect.Values}, t.Mode) {
 		return fmt.Errorf("the mode %q is not prepared or values", t.Mode)
 	}
-	t.source, t.isDryRun, t.wasCreated, t.rehearsal = source, start.DryRun, false, nil
+	t.source, t.isDryRun = source, start.DryRun
+	t.wasCreated, t.rehearsal = false, nil
 	t.db, err = dialect.Open(t.DB, t.Create && !t.isDryRun)
 	if errors.Is(err, dialect.ErrNoTable) && t.Create {
 		t.db, err = dialect.OpenScratch()
@@ -91,7 +92,7 @@ func (t *Table) mapColumns() (err error) {
 	return nil
 }
 
-// Undo drops the table of a sink, if that has just made it.
+// Undo drops the table of a sink, if the sink has just made it.
 func Undo(ctx context.Context, s data.Sink) error {
 	t, isTable := s.(*Table)
 	if !isTable || !t.wasCreated {
@@ -102,7 +103,7 @@ func Undo(ctx context.Context, s data.Sink) error {
 	})
 }
 
-// Rehearse begins a dry run on an open sink. For a table, that makes a temporary one to take the rows.
+// Rehearse begins a dry run on an open sink. For a table, it makes a temporary table to take the rows.
 func Rehearse(ctx context.Context, s data.Sink) (err error) {
 	t, isTable := s.(*Table)
 	if !isTable {

@@ -62,8 +62,9 @@ func (c tableComparer) Finish(ctx context.Context) (Comparison, error) {
 		}
 	}
 	schema := c.t.all.schema
+	const namingColumns = 3
 	if schema.Key == nil { // any column is better to name a row by than its place
-		schema.Key = data.Names(schema.Columns[:min(len(schema.Columns), 3)])
+		schema.Key = data.Names(schema.Columns[:min(len(schema.Columns), namingColumns)])
 	}
 	err := c.t.reading(ctx, func(ctx context.Context, s *dialect.Session) error {
 		return s.Select(ctx, schema.Columns, s.From(s.QuoteName(c.t.table.Name)), func(row data.Row) error {

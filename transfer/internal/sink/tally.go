@@ -29,11 +29,12 @@ const (
 const hashBytes = 8
 
 func newTally(ctx context.Context, columns []string) (*tally, error) {
-	seen, err := newScratch(ctx, "CREATE TABLE seen (key BLOB, hashes BLOB, side INTEGER, label TEXT)", "INSERT INTO seen VALUES (?, ?, ?, ?)")
+	const create = "CREATE TABLE seen (key BLOB, hashes BLOB, side INTEGER, label TEXT)"
+	seen, err := newScratch(ctx, create, "INSERT INTO seen VALUES (?, ?, ?, ?)")
 	return &tally{columns: columns, seed: maphash.MakeSeed(), scratch: seen}, err
 }
 
-// keepLastOfEachKey forgets the rows so far that a later one with the same key replaces.
+// keepLastOfEachKey forgets the rows so far that a later row with the same key replaces.
 func (t *tally) keepLastOfEachKey(ctx context.Context) error {
 	return t.session.Run(ctx, "DELETE FROM seen WHERE rowid NOT IN (SELECT MAX(rowid) FROM seen GROUP BY key)")
 }
@@ -52,7 +53,7 @@ func (t *tally) add(ctx context.Context, from side, key, label string, values []
 	return err
 }
 
-// surpluses has each version of a row that one side has more often than the other. Those of one key are together.
+// surpluses has each version of a row that one side has more often than the other. The versions of one key are together.
 const surpluses = `SELECT key, hashes, surplus, label FROM (
 	SELECT key, hashes, IIF(length(key) > 0, MAX(side) + MIN(side), 2 * SUM(side)) / 2 AS surplus, MIN(label) AS label, MIN(rowid) AS n
 	FROM seen GROUP BY key, hashes HAVING surplus <> 0
@@ -60,7 +61,7 @@ const surpluses = `SELECT key, hashes, surplus, label FROM (
 
 type surplus struct {
 	key, hashes []byte
-	count       int64 // above 0 for the source's
+	count       int64 // above 0 if the source has more, and below 0 if the sink has
 	label       string
 }
 

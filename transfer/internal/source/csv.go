@@ -82,7 +82,8 @@ func (f *File) chooseLayout(head []byte) (layout, error) {
 	var firstErr error
 	l.sample = func(separator byte) (records []record) {
 		s := f.newScanner(bufio.NewReader(bytes.NewReader(head)), head, separator)
-		for err := s.skipThrough(skipped); err == nil && len(records) < sampledRecords; {
+		err := s.skipThrough(skipped)
+		for err == nil && len(records) < sampledRecords {
 			var r record
 			r, err = s.next()
 			if err == nil && !r.isBlank() {
@@ -103,7 +104,7 @@ func (f *File) chooseLayout(head []byte) (layout, error) {
 	return chosen, nil
 }
 
-// columns calls one without a name by its place, as in column1.
+// columns calls a column without a name by its place, as in column1.
 func (l layout) columns() (columns []data.Column, err error) {
 	for i, cell := range l.header.cells[:max(l.header.width(), 1)] {
 		name := cmp.Or(strings.TrimSpace(string(cell)), fmt.Sprint("column", i+1))

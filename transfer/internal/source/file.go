@@ -50,7 +50,7 @@ type File struct {
 	err        error
 }
 
-// PassedOver is the lines of a file that are neither its header nor rows: titles and blank ones.
+// PassedOver is the lines of a file that are neither its header nor rows: titles and blank lines.
 type PassedOver struct {
 	Count int64 `json:"count"`
 	// Ranges has the first and the last line of each of the first 1,000 stretches.
@@ -69,12 +69,13 @@ func (p *PassedOver) add(first, last int) {
 	}
 }
 
-// LinesPassedOver returns those so far. It may not be called during Next.
+// LinesPassedOver returns the lines passed over so far. It may not be called during Next.
 func LinesPassedOver(f *File) PassedOver { return f.passedOver }
 
 // Open implements [data.Source].
 func (f *File) Open(ctx context.Context, position string) (s data.Schema, err error) {
-	f.passedOver, f.skip, f.seen, f.err = PassedOver{}, 0, 0, nil
+	f.passedOver, f.err = PassedOver{}, nil
+	f.skip, f.seen = 0, 0
 	// Reading creates nothing, so any file that exists will do. The errors below would show a password.
 	if _, err := os.Stat(f.Path); err != nil {
 		return s, cmp.Or(connstr.CheckPath(f.Path), err)
@@ -168,7 +169,7 @@ func (f *File) text() (io.Reader, error) {
 	return transform.NewReader(whole, unicode.BOMOverride(encoding.NewDecoder())), nil
 }
 
-// checkText finds bytes that are no characters. A decoder has replaced those.
+// checkText finds bytes that are no characters. A decoder has replaced such bytes by U+FFFD.
 func (f *File) checkText(text []byte, line int) error {
 	if utf8.Valid(text) && (f.Encoding == "" || !bytes.ContainsRune(text, utf8.RuneError)) {
 		return nil

@@ -18,7 +18,7 @@ import (
 // mostFields bounds the columns, so that objects which use their names as data cannot fill the memory.
 const mostFields = 10_000
 
-// field is what the first pass has seen of one.
+// field is what the first pass has seen of one field of the objects.
 type field struct {
 	kinds     map[data.Kind]bool
 	spellings spellings
@@ -49,8 +49,11 @@ func (f *field) note(value []byte) {
 	case '{', '[':
 		f.kinds[data.JSON] = true
 	default:
-		_, err := strconv.ParseInt(string(value), 10, 64)
-		f.kinds[map[bool]data.Kind{true: data.Int, false: data.Decimal}[err == nil]] = true
+		if _, err := strconv.ParseInt(string(value), 10, 64); err == nil {
+			f.kinds[data.Int] = true
+		} else {
+			f.kinds[data.Decimal] = true
+		}
 	}
 }
 

@@ -14,6 +14,10 @@ const (
 	sampledRecords = 200
 	// mostTitles is how many lines above the header are looked past.
 	mostTitles = 20
+	// shownColumns is how many columns of each layout an error shows.
+	shownColumns = 6
+	// sureSigns is how many of the four signs of titles above a header are taken as proof.
+	sureSigns = 3
 )
 
 // layout is one way to read a CSV file.
@@ -33,7 +37,7 @@ type layouter struct {
 	sample func(separator byte) []record
 }
 
-// choose returns the one layout that fits, or an error that shows those that do.
+// choose returns the one layout that fits, or an error that shows the several that fit.
 func (l layouter) choose() (layout, error) {
 	var all []layout
 	for _, separator := range l.separators {
@@ -48,12 +52,12 @@ func (l layouter) choose() (layout, error) {
 	}
 	message := "the file can be read in more than one way; say which:"
 	for _, l := range all {
-		message += fmt.Sprintf("\n  with %s, its columns are %.40q", l.flags(), l.header.cells[:min(l.header.width(), 6)])
+		message += fmt.Sprintf("\n  with %s, its columns are %.40q", l.flags(), l.header.cells[:min(l.header.width(), shownColumns)])
 	}
 	return layout{}, errors.New(message)
 }
 
-// preferred returns those that pass the test, or all if none does.
+// preferred returns the layouts that pass the test, or all if none does.
 func preferred(all []layout, test func(layout) bool) []layout {
 	if !slices.ContainsFunc(all, test) {
 		return all
@@ -82,7 +86,7 @@ func (l layout) splitsRows() bool {
 	return l.countRows(func(r record) bool { return len(r.cells) > 1 }) > 0
 }
 
-// fits reports whether the header has several columns, and most rows no more. A few that have are bad rows.
+// fits reports whether the header has several columns, and most rows no more. A few wider rows are bad rows.
 func (l layout) fits() bool {
 	width := l.header.width()
 	return l.header.err == nil && width > 1 && 2*l.countRows(func(r record) bool { return r.width() > width }) <= len(l.rows)
@@ -139,12 +143,13 @@ func (l layout) isBelowTitles(above []record) bool {
 			signs++
 		}
 	}
-	return hasWord && (isPadded || signs >= 3)
+	return hasWord && (isPadded || signs >= sureSigns)
 }
 
 // rivals reports whether the first row of another layout looks as much like a header as the line above it.
 func (l layout) rivals(above layout) bool {
-	isAllWords := !slices.ContainsFunc(l.header.cells[:l.header.width()], func(cell data.Value) bool { return cell == nil || hasDigit(cell) })
+	names := l.header.cells[:l.header.width()]
+	isAllWords := !slices.ContainsFunc(names, func(cell data.Value) bool { return cell == nil || hasDigit(cell) })
 	isSpacedApart := isSpaced(above.header) && !isSpaced(l.header) || l.header.line > above.header.lastLine+1
 	return isAllWords && l.fits() && len(l.rows) > 0 && (l.headsNumbers() || isSpacedApart)
 }

@@ -22,7 +22,7 @@ type Log struct {
 	// Follow goes on with new messages until the task's context ends.
 	Follow bool
 	// Properties and Fields add a Text column for each of these properties, and for each
-	// of these fields of a JSON payload. One of the form COLUMN=NAME gets another name.
+	// of these fields of a JSON payload. An entry of the form COLUMN=NAME gets another name.
 	Properties, Fields []string
 	// Columns, if set, leaves out all others.
 	Columns []string
@@ -33,6 +33,9 @@ type Log struct {
 	pending kfka.Batch
 	next    int
 }
+
+// quietBatchInterval is how long a source that follows waits for a message before it yields an empty batch.
+const quietBatchInterval = time.Second
 
 type logPosition struct {
 	kfka.Position
@@ -111,7 +114,7 @@ func (l *Log) poll(ctx context.Context) (err error) {
 	if err == nil && l.pending.Len() == 0 && l.Follow {
 		select {
 		case <-l.sub.Ready():
-		case <-time.After(time.Second):
+		case <-time.After(quietBatchInterval):
 		case <-ctx.Done():
 		}
 	}
@@ -119,7 +122,7 @@ func (l *Log) poll(ctx context.Context) (err error) {
 }
 
 // checkEnd returns io.EOF at the head that the log had at first. If compaction has since
-// replaced messages by later ones, the end moves on to those.
+// replaced messages by later messages, the end moves on to include them.
 func (l *Log) checkEnd(ctx context.Context) error {
 	reached := l.sub.Position().Seq
 	if l.Follow || reached < l.head {

@@ -15,7 +15,7 @@ import (
 // messageShape is how a log's messages become rows.
 type messageShape struct {
 	properties, fields []string // by their names in the message
-	// shadowed are the places among the key's columns of those whose names a property or a field has taken.
+	// shadowed are the places in [data.KeyColumns] of the columns whose names a property or a field has taken.
 	shadowed []int
 	kept     []int // the places of the columns that have been asked for, or nil for all
 }
@@ -74,7 +74,8 @@ func (m messageShape) row(msg kfka.Message) data.Row {
 		if !slices.Contains(m.shadowed, i) {
 			row.Values = append(row.Values, v)
 		} else if v != nil && m.kept == nil {
-			row.Err = fmt.Errorf("it has a %s, but a property or a field has that column; rename that, as in my_%[1]s=%[1]s", data.KeyColumns[i].Name)
+			const shadowed = "it has a %s, but a property or a field has that column; rename that, as in my_%[1]s=%[1]s"
+			row.Err = fmt.Errorf(shadowed, data.KeyColumns[i].Name)
 		}
 	}
 	if m.kept != nil {
@@ -102,7 +103,7 @@ func (m messageShape) fieldsOf(msg kfka.Message) ([]data.Value, error) {
 	return fields, nil
 }
 
-// keyValues returns those of [data.KeyColumns].
+// keyValues returns the values of [data.KeyColumns].
 func keyValues(msg kfka.Message) [3]data.Value {
 	var key, version, tombstone data.Value
 	if msg.Key != "" {

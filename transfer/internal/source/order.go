@@ -9,14 +9,14 @@ import (
 	"github.com/kfka-go/eventlog/transfer/internal/dialect"
 )
 
-// order is that in which the rows of a table or a query are read: by the split column, and then by the key.
+// order is the order in which the rows of a table or a query are read: by the split column, and then by the key.
 // Rows whose split column is NULL come first.
 type order struct {
 	db       *dialect.DB
 	purpose  dialect.Purpose
 	relation string
 	columns  []data.Column // none if the rows have no order
-	places   []int         // of those among all columns
+	places   []int         // of these columns among all columns
 }
 
 // position is a place in the order. The zero value is the beginning.
@@ -24,7 +24,7 @@ type position struct {
 	// Values are of the order's first columns, and Kinds are theirs.
 	Values []data.Value `json:"values"`
 	Kinds  []data.Kind  `json:"kinds"`
-	// Rows is how many there were up to here, or 0 if that is not known.
+	// Rows counts the rows up to here, or is 0 if their number is not known.
 	Rows int64 `json:"rows"`
 	// isBefore says that the rows with these values are still to come.
 	isBefore bool
@@ -50,7 +50,7 @@ func (p position) String() string {
 	return string(text)
 }
 
-// parsePosition also reads those of format 1: a value of the split column, after ">" or "=".
+// parsePosition also reads the positions of format 1: a value of the split column, after ">" or "=".
 func parsePosition(text string, columns []data.Column) (p position, err error) {
 	if text[0] != '{' {
 		p = position{Values: []data.Value{data.Value(text[1:])}, Kinds: []data.Kind{columns[0].Kind}, isBefore: text[0] == '='}
@@ -99,7 +99,7 @@ type stretch struct {
 	from, through position
 }
 
-// rowsOf returns those of the stretch, sorted by the first n of the order's columns.
+// rowsOf returns the rows of the stretch, sorted by the first n of the order's columns.
 func (o order) rowsOf(s stretch, n int) *dialect.Clause {
 	c := o.db.From(o.relation)
 	switch {

@@ -46,7 +46,7 @@ func startReading(ctx context.Context, t *Table) *reading {
 	r.failed = ctx.Done()
 	r.work.Go(func() error {
 		err := r.plan(ctx, t.sessions[0], t.from)
-		if err == nil { // after an error they stay open, so that it is not taken for the end
+		if err == nil { // after an error the channel stays open, so that the error is not taken for the end
 			close(r.outputs)
 		}
 		return err

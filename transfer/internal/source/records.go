@@ -14,11 +14,11 @@ import (
 )
 
 // Package encoding/csv either refuses a quotation mark inside a cell, as in 12" plate,
-// or lets one that is not closed swallow the rows after it. So this file has a scanner that does neither.
+// or lets a mark that is not closed swallow the rows after it. So this file has a scanner that does neither.
 
 // record is one row of a CSV file, which may span lines.
 type record struct {
-	cells           []data.Value // an empty one is nil
+	cells           []data.Value // an empty cell is nil
 	line, lastLine  int
 	isOneQuotedCell bool
 	err             error // about this record alone
@@ -41,10 +41,10 @@ const noSeparator = 0xff
 type scanner struct {
 	input              *bufio.Reader
 	separator, lineEnd byte
-	// trimsSpaces drops those that follow a separator.
+	// trimsSpaces drops the spaces that follow a separator.
 	trimsSpaces bool
 	check       func(text []byte, line int) error
-	line        int // the last that has been read
+	line        int // the last line that has been read
 	// buffer and cells are used again for each record, which gets its copies from the slabs.
 	buffer   []byte
 	cells    []data.Value
@@ -54,7 +54,7 @@ type scanner struct {
 
 var errTooLong = fmt.Errorf("a row is over the limit of %d bytes; is a quotation mark not closed?", wire.MaxValueBytes)
 
-// readLine returns a copy, without its end.
+// readLine returns a copy of the next line, without its end.
 func (s *scanner) readLine() (line []byte, err error) {
 	s.buffer = s.buffer[:0]
 	for isPartial := true; isPartial; isPartial = errors.Is(err, bufio.ErrBufferFull) {
@@ -117,7 +117,7 @@ func (s *scanner) next() (record, error) {
 	return r, nil
 }
 
-// readQuoted takes what follows an opening quotation mark, and returns what follows the closing one too.
+// readQuoted takes what follows an opening quotation mark, and returns what follows the closing mark too.
 func (s *scanner) readQuoted(rest []byte, r *record) (cell, after []byte, err error) {
 	for opened := s.line; len(cell) <= wire.MaxValueBytes; {
 		part, after, isFound := bytes.Cut(rest, []byte{'"'})

@@ -20,7 +20,7 @@ const maxReaders = 16
 type Table struct {
 	// DB is a URL, or a SQLite file's path.
 	DB string
-	// Table or Query says what to read. A table's name may begin with its schema's and a dot.
+	// Table or Query says what to read. A table's name may begin with its schema's name and a dot.
 	Table, Query string
 	// Key is columns that are unique together; the primary key by default.
 	Key []string
@@ -39,20 +39,20 @@ type Table struct {
 	order     order
 	sessions  []*dialect.Session
 	from      position // where reading begins
-	// lateRows is how many more rows lie before that than earlier runs have had.
+	// lateRows is how many more rows lie before from than earlier runs have had.
 	lateRows int64
 	start    func() *reading
 	reading  *reading
 	count    int64 // the rows of this run
 }
 
-// Poll makes a source use a pool that stays open, and go on from a position without counting the rows before that.
+// Poll makes a source use a pool that stays open, and go on from a position without counting the rows before the position.
 func Poll(t *Table, db *dialect.DB) { t.db, t.isPolled = db, true }
 
 // ExpectWrites tells a source that the task writes to its database.
 func ExpectWrites(t *Table) { t.isWritten = true }
 
-// LateRows returns how many rows have come before the position of an open source since that was saved.
+// LateRows returns how many rows have come before the position of an open source since the position was saved.
 func LateRows(t *Table) int64 { return t.lateRows }
 
 // Rewind makes an open source that has not been read begin with its first row.
@@ -84,7 +84,8 @@ func (t *Table) Open(ctx context.Context, saved string) (_ data.Schema, err erro
 	if err != nil {
 		return data.Schema{}, err
 	}
-	t.reading, t.count, t.last = nil, 0, data.Row{}
+	t.reading = nil
+	t.count, t.last = 0, data.Row{}
 	t.start = func() *reading { return startReading(ctx, t) }
 	return t.schema, t.resume(ctx, saved)
 }
@@ -109,7 +110,8 @@ func (t *Table) describe(ctx context.Context) (purpose dialect.Purpose, name *di
 			return err
 		}
 		table, err := s.Describe(ctx, t.Table)
-		t.schema, t.order.relation, name = table.Schema, t.db.QuoteName(table.Name), &table.Name
+		t.schema, name = table.Schema, &table.Name
+		t.order.relation = t.db.QuoteName(table.Name)
 		return err
 	})
 	if err != nil {
@@ -189,14 +191,15 @@ func (t *Table) Next(ctx context.Context) (data.Batch, error) {
 	return data.Batch{Rows: rows, Position: after.String()}, nil
 }
 
-// checkKey finds a key that is none, by the rows that follow each other with it.
+// checkKey finds a key that is not unique, by two rows that follow each other with the same value.
 func (t *Table) checkKey(last, row data.Row) error {
 	if len(t.schema.Key) == 0 || last.Values == nil {
 		return nil
 	}
 	for n, i := range t.order.places {
 		c := &t.order.columns[n]
-		if row.Values[i] == nil || last.Values[i] == nil || !bytes.Equal(row.Values[i], last.Values[i]) || row.KindAt(i, c) != last.KindAt(i, c) {
+		hasNull := row.Values[i] == nil || last.Values[i] == nil
+		if hasNull || !bytes.Equal(row.Values[i], last.Values[i]) || row.KindAt(i, c) != last.KindAt(i, c) {
 			return nil
 		}
 	}
