@@ -16,7 +16,7 @@ import (
 type checkpoint struct {
 	Task     string `json:"task"`
 	Position []byte `json:"position"`
-	// BatchSizes are the sizes of the batches after the position that an HTTP endpoint may have been sent.
+	// BatchSizes has the size of each batch after the position that an HTTP endpoint may have been sent.
 	BatchSizes []int `json:"cuts,omitempty"`
 	// Finished says that the last run has come to the source's end.
 	Finished bool `json:"finished,omitempty"`

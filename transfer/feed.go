@@ -60,7 +60,10 @@ func (f *feed) next(ctx context.Context) (step, error) {
 	var taken Batch
 	bytes := 0
 	wantsMore := func() bool {
-		return isExact && len(taken.Rows) < size || !isExact && f.joinsBatches && bytes < data.BatchBytes/2
+		if isExact {
+			return len(taken.Rows) < size
+		}
+		return f.joinsBatches && bytes < data.BatchBytes/2
 	}
 	for isFirst := true; isFirst || wantsMore(); isFirst = false {
 		err := f.fill(ctx)
@@ -74,7 +77,8 @@ func (f *feed) next(ctx context.Context) (step, error) {
 		for _, row := range f.waiting.Rows[:n] {
 			bytes += row.Size()
 		}
-		taken.Rows, taken.Position = append(taken.Rows, f.waiting.Rows[:n]...), ""
+		taken.Rows = append(taken.Rows, f.waiting.Rows[:n]...)
+		taken.Position = ""
 		f.waiting.Rows = f.waiting.Rows[n:]
 		if len(f.waiting.Rows) == 0 {
 			taken.Position = f.waiting.Position

@@ -67,11 +67,13 @@ type mark struct {
 
 // pass returns the position after each batch. Rows that are left out on purpose are no error, and are logged once.
 func (f *follower) pass(ctx context.Context, from string, areWanted bool) ([]string, error) {
-	p, rejected := f.newPass(f.db, from), len(f.recorded)
+	p := f.newPass(f.db, from)
+	rejectedBefore := len(f.recorded)
 	p.task.recorded = f.recorded
 	_, err := p.run(ctx, areWanted)
 	if err == nil || errors.Is(err, ErrRejected) || errors.Is(err, ErrEvicted) {
-		if f.marks == nil && err != nil || len(f.recorded) > rejected {
+		isFirstPass := f.marks == nil
+		if isFirstPass && err != nil || len(f.recorded) > rejectedBefore {
 			f.Manager.Logger().Warn("kfka: the import goes on without some rows", "reason", err)
 		}
 		err = nil

@@ -205,12 +205,11 @@ func (r *run) begin(ctx context.Context, start Start) error {
 	if err := r.openSinks(ctx, start); err != nil {
 		return err
 	}
-	for _, s := range r.Sinks {
-		if !r.DryRun {
-			break
-		}
-		if err := sink.Rehearse(ctx, s); err != nil {
-			return fmt.Errorf("open %v: %w", s, err)
+	if r.DryRun {
+		for _, s := range r.Sinks {
+			if err := sink.Rehearse(ctx, s); err != nil {
+				return fmt.Errorf("open %v: %w", s, err)
+			}
 		}
 	}
 	if err := r.chooseStart(ctx); err != nil {

@@ -34,7 +34,8 @@ func (r *run) verify(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("read %v back: %w", s, err)
 		}
-		comparers, r.opened = append(comparers, c), append(r.opened, c)
+		comparers = append(comparers, c)
+		r.opened = append(r.opened, c)
 	}
 	if err := r.compareRows(ctx, comparers); err != nil {
 		return err

@@ -15,6 +15,9 @@ import (
 	"github.com/kfka-go/eventlog/store/contract"
 )
 
+// generatedIDBytes is the length of the ID that a Manager gives a message without one.
+const generatedIDBytes = 36
+
 var contractTests = []test{
 	{"RefusedCommitLeavesAtMostAHole", refusedCommit},
 	{"OverlappingCommitsSkipNothing", overlappingCommits},
@@ -169,7 +172,7 @@ func removalKeepsTotals(f fixture) {
 	f.need(store.Abilities().Remover, "Remover")
 	Equal(f, "rows erased", m.EraseAll(predicate.Topic("gone")), each+1)
 	Equal(f, "rows erased again", m.EraseAll(predicate.Topic("gone")), 0)
-	const size = 36 + len("kept") + len("{}")
+	const size = generatedIDBytes + len("kept") + len("{}")
 	Equal(f, "stats", m.Figures(), kfka.Stats{Count: each, Bytes: int64(each * size), FirstSeq: 2, LastSeq: 1 + 2*each})
 	Equal(f, "messages after a removed one", len(m.History(predicate.All().After(1))), each)
 	Equal(f, "the last Seq removed", f.state(store).Horizon.LastRemoved, 1+2*each)

@@ -123,7 +123,7 @@ func erasedLeaveMemory(f fixture) {
 		Check(f, err)
 		if len(read) == 0 {
 			m.EraseAll(ofAda)
-			time.Sleep(time.Second) // Erase promises that other processes deliver nothing erased after this time
+			time.Sleep(time.Second) // Erase promises that within a second no process delivers the message from memory
 		}
 		read = append(read, msg)
 	}

@@ -59,8 +59,10 @@ func runModel(f fixture, seed uint64) {
 		ownAge: map[string]bool{}, versions: map[contract.Key]int64{},
 	}
 	can := m.store.Abilities()
-	for range 140 {
-		switch step := m.IntN(28); {
+	// A step takes the first action whose bound is above a random number, and which the store can do.
+	const steps, lastBound = 140, 28
+	for range steps {
+		switch step := m.IntN(lastBound); {
 		case step < 7 || len(m.rows) == 0:
 			m.publish()
 		case step < 9:
@@ -213,16 +215,19 @@ func (m *model) stats() kfka.Stats {
 	return stats
 }
 
+// oneInThree returns 1 a third of the time, and otherwise 0.
+func (m *model) oneInThree() int64 { return int64(m.IntN(3) / 2) }
+
 // evict applies a random policy, at a time when an hour's age reaches a random batch.
 func (m *model) evict() {
 	m.checkWatchers() // so that eviction overtakes no watcher
 	ages := []time.Duration{0, time.Hour}
 	stats, cutoff := m.stats(), m.rows[m.IntN(len(m.rows))].appendedAfter
 	policy := evict.Policy{
-		MaxAge:      ages[m.IntN(3)/2],
+		MaxAge:      ages[m.oneInThree()],
 		TopicMaxAge: map[string]time.Duration{m.Pick(testgen.Topics): ages[m.IntN(2)], m.Pick(testgen.Topics): time.Hour},
-		MaxCount:    int64(m.IntN(3)/2) * m.Int64N(stats.Count+1),
-		MaxBytes:    int64(m.IntN(3)/2) * m.Int64N(stats.Bytes+1),
+		MaxCount:    m.oneInThree() * m.Int64N(stats.Count+1),
+		MaxBytes:    m.oneInThree() * m.Int64N(stats.Bytes+1),
 	}
 	for topic := range policy.TopicMaxAge {
 		m.ownAge[topic] = true

@@ -140,7 +140,7 @@ func topicsExpireApart(f fixture) {
 func keepsNewestBytes(f fixture) {
 	m := f.retaining(evict.Policy{MaxBytes: 3500})
 	m.Fill(10, kfka.Message{Topic: "t", Payload: make([]byte, 1000)})
-	const size = 36 + len("t") + len("{}") + 1000
+	const size = generatedIDBytes + len("t") + len("{}") + 1000
 	Equal(f, "stats", m.Figures(), kfka.Stats{Count: 3, Bytes: int64(3 * size), FirstSeq: 8, LastSeq: 10})
 	Equal(f, "deleted", m.Sweep(), 7)
 }

@@ -25,13 +25,27 @@ type groupRow struct {
 	name           string
 	part           int // a partition's number, consumerRow or memberRow
 	id, text, term string
-	numbers        [6]int64
+	// numbers has, for a consumerRow, Redriven, SeekTo, SeekHead, Revision, Edits and the database's clock.
+	// For the other rows it has the positionColumns, and then for a memberRow the end of the lease.
+	numbers [6]int64
 }
 
 const (
 	consumerRow = -2
 	memberRow   = -1
 )
+
+func (r groupRow) group() contract.Group {
+	n := r.numbers
+	return contract.Group{
+		Name: r.name, Definition: r.text,
+		Redriven: n[0], SeekTo: n[1], SeekHead: n[2], Revision: n[3], Edits: n[4], Now: fromMicros(n[5]),
+	}
+}
+
+func (r groupRow) member() contract.Member {
+	return contract.Member{ID: r.id, Role: r.text, Term: r.term, Expires: fromMicros(r.numbers[4]), Position: r.position()}
+}
 
 func (r groupRow) position() contract.Position {
 	return contract.Position{Excused: r.numbers[0], Latest: r.numbers[1], Compacted: r.numbers[2], Seq: r.numbers[3]}
@@ -62,17 +76,13 @@ func (s *Store) Groups(ctx context.Context, name string) (groups []contract.Grou
 		return cmp.Or(strings.Compare(a.name, b.name), a.part-b.part, strings.Compare(a.id, b.id))
 	})
 	for _, r := range rows {
-		last, n := len(groups)-1, r.numbers
+		last := len(groups) - 1
 		switch {
 		case r.part == consumerRow:
-			groups = append(groups, contract.Group{
-				Name: r.name, Definition: r.text,
-				Redriven: n[0], SeekTo: n[1], SeekHead: n[2], Revision: n[3], Edits: n[4], Now: fromMicros(n[5]),
-			})
+			groups = append(groups, r.group())
 		case last < 0 || groups[last].Name != r.name: // a row that has outlived its consumer
 		case r.part == memberRow:
-			member := contract.Member{ID: r.id, Role: r.text, Term: r.term, Expires: fromMicros(n[4]), Position: r.position()}
-			groups[last].Members = append(groups[last].Members, member)
+			groups[last].Members = append(groups[last].Members, r.member())
 		default:
 			groups[last].Partitions = append(groups[last].Partitions, contract.Partition{Position: r.position(), Owner: r.id})
 		}
@@ -193,10 +203,10 @@ func (s *Store) storingPartitions(old, g contract.Group) (writes []*builder) {
 	adding := s.build("INSERT INTO ", s.cfg.Positions, " (name, owner, part, ", positionColumns, ") VALUES ")
 	for i, p := range g.Partitions {
 		switch {
-		case i > len(old.Partitions):
-			adding.sql(",")
-			fallthrough
-		case i == len(old.Partitions):
+		case i >= len(old.Partitions):
+			if i > len(old.Partitions) {
+				adding.sql(",")
+			}
 			adding.sql("(").value(g.Name).sql(",").value(p.Owner).sql(",").number(int64(i)).sql(",", list(positionValues(p.Position)), ")")
 		case p != old.Partitions[i]:
 			changed[p] = append(changed[p], i)

@@ -55,7 +55,7 @@ func (s *Store) save(ctx context.Context, all []contract.Progress) (fenced []str
 	return fenced, err
 }
 
-// saving names the members together that have the same value, as the consumers of one process mostly do.
+// saving groups the members that have the same lease or position, as the consumers of one process mostly do.
 func (s *Store) saving(all []contract.Progress) statement {
 	var names []string
 	byLease, byPosition := map[time.Duration][]string{}, map[contract.Position][]string{}
@@ -143,7 +143,7 @@ func (s transactor) Transact(ctx context.Context, p contract.Progress, work func
 	if workErr != nil {
 		return workErr
 	}
-	return outcome(err, isCommitting)
+	return narrowOutcome(err, isCommitting)
 }
 
 // Idler is an Engine that can limit how long a caller's transaction lies idle.
@@ -175,11 +175,11 @@ func (s transactor) Finish(ctx context.Context, tx contract.Tx, p contract.Progr
 	if workErr != nil {
 		return workErr
 	}
-	return outcome(err, isCommitting)
+	return narrowOutcome(err, isCommitting)
 }
 
-// outcome knows that a transaction whose commit was never asked for has not happened.
-func outcome(err error, isCommitting bool) error {
+// narrowOutcome turns an unknown outcome into an outage if the commit was never asked for, since nothing was written then.
+func narrowOutcome(err error, isCommitting bool) error {
 	if errors.Is(err, contract.ErrOutcomeUnknown) && !isCommitting && !errors.Is(err, sql.ErrTxDone) {
 		return fmt.Errorf("%w: %s", contract.ErrUnavailable, strings.TrimPrefix(err.Error(), contract.ErrOutcomeUnknown.Error()+": "))
 	}

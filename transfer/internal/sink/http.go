@@ -121,7 +121,7 @@ func (h *HTTP) post(ctx context.Context, body []byte, key string) (wait time.Dur
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, quotedAnswerBytes)) // only for the error
 	status, after := response.StatusCode, response.Header.Get("Retry-After")
-	if status/100 == 2 {
+	if status >= http.StatusOK && status < http.StatusMultipleChoices {
 		return 0, false, nil
 	}
 	if seconds, err := strconv.ParseUint(after, 10, 31); err == nil {
@@ -129,7 +129,7 @@ func (h *HTTP) post(ctx context.Context, body []byte, key string) (wait time.Dur
 	} else if at, err := http.ParseTime(after); err == nil {
 		wait = time.Until(at)
 	}
-	mayPass = status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+	mayPass = status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 	return wait, mayPass, fmt.Errorf("%s: %q", response.Status, answer)
 }
 

@@ -62,7 +62,8 @@ func (s *scanner) skipThrough(line int) (err error) {
 }
 
 func (f *File) chooseLayout(head []byte) (layout, error) {
-	l, skipped := layouter{separators: []byte(",;\t|"), headerLine: f.HeaderLine}, f.HeaderLine-1
+	l := layouter{separators: []byte(",;\t|"), headerLine: f.HeaderLine}
+	skipped := f.HeaderLine - 1
 	if hint := excelHint.FindSubmatch(head); hint != nil {
 		l.separators, skipped = hint[1], max(skipped, 1)
 	}

@@ -32,7 +32,8 @@ func shapeOf(l *Log, s *data.Schema) (shape messageShape, err error) {
 		if data.Has(s.Columns, column) {
 			return shape, fmt.Errorf("there is a column %q already; give this one another name, as in my_%[1]s=%s", column, name)
 		}
-		s.Columns, names = append(s.Columns, data.Column{Name: column}), append(names, name)
+		s.Columns = append(s.Columns, data.Column{Name: column})
+		names = append(names, name)
 	}
 	shape.properties, shape.fields = names[:len(l.Properties)], names[len(l.Properties):]
 	for i, c := range data.KeyColumns {
