@@ -21,7 +21,7 @@ const (
 	firstBackBatches = 10
 )
 
-// Follow imports every row, and then new ones until ctx ends. A row that commits
+// Follow imports every row, and then new rows until ctx ends. A row that commits
 // behind others is found within 2 seconds, or 10 minutes if it is over a minute behind.
 func (j JavaImport) Follow(ctx context.Context) error {
 	return j.withDB(func(db *dialect.DB) error {
@@ -55,7 +55,7 @@ type follower struct {
 	db       *dialect.DB
 	recorded map[digest]bool
 	position string // after the last row that has been read
-	// marks are earlier positions. The first is at least backOver old, or the first there was.
+	// marks are earlier positions. The first is at least backOver old, or is the earliest of all.
 	marks             []mark
 	lastBack, lastAll time.Time
 }
@@ -67,11 +67,13 @@ type mark struct {
 
 // pass returns the position after each batch. Rows that are left out on purpose are no error, and are logged once.
 func (f *follower) pass(ctx context.Context, from string, areWanted bool) ([]string, error) {
-	p, rejected := f.newPass(f.db, from), len(f.recorded)
+	p := f.newPass(f.db, from)
+	rejectedBefore := len(f.recorded)
 	p.task.recorded = f.recorded
 	_, err := p.run(ctx, areWanted)
 	if err == nil || errors.Is(err, ErrRejected) || errors.Is(err, ErrEvicted) {
-		if f.marks == nil && err != nil || len(f.recorded) > rejected {
+		isFirstPass := f.marks == nil
+		if isFirstPass && err != nil || len(f.recorded) > rejectedBefore {
 			f.Manager.Logger().Warn("kfka: the import goes on without some rows", "reason", err)
 		}
 		err = nil

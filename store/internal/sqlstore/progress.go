@@ -55,7 +55,7 @@ func (s *Store) save(ctx context.Context, all []contract.Progress) (fenced []str
 	return fenced, err
 }
 
-// saving names the members together that have the same value, as the consumers of one process mostly do.
+// saving groups the members that have the same lease or position, as the consumers of one process mostly do.
 func (s *Store) saving(all []contract.Progress) statement {
 	var names []string
 	byLease, byPosition := map[time.Duration][]string{}, map[contract.Position][]string{}
@@ -94,11 +94,12 @@ func membersOf(all []contract.Progress) (ids []string) {
 // absent returns the IDs of the members that do not exist.
 func (s *Store) absent(ctx context.Context, all []contract.Progress) ([]string, error) {
 	ids := membersOf(all)
-	found, err := queryAll(ctx, s, s.build("SELECT member_id FROM ", s.cfg.Members, " WHERE ").inValues("member_id", ids).done(), scanOne[string])
+	b := s.build("SELECT member_id FROM ", s.cfg.Members, " WHERE ").inValues("member_id", ids)
+	found, err := queryAll(ctx, s, b.done(), scanOne[string])
 	return slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(found, id) }), err
 }
 
-// addAcks passes over those that an earlier try has stored.
+// addAcks passes over the acks that an earlier try has stored.
 func (s *Store) addAcks(ctx context.Context, tx Querier, all []contract.Progress) error {
 	if len(all) == 0 {
 		return nil
@@ -122,7 +123,7 @@ func (s *Store) addAcks(ctx context.Context, tx Querier, all []contract.Progress
 type transactor struct{ *Store }
 
 // errWorkFailed stands in for the error of a handler. An engine that saw the
-// real one could take it for its database's, by its text or by what it wraps.
+// real error could take it for its database's, by its text or by what it wraps.
 var errWorkFailed = errors.New("the work in the transaction failed")
 
 func (s transactor) Transact(ctx context.Context, p contract.Progress, work func(*sql.Tx) error) error {
@@ -142,7 +143,7 @@ func (s transactor) Transact(ctx context.Context, p contract.Progress, work func
 	if workErr != nil {
 		return workErr
 	}
-	return outcome(err, isCommitting)
+	return narrowOutcome(err, isCommitting)
 }
 
 // Idler is an Engine that can limit how long a caller's transaction lies idle.
@@ -174,11 +175,11 @@ func (s transactor) Finish(ctx context.Context, tx contract.Tx, p contract.Progr
 	if workErr != nil {
 		return workErr
 	}
-	return outcome(err, isCommitting)
+	return narrowOutcome(err, isCommitting)
 }
 
-// outcome knows that a transaction whose commit was never asked for has not happened.
-func outcome(err error, isCommitting bool) error {
+// narrowOutcome turns an unknown outcome into an outage if the commit was never asked for, since nothing was written then.
+func narrowOutcome(err error, isCommitting bool) error {
 	if errors.Is(err, contract.ErrOutcomeUnknown) && !isCommitting && !errors.Is(err, sql.ErrTxDone) {
 		return fmt.Errorf("%w: %s", contract.ErrUnavailable, strings.TrimPrefix(err.Error(), contract.ErrOutcomeUnknown.Error()+": "))
 	}

@@ -15,7 +15,7 @@ import (
 // messageShape is how a log's messages become rows.
 type messageShape struct {
 	properties, fields []string // by their names in the message
-	// shadowed are the places among the key's columns of those whose names a property or a field has taken.
+	// shadowed are the places in [data.KeyColumns] of the columns whose names a property or a field has taken.
 	shadowed []int
 	kept     []int // the places of the columns that have been asked for, or nil for all
 }
@@ -32,7 +32,8 @@ func shapeOf(l *Log, s *data.Schema) (shape messageShape, err error) {
 		if data.Has(s.Columns, column) {
 			return shape, fmt.Errorf("there is a column %q already; give this one another name, as in my_%[1]s=%s", column, name)
 		}
-		s.Columns, names = append(s.Columns, data.Column{Name: column}), append(names, name)
+		s.Columns = append(s.Columns, data.Column{Name: column})
+		names = append(names, name)
 	}
 	shape.properties, shape.fields = names[:len(l.Properties)], names[len(l.Properties):]
 	for i, c := range data.KeyColumns {
@@ -74,7 +75,8 @@ func (m messageShape) row(msg kfka.Message) data.Row {
 		if !slices.Contains(m.shadowed, i) {
 			row.Values = append(row.Values, v)
 		} else if v != nil && m.kept == nil {
-			row.Err = fmt.Errorf("it has a %s, but a property or a field has that column; rename that, as in my_%[1]s=%[1]s", data.KeyColumns[i].Name)
+			const shadowed = "it has a %s, but a property or a field has that column; rename that, as in my_%[1]s=%[1]s"
+			row.Err = fmt.Errorf(shadowed, data.KeyColumns[i].Name)
 		}
 	}
 	if m.kept != nil {
@@ -102,7 +104,7 @@ func (m messageShape) fieldsOf(msg kfka.Message) ([]data.Value, error) {
 	return fields, nil
 }
 
-// keyValues returns those of [data.KeyColumns].
+// keyValues returns the values of [data.KeyColumns].
 func keyValues(msg kfka.Message) [3]data.Value {
 	var key, version, tombstone data.Value
 	if msg.Key != "" {
