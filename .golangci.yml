@@ -6,6 +6,7 @@ linters:
     - copyloopvar
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nilerr
     - noctx
@@ -19,6 +20,9 @@ linters:
       exclude-functions:
         - (*database/sql.Tx).Rollback # deferred; an error means the transaction is over
         - (*github.com/kfka-go/eventlog/kfka.Manager).Close # deferred in examples
+    lll:
+      line-length: 140
+      tab-width: 4
     staticcheck:
       dot-import-whitelist:
         - github.com/kfka-go/eventlog/internal/test/testlog

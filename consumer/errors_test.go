@@ -144,3 +144,20 @@ func TestPositionThatCannotBeStoredEndsTheRun(t *testing.T) {
 		t.Fatalf("got %v, want the database's refusal", err)
 	}
 }
+
+func TestRollbackStatementAcknowledgesNothing(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, l testdb.Log) {
+		m := l.Manager(t)
+		m.PutOn("t")
+		err := open(m, onT).Run(m.Ctx, consumer.EachTx(func(ctx context.Context, tx *sql.Tx, _ kfka.Message) error {
+			_, err := tx.ExecContext(ctx, "ROLLBACK")
+			return err
+		}), consumer.Options{})
+		if err == nil || !strings.Contains(err.Error(), "committed or rolled back") {
+			t.Fatalf("a handler rolled back by a statement, and Run returned %v", err)
+		}
+		status, err := consumer.Describe(m.Ctx, m.Manager, "c")
+		Check(t, err)
+		Equal(t, "the messages that wait", status.Lag, 1)
+	})
+}

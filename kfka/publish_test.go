@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/kfka-go/eventlog/evict"
+	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
@@ -244,4 +245,20 @@ func TestTypedUsesItsCodecAndStopsAtWhatItCannotDecode(t *testing.T) {
 
 	_, err = kfka.NewTyped[func()](m.Manager).Publish(m.Ctx, kfka.Message{Topic: "t"}, func() {})
 	WantError(t, err, kfka.ErrInvalidMessage)
+}
+
+func TestTypedPublishesInATransaction(t *testing.T) {
+	l := testdb.SQLite(t)
+	m := l.Manager(t)
+	numbers := kfka.NewTyped[int](m.Manager)
+	tx, err := l.DB(t).BeginTx(m.Ctx, nil)
+	Check(t, err)
+	defer tx.Rollback()
+	Check(t, numbers.PublishTx(m.Ctx, tx, kfka.Event[int]{Message: kfka.Message{Topic: "t"}, Value: 7}))
+	Check(t, tx.Commit())
+	for event, err := range numbers.Follow(m.Ctx, predicate.All().FromStart()) {
+		Check(t, err)
+		Equal(t, "the value", event.Value, 7)
+		break
+	}
 }

@@ -65,14 +65,10 @@ func (f *feed) next(ctx context.Context) (step, error) {
 		}
 		return f.joinsBatches && bytes < data.BatchBytes/2
 	}
-	for isFirst := true; isFirst || wantsMore(); isFirst = false {
-		err := f.fill(ctx)
-		if err != nil && isFirst {
-			return step{}, err
-		}
-		if err != nil {
-			break
-		}
+	if err := f.fill(ctx); err != nil {
+		return step{}, err
+	}
+	for {
 		n := min(len(f.waiting.Rows), size-len(taken.Rows))
 		for _, row := range f.waiting.Rows[:n] {
 			bytes += row.Size()
@@ -83,8 +79,11 @@ func (f *feed) next(ctx context.Context) (step, error) {
 		if len(f.waiting.Rows) == 0 {
 			taken.Position = f.waiting.Position
 		}
+		hasMore := wantsMore() && f.fill(ctx) == nil // the next step meets the error again
+		if !hasMore {
+			return f.classify(taken), nil
+		}
 	}
-	return f.classify(taken), nil
 }
 
 // fill reads a batch unless rows are waiting.

@@ -124,13 +124,13 @@ func (c *transferCmd) specFromFile() (transfer.Spec, error) {
 
 func (c *transferCmd) Run(a *app) error {
 	spec, err := c.spec(a)
-	if err := cmp.Or(err, spec.Validate()); err != nil {
-		return usage{err}
-	}
 	spec.Checkpoint, spec.Rejects = cmp.Or(c.Checkpoint, spec.Checkpoint), cmp.Or(c.Rejects, spec.Rejects)
 	spec.Rate = cmp.Or(c.Rate, spec.Rate)
 	spec.DryRun = c.DryRun || spec.DryRun
 	spec.Verify = c.Verify || spec.Verify
+	if err := cmp.Or(err, spec.Validate()); err != nil {
+		return usage{err}
+	}
 	progress, done := a.progressBar()
 	result, err := spec.Run(a.ctx, progress)
 	done()

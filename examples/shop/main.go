@@ -24,7 +24,7 @@ func main() {
 	address := flag.String("db", "shop.db", "the database")
 	listen := flag.String("listen", "127.0.0.1:8080", "the address to serve on")
 	flag.Parse()
-	listener, err := net.Listen("tcp", *listen)
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", *listen)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -138,5 +138,5 @@ func (l *ledger) LowestPosition(context.Context) (int64, bool, error) {
 			lowest = min(lowest, g.PositionOf(part).Seq)
 		}
 	}
-	return lowest, len(l.groups) > 0, nil
+	return lowest, lowest < math.MaxInt64, nil
 }

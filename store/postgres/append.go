@@ -112,12 +112,17 @@ func (e *engine) Append(ctx context.Context, recs []contract.Record, before func
 		err = e.Write(ctx, insert)
 		return first, err
 	}
+	var locked time.Time
 	err = e.Transact(ctx, func(tx sqlstore.Querier) error {
 		if err := before(tx); err != nil {
 			return err
 		}
+		locked = time.Now()
 		return insert(tx)
 	})
+	if err == nil {
+		e.appendTime.Store(int64(time.Since(locked)))
+	}
 	return first, err
 }
 

@@ -16,6 +16,12 @@ import (
 	"github.com/kfka-go/eventlog/store/internal/sqlstore"
 )
 
+// These bound the wait for a key that another transaction holds.
+const (
+	leastKeyPatience = 5 * time.Millisecond
+	mostKeyPatience  = 50 * time.Millisecond
+)
+
 type engine struct {
 	syntax
 	*sqlstore.Pools
@@ -26,6 +32,8 @@ type engine struct {
 	direct  atomic.Bool
 	appends map[*sqlstore.Layout]appendTexts
 	traffic traffic
+	// appendTime is how long the last append in a transaction held its keys, in nanoseconds.
+	appendTime atomic.Int64
 	// relay serves the transactions from [Tx]. It is opened on first use, since it has a goroutine.
 	relay   func() *sql.DB
 	adapter *sql.DB // stands before a borrowed pgxpool, or is nil
@@ -121,8 +129,9 @@ func (e *engine) Lend(ctx context.Context, idle time.Duration, fn func(*sql.Tx) 
 func (*engine) ProbeVersions(context.Context, []string) error { return nil }
 
 // Impatiently waits about as long as another process's commit may take.
-func (*engine) Impatiently(ctx context.Context, tx sqlstore.Querier, fn func() error) error {
-	if _, err := tx.ExecContext(ctx, "SET LOCAL lock_timeout = '5ms'"); err != nil {
+func (e *engine) Impatiently(ctx context.Context, tx sqlstore.Querier, fn func() error) error {
+	patience := min(max(2*time.Duration(e.appendTime.Load()), leastKeyPatience), mostKeyPatience)
+	if _, err := tx.ExecContext(ctx, fmt.Sprint("SET LOCAL lock_timeout = ", patience.Milliseconds())); err != nil {
 		return err
 	}
 	if err := fn(); err != nil {

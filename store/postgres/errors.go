@@ -3,6 +3,7 @@ package postgres
 import (
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -18,7 +19,7 @@ func (*engine) Classify(err error) sqlstore.Fault {
 	server, answered := errors.AsType[*pgconn.PgError](err)
 	_, unreached := errors.AsType[*pgconn.ConnectError](err)
 	switch {
-	case answered && unreached && slices.Contains(refusedLogins, server.Code[:2]):
+	case answered && unreached && slices.Contains(refusedLogins, fmt.Sprintf("%.2s", server.Code)):
 		return sqlstore.Refused
 	case unreached, pgconn.SafeToRetry(err), errors.Is(err, driver.ErrBadConn):
 		return sqlstore.Passing

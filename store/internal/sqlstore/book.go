@@ -132,6 +132,9 @@ func (b *book) narrow(query *builder, q contract.DeliveryQuery) {
 // read all of a consumer's rows, and test each against the list.
 func (b *builder) among(column string, numbers []int64) *builder {
 	b.sql(" AND ", column, " IN (", list(numbers), ")")
+	if len(numbers) == 0 {
+		return b
+	}
 	return b.sql(" AND ", column, " BETWEEN ").number(slices.Min(numbers)).sql(" AND ").number(slices.Max(numbers))
 }
 

@@ -131,11 +131,14 @@ func (s transactor) Transact(ctx context.Context, p contract.Progress, work func
 	isCommitting := false
 	err := s.writing(ctx, func() error {
 		return s.engine.Lend(ctx, p.Lease, func(tx *sql.Tx) error {
-			workErr = work(tx)
-			if workErr != nil {
-				return notOfDatabase{errWorkFailed}
+			guest := s.asGuest(tx)
+			err := inOneTransaction(ctx, guest, func() error {
+				workErr = work(tx)
+				return workErr
+			})
+			if err == nil {
+				err = s.acknowledge(ctx, guest, p)
 			}
-			err := s.acknowledge(ctx, s.asGuest(tx), p)
 			isCommitting = err == nil
 			return err
 		})
@@ -144,6 +147,25 @@ func (s transactor) Transact(ctx context.Context, p contract.Progress, work func
 		return workErr
 	}
 	return narrowOutcome(err, isCommitting)
+}
+
+// inOneTransaction fails with [sql.ErrTxDone] if a statement of work has ended the transaction, as a ROLLBACK
+// does, and on MySQL a deadlock or DDL. The ack would then be stored whatever had become of the writes.
+func inOneTransaction(ctx context.Context, tx Querier, work func() error) error {
+	if _, err := tx.ExecContext(ctx, "SAVEPOINT kfka_handler"); err != nil {
+		return err
+	}
+	if work() != nil {
+		return notOfDatabase{errWorkFailed}
+	}
+	_, err := tx.ExecContext(ctx, "RELEASE SAVEPOINT kfka_handler")
+	if err == nil {
+		return nil
+	}
+	if _, probeErr := tx.ExecContext(ctx, "SELECT 1"); probeErr == nil { // so only the savepoint is gone
+		return notOfDatabase{sql.ErrTxDone}
+	}
+	return err
 }
 
 // Idler is an Engine that can limit how long a caller's transaction lies idle.
@@ -162,9 +184,12 @@ func (s transactor) Finish(ctx context.Context, tx contract.Tx, p contract.Progr
 		if err != nil {
 			return err
 		}
-		workErr = work()
-		if workErr != nil {
-			return notOfDatabase{errWorkFailed}
+		err = inOneTransaction(ctx, caller, func() error {
+			workErr = work()
+			return workErr
+		})
+		if err != nil {
+			return err
 		}
 		if err := s.acknowledge(ctx, caller, p); err != nil {
 			return err

@@ -88,6 +88,9 @@ func (b *builder) include(st statement) *builder {
 }
 
 func (b *builder) inValues(expression string, values []string) *builder {
+	if len(values) == 0 {
+		return b.sql(expression, " IN (NULL)")
+	}
 	b.sql(expression, " IN (").value(values[0])
 	for _, value := range values[1:] {
 		b.sql(",").value(value)
@@ -108,6 +111,9 @@ func (b *builder) unlimited() *builder { return b.sql(" LIMIT ").number(math.Max
 func (b *builder) inSeqs(seqs []int64) *builder { return b.sql("seq IN (", list(seqs), ")") }
 
 func list[T ~int | ~int64](numbers []T) string {
+	if len(numbers) == 0 {
+		return "NULL" // which equals nothing
+	}
 	var text []byte
 	for _, n := range numbers {
 		text = strconv.AppendInt(append(text, ','), int64(n), 10)

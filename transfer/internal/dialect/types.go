@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -78,7 +79,7 @@ func splitType(declared string) (t typeName) {
 // column returns what the type means in any database. Seconds have usualScale unless the type says.
 func (t typeName) column(usualScale int) data.Column {
 	c := namedTypes[t.name]
-	arguments := append(t.arguments[:len(t.arguments):len(t.arguments)], 0, 0)
+	arguments := slices.Concat(t.arguments, []int{0, 0})
 	switch {
 	case c.Kind == data.Decimal:
 		c.Size, c.Scale = arguments[0], arguments[1]

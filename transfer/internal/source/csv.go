@@ -136,7 +136,7 @@ func (f *File) nextCSVRow(s *scanner, columns []data.Column, headerLine int) (da
 	width := r.width()
 	isName := func(cell data.Value, c data.Column) bool { return string(bytes.TrimSpace(cell)) == c.Name }
 	switch {
-	case r.err != nil:
+	case row.Err != nil:
 	case width > len(columns):
 		row.Err = fmt.Errorf("line %d has %d cells, and the header on line %d has %d", r.line, width, headerLine, len(columns))
 	case width > 1 && slices.EqualFunc(r.cells[:width], columns, isName):
@@ -144,5 +144,5 @@ func (f *File) nextCSVRow(s *scanner, columns []data.Column, headerLine int) (da
 	default:
 		row.Values = append(r.cells, make([]data.Value, max(len(columns)-len(r.cells), 0))...)[:len(columns)]
 	}
-	return row, nil
+	return row, nil //nolint:nilerr // a bad row carries its own error
 }
