@@ -186,8 +186,8 @@ func broadcast(ctx context.Context, _ place, k *kfkaLog) (perSecond float64, err
 		})
 		return err
 	})
-	// The poller may by chance see a commit before it is handed over.
-	if scanned > messages/10 {
+	// The poller may by chance see a commit before it is handed over. Listeners that read for themselves would cause thousands.
+	if scanned > 2*messages {
 		err = errors.Join(err, fmt.Errorf("%d rows were read back", scanned))
 	}
 	return perSecond, err

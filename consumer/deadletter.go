@@ -20,9 +20,11 @@ const deadPage = 100
 // log's retention, until it is redriven, discarded or erased.
 type DeadLetter struct {
 	kfka.Message
-	Tries int
-	Error string
-	Died  time.Time
+	// PartitionKey is the partitioner's key, cut to 255 bytes.
+	PartitionKey string
+	Tries        int
+	Error        string
+	Died         time.Time
 }
 
 // DeadLetters yields a consumer's dead letters that have a Seq above after, in order. An error is the last thing yielded.
@@ -50,7 +52,8 @@ func eachDeadLetter(ctx context.Context, m *kfka.Manager, name string, after int
 		for i, read := 0, time.Now(); i < len(page) && time.Since(read) < trustedFor; i++ {
 			d := &page[i]
 			msg, err := hidden.In(m).Config().Decode(&d.Record)
-			if err != nil || !yield(DeadLetter{Message: msg, Tries: d.Tries, Error: d.Error, Died: d.Since}) {
+			letter := DeadLetter{Message: msg, PartitionKey: d.OrderKey, Tries: d.Tries, Error: d.Error, Died: d.Since}
+			if err != nil || !yield(letter) {
 				return err
 			}
 			after = d.Seq

@@ -61,6 +61,13 @@ func (g *group) concernsInFormat1(r *contract.Record) (concerns, isSpecial bool)
 	return false, false
 }
 
+// keepOldLetters adopts the dead letters of format 1 before retention evicts them. Listing them tries again.
+func (c *Consumer) keepOldLetters(ctx context.Context) {
+	if _, err := ledgerWithLetters(ctx, c.m, c.name); err != nil && ctx.Err() == nil {
+		c.m.Logger().Warn("kfka: cannot take over the dead letters of format 1", "consumer", c.name, "error", err)
+	}
+}
+
 // adoptLetters turns the consumer's dead letters of format 1 into deliveries, once.
 func adoptLetters(ctx context.Context, m *kfka.Manager, l ledger) error {
 	g, err := l.load(ctx)

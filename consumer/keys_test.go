@@ -83,9 +83,17 @@ func TestErasureReachesDeadLetters(t *testing.T) {
 		stop := run(m, c, failing, consumer.Options{MaxTries: 1, DeadLetterTopic: "dead", OnError: func(consumer.Failure) {}})
 		Check(t, c.WaitFor(m.Ctx, 4))
 		stop()
+		alerts := openAs(m, "alerts", predicate.Topic("dead"))
+		stop = run(m, alerts, failing, consumer.Options{MaxTries: 1, OnError: func(consumer.Failure) {}})
+		Check(t, alerts.WaitFor(m.Ctx, m.Figures().LastSeq))
+		stop()
 
 		m.EraseAll(predicate.Topic("t").Key("ada"))
 		m.EraseAll(predicate.All().Property("user", "bob", "cat"))
+		copies, err := Collect(consumer.DeadLetters(m.Ctx, m.Manager, "alerts", 0))
+		Check(t, err)
+		Equal(t, "the copies of announcements that are left", len(copies), 1)
+		Equal(t, "its payload", string(copies[0].Payload), "about eve")
 		for _, msg := range m.History(predicate.All()) {
 			Equal(t, "a payload that is left", string(msg.Payload), "about eve")
 		}

@@ -112,6 +112,9 @@ func (c *Consumer) Run(ctx context.Context, handler Handler, opts Options) (err 
 	defer cancel()
 	defer context.AfterFunc(c.alive, cancel)()
 	var working sync.WaitGroup
+	if opts.DeadLetterTopic != "" {
+		working.Go(func() { c.keepOldLetters(m.stopping) })
+	}
 	for _, w := range workers {
 		working.Go(func() { w.work(handlers, m) })
 	}

@@ -46,6 +46,7 @@ func TestConsumersCanBeAdministered(t *testing.T) {
 	sh.run("consumers discard mailer", 2, "or --all")
 	sh.run("consumers discard mailer 2", 0, "discarded 1")
 	sh.run("consumers redrive mailer 2", 3, "2 is not a dead letter")
+	sh.run("consumers redrive mailer --key nobody", 0, "redrove 0")
 	sh.run("consumers redrive mailer", 0, "redrove 1")
 	sh.run("consumers retry mailer", 0, "retried 1")
 	sh.run("consumers skip mailer 4", 0, "")

@@ -13,6 +13,8 @@ import (
 
 type doctorCmd struct{}
 
+const migrationWarning = "on a log of an earlier release, that stops the processes of that release (see the guide to upgrading)"
+
 func (doctorCmd) Run(a *app) error {
 	dialect, err := dburl.Dialect(a.DB)
 	if err != nil {
@@ -28,7 +30,7 @@ func (doctorCmd) Run(a *app) error {
 	case errors.Is(err, migrations.ErrSchemaTooNew):
 		findings[0] = doctor.Finding{Check: "schema version", Value: "too new", Advice: err.Error()}
 	case errors.Is(err, migrations.ErrSchemaMissing) && dialect != migrations.SQLite: // looking further would create the file
-		findings[0] = doctor.Finding{Check: "schema version", Value: "none", Advice: "run kfka migrate"}
+		findings[0] = doctor.Finding{Check: "schema version", Value: "none or old", Advice: "run kfka migrate; " + migrationWarning}
 	case err != nil:
 		return err
 	}

@@ -39,10 +39,33 @@ func (c *retryCmd) Run(a *app) error {
 
 type redriveCmd struct {
 	Messages someMessages `embed:""`
+	Key      *string      `help:"Only the dead letters with this partition key."`
 }
 
 func (c *redriveCmd) Run(a *app) error {
-	return c.Messages.apply(a, consumer.Redrive, "redriven", "redrove")
+	if c.Key == nil {
+		return c.Messages.apply(a, consumer.Redrive, "redriven", "redrove")
+	}
+	if len(c.Messages.Seqs) > 0 {
+		return usage{errors.New("give either the Seqs of dead letters, or --key")}
+	}
+	return c.Messages.apply(a, c.redriveKey, "redriven", "redrove")
+}
+
+func (c *redriveCmd) redriveKey(ctx context.Context, m *kfka.Manager, name string, _ ...int64) (int, error) {
+	var seqs []int64
+	for letter, err := range consumer.DeadLetters(ctx, m, name, 0) {
+		if err != nil {
+			return 0, err
+		}
+		if letter.PartitionKey == *c.Key {
+			seqs = append(seqs, letter.Seq)
+		}
+	}
+	if len(seqs) == 0 { // Redrive would take that for all
+		return 0, nil
+	}
+	return consumer.Redrive(ctx, m, name, seqs...)
 }
 
 type discardCmd struct {

@@ -55,7 +55,8 @@ func (e Eraser) run(ctx context.Context, filter predicate.Predicate, dryRun bool
 	if r.Remover == nil {
 		return 0, contract.Lacks(e.Store, "Remover")
 	}
-	for _, step := range []func(context.Context) error{r.scheduled, r.log, r.deliveries, r.deadLetters, r.rejected, r.compacted} {
+	steps := []func(context.Context) error{r.scheduled, r.log, r.deliveries, r.deadLetters, r.deliveredLetters, r.rejected, r.compacted}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return r.count, err
 		}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kfka-go/eventlog/store/contract"
@@ -15,9 +16,10 @@ const (
 	pageGrowth       = 4
 )
 
-// pendingPage is read while the reader works on the page before.
+// pendingPage is read while the reader works on an earlier page.
 type pendingPage struct {
 	after int64
+	limit int
 	done  chan struct{}
 	page  screenedPage
 	err   error
@@ -47,10 +49,11 @@ func headerAt(seq int64) contract.Query {
 
 // fetch returns the page after the scan's position.
 func (s *Scan) fetch(ctx context.Context, through int64) (screenedPage, error) {
-	if p := s.ahead; p != nil && p.after == s.seq {
+	if len(s.ahead) > 0 && s.ahead[0].after == s.seq {
+		p := s.ahead[0]
 		select {
 		case <-p.done:
-			s.ahead = nil
+			s.ahead = slices.Clone(s.ahead[1:]) // which lets go of the page
 			return p.page, p.err
 		case <-ctx.Done():
 			return screenedPage{}, ctx.Err()
@@ -60,17 +63,34 @@ func (s *Scan) fetch(ctx context.Context, through int64) (screenedPage, error) {
 	return s.r.readUntil(ctx, s.until, s.query(through))
 }
 
-// readAhead begins to read the next page. That ends by itself, whatever the reader does.
-func (s *Scan) readAhead(through int64) {
+// readAhead begins to read the next page, unless that is under way. Where every Seq has been a match, the
+// start of the page after it can be foreseen, and the server works on both. A wrong guess is dropped.
+func (s *Scan) readAhead(through int64, isDense bool) {
+	if len(s.ahead) == 0 || s.ahead[0].after != s.seq {
+		s.ahead = nil
+		s.beginPage(s.query(through))
+	}
+	isPlain := s.seq >= s.latest && !s.known.Compacts(s.filter) // so the order in which pages are read does not matter
+	if len(s.ahead) != 1 || !isDense || !isPlain {
+		return
+	}
+	second := s.query(through)
+	second.After = s.seq + int64(s.ahead[0].limit)
+	if second.After < through {
+		s.beginPage(second)
+	}
+}
+
+// beginPage starts a read that ends by itself, whatever the reader does.
+func (s *Scan) beginPage(q contract.Query) {
 	r, stage := s.r, s.until
-	q := s.query(through)
-	p := &pendingPage{after: s.seq, done: make(chan struct{})}
+	p := &pendingPage{after: q.After, limit: q.MaxRecords, done: make(chan struct{})}
 	started := r.start(func() {
 		defer close(p.done)
 		p.page, p.err = r.readUntil(context.Background(), stage, q)
 	})
 	if started {
-		s.ahead = p
+		s.ahead = append(s.ahead, p)
 	}
 }
 

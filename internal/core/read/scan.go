@@ -22,7 +22,7 @@ type Scan struct {
 	limit      int // of records, for the next page
 	expected   int // how many more the reader will take, or 0 if that is not known
 	pages      int
-	ahead      *pendingPage
+	ahead      []*pendingPage
 	ready      *Batch  // read while finding the start: every match up to the end
 	latestSeqs []int64 // those of the snapshot up to latest
 	// uncompacted, unless nil, stands in for latestSeqs: the last Seq of each key that may have several.
@@ -91,6 +91,7 @@ func (s *Scan) next(ctx context.Context, through int64) (Batch, error) {
 	if s.seq < s.latest {
 		batch.Records = slices.DeleteFunc(batch.Records, s.isOutOfSnapshot)
 	}
+	isDense := page.Rest.After-s.seq == int64(len(batch.Records))
 	s.seq = page.Rest.After
 	if s.seq >= s.latest {
 		s.latestSeqs, s.uncompacted = nil, nil
@@ -98,7 +99,7 @@ func (s *Scan) next(ctx context.Context, through int64) (Batch, error) {
 	if len(batch.Records) > 0 {
 		s.anyThrough = 0
 	}
-	s.planNextPage(len(batch.Records), through)
+	s.planNextPage(len(batch.Records), through, isDense)
 	return batch, nil
 }
 
@@ -114,11 +115,11 @@ func (s *Scan) takeReady(ctx context.Context) (Batch, error) {
 }
 
 // planNextPage reads ahead for a reader that has shown that it wants much.
-func (s *Scan) planNextPage(taken int, through int64) {
+func (s *Scan) planNextPage(taken int, through int64, isDense bool) {
 	s.pages++
 	if s.expected == 0 {
 		if s.pages > 1 && s.seq < through {
-			s.readAhead(through)
+			s.readAhead(through, isDense)
 		}
 		return
 	}
