@@ -6,8 +6,7 @@ import (
 	"errors"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/kfka-go/eventlog/internal/app/dburl"
 	"github.com/kfka-go/eventlog/kfka"
@@ -108,4 +107,4 @@ func (c *ceilingLog) replay(ctx context.Context, _ int64, each func(string, []by
 	})
 }
 
-func newID() string { return uuid.Must(uuid.NewV7()).String() }
+func newID() string { return uuid.NewV7().String() }

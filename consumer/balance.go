@@ -8,8 +8,7 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/kfka-go/eventlog/consumer/internal/board"
 	"github.com/kfka-go/eventlog/internal/core/backlog"
@@ -141,7 +140,7 @@ func (m *member) look(b contract.Book, g *group) (o outlook, err error) {
 		}
 	}
 	if o.id == "" {
-		o.id = uuid.Must(uuid.NewV7()).String()
+		o.id = uuid.NewV7().String()
 		g.Members = append(g.Members, contract.Member{ID: o.id})
 	}
 	self := g.member(o.id)

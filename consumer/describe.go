@@ -143,7 +143,7 @@ func describe(ctx context.Context, m *kfka.Manager, name string, mostMatches int
 		return status, err
 	}
 	if first > 0 && (oldest.Seq == 0 || first < oldest.Seq) {
-		oldest = contract.Delivery{Record: contract.Record{Seq: first}, Since: s.Now}
+		oldest = contract.Delivery{Seq: first, Since: s.Now}
 	}
 	if oldest.Seq == 0 {
 		return status, nil

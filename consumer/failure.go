@@ -57,7 +57,7 @@ func Try(ctx context.Context) int {
 // failure counts as a try, and is asked only about an ordinary error.
 func dispositionOf(past board.Past, cause error, maxTries int, backoff retry.Backoff, counts func() bool) board.Disposition {
 	text := cmp.Or(storable(cause.Error(), maxErrorBytes), "an error without a text")
-	disposition := board.Disposition{Past: board.Past{Tries: past.Tries, Error: text}}
+	disposition := board.Disposition{Tries: past.Tries, Error: text}
 	classified, isClassified := errors.AsType[*classifiedError](cause)
 	switch {
 	case isClassified && classified.isPermanent:

@@ -166,7 +166,7 @@ func (h *hub) take() map[*member]*save {
 	}
 	for m := range h.members {
 		if l := m.lease.Load(); isDue && l != nil && saves[m] == nil {
-			saves[m] = &save{Progress: contract.Progress{Name: m.c.name, Member: l.member, Lease: m.c.lease}, done: make(chan error, 1)}
+			saves[m] = &save{Name: m.c.name, Member: l.member, Lease: m.c.lease, done: make(chan error, 1)}
 		}
 	}
 	return saves

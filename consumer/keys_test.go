@@ -17,7 +17,7 @@ import (
 )
 
 func keyed(keys string) (msgs []kfka.Message) {
-	for _, key := range strings.Fields(keys) {
+	for key := range strings.FieldsSeq(keys) {
 		msgs = append(msgs, kfka.Message{Topic: "t", Key: key, Properties: map[string]string{"user": key}, Payload: []byte("about " + key)})
 	}
 	return msgs

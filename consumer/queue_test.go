@@ -195,7 +195,7 @@ func TestLendingQueueGetsPastALongKey(t *testing.T) {
 			q := lendingQueue(m)
 			m.Fill(300, kfka.Message{Topic: "t", Key: "long", Payload: make([]byte, 100_000)})
 			m.Put(keyed("ada")...)
-			for handled := 0; handled < 100; handled++ {
+			for range 100 {
 				leased := lease(m, q, 2)
 				if slices.ContainsFunc(leased, func(l consumer.Leased) bool { return l.Key == "ada" }) {
 					return

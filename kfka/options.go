@@ -1,13 +1,10 @@
 package kfka
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/kfka-go/eventlog/evict"
 )
@@ -49,15 +46,7 @@ func (c *config) Apply(opts []Option) error {
 	return nil
 }
 
-func newUUID() string { return uuid.Must(uuid.NewV7FromReader(runtimeRandom{})).String() }
-
-// runtimeRandom reads the runtime's ChaCha8 generator, which the operating system
-// seeds. It is as unpredictable as an ID needs, at a fraction of crypto/rand's cost.
-type runtimeRandom struct{}
-
-func (runtimeRandom) Read(p []byte) (int, error) {
-	return copy(p, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), rand.Uint64())), nil
-}
+func newUUID() string { return uuid.NewV7().String() }
 
 // WithRetention stores the policy in a log that has none. If the log has another policy, [New]
 // fails with [ErrRetentionDiffers]; [Manager.SetRetention] changes it. With or without this

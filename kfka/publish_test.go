@@ -254,7 +254,7 @@ func TestTypedPublishesInATransaction(t *testing.T) {
 	tx, err := l.DB(t).BeginTx(m.Ctx, nil)
 	Check(t, err)
 	defer tx.Rollback()
-	Check(t, numbers.PublishTx(m.Ctx, tx, kfka.Event[int]{Message: kfka.Message{Topic: "t"}, Value: 7}))
+	Check(t, numbers.PublishTx(m.Ctx, tx, kfka.Event[int]{Topic: "t", Value: 7}))
 	Check(t, tx.Commit())
 	for event, err := range numbers.Follow(m.Ctx, predicate.All().FromStart()) {
 		Check(t, err)

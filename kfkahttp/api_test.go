@@ -11,8 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/kfka-go/eventlog/consumer"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
@@ -151,7 +150,7 @@ func TestAPublisherCanNeitherFindNorTakeTheIDsOfOthers(t *testing.T) {
 	WantSeqs(t, as("ada", "order-1"), 4)
 	WantSeqs(t, r.Put(of("bob", "order-1")), 5)
 
-	random := uuid.NewString()
+	random := uuid.New().String()
 	WantSeqs(t, as("ada", random), 6)
 	Equal(t, "a UUID", r.History(predicate.All().After(5))[0].ID, random)
 

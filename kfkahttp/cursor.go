@@ -66,7 +66,7 @@ func parseCursor(s string) (c cursor, ok bool) {
 	for i, part := range parts[1:] {
 		numbers[i], _ = strconv.ParseInt(part, cursorBase, 64) // the comparison below refuses all but the canonical spelling
 	}
-	c = cursor{log: uint32(numbers[0]), anchor: uint32(numbers[1]), Position: kfka.Position{Seq: numbers[2], Excused: numbers[3]}}
+	c = cursor{log: uint32(numbers[0]), anchor: uint32(numbers[1]), Seq: numbers[2], Excused: numbers[3]}
 	c.Replay.Through, c.Replay.Excused = numbers[4], numbers[5]
 	c.Latest, c.Compacted = numbers[6], numbers[7]
 	return c, c.Seq >= 0 && c.String() == s

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/kfka-go/eventlog/internal/app/answer"
-	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/predicate"
 )
 
@@ -17,7 +16,7 @@ func FuzzCursor(f *testing.F) {
 		if c, ok := parseCursor(text); ok && (c.String() != text || c.Seq < 0) {
 			t.Fatalf("%q was taken for %v", text, c)
 		}
-		c := cursor{Position: kfka.Position{Seq: seq, Excused: acceptedLoss}, log: log, anchor: anchor}
+		c := cursor{Seq: seq, Excused: acceptedLoss, log: log, anchor: anchor}
 		if back, ok := parseCursor(c.String()); ok != (seq >= 0) || ok && back != c {
 			t.Fatalf("%v came back as %v", c, back)
 		}

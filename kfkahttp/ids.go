@@ -4,8 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // idPrefixBytes is how much of a publisher's hash begins its IDs.
@@ -34,7 +33,7 @@ func confine(id, prefix string) string {
 	case strings.HasPrefix(id, prefix), isRandomUUID(id):
 		return id
 	case id == "": // the Manager's generator may make IDs that a retry could not give
-		return uuid.Must(uuid.NewV7()).String()
+		return uuid.NewV7().String()
 	}
 	return prefix + id
 }
@@ -45,5 +44,8 @@ func isRandomUUID(id string) bool {
 	if err != nil || !strings.EqualFold(parsed.String(), id) {
 		return false
 	}
-	return parsed.Variant() == uuid.RFC4122 && (parsed.Version() == 4 || parsed.Version() == 7)
+	const standardVariant = 0b10 // RFC 9562, sections 4.1 and 4.2
+	version := parsed[6] >> 4
+	variant := parsed[8] >> 6
+	return variant == standardVariant && (version == 4 || version == 7)
 }

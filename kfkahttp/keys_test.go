@@ -35,7 +35,7 @@ func TestVersionConflictRevealsNothingOutsideTheGrant(t *testing.T) {
 
 func TestLatestIsPagedAndStreamed(t *testing.T) {
 	r := newReplica(t)
-	for _, key := range strings.Fields("a b c a d b c") {
+	for key := range strings.FieldsSeq("a b c a d b c") {
 		r.Put(kfka.Message{Topic: "t", Key: key})
 	}
 	r.Put(kfka.Message{Topic: "t", Key: "d", Tombstone: true})

@@ -167,7 +167,7 @@ func (q *query) set(name, value string) error {
 	case "period":
 		q.period = duration(longestPeriod)
 	case "seq", "number":
-		for _, value = range strings.Split(value, ",") {
+		for value = range strings.SplitSeq(value, ",") {
 			q.seqs = append(q.seqs, number(1, math.MaxInt64))
 		}
 	case "wait":

@@ -108,7 +108,7 @@ func (f *feed) classify(taken Batch) step {
 		}
 		switch {
 		case err != nil:
-			s.unreadable = append(s.unreadable, rejection{Rejection: sink.Rejection{Row: row, Cause: err}})
+			s.unreadable = append(s.unreadable, rejection{Row: row, Cause: err})
 		case keep:
 			s.rows = append(s.rows, row)
 		default:

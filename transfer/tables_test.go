@@ -180,7 +180,7 @@ func TestKilledTaskResumesWithNothingLostOrRepeated(t *testing.T) {
 			From: transfer.SourceSpec{DB: from.Address, Table: from.name, Split: "n", Readers: 2},
 			To: []transfer.SinkSpec{
 				{DB: l.Address, Table: to.name, Create: true},
-				{DB: l.Address, Log: l.Name, Mapping: transfer.Mapping{Topic: "t", TypeColumn: "id"}},
+				{DB: l.Address, Log: l.Name, Topic: "t", TypeColumn: "id"},
 			},
 			Checkpoint: filepath.Join(t.TempDir(), "checkpoint"),
 		}

@@ -26,6 +26,6 @@ jobs:
             -v "$(command -v docker):/usr/local/bin/docker:ro" \
             -v /usr/libexec/docker/cli-plugins:/usr/libexec/docker/cli-plugins:ro \
             -v "$MAMBA_EXE:/usr/local/bin/micromamba:ro" \
-            golang:1.26-bookworm bash -c 'git config --global safe.directory /src && .ci/run'
+            golang:1.27-bookworm bash -c 'git config --global safe.directory /src && .ci/run'
       - name: Build the image
         run: docker build -t kfka . && docker run --rm kfka --version

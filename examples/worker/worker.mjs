@@ -1,4 +1,6 @@
-// A worker for the consumer "mailer", for Node 18 or later. docs/workers.md explains it.
+// A worker for the consumer "mailer", for Node.js 26. docs/workers.md explains it.
+import { setTimeout as sleep } from "node:timers/promises";
+
 const { KFKA_URL = "http://127.0.0.1:8080", KFKA_TOKEN = "" } = process.env;
 
 async function post(route, body) {
@@ -24,6 +26,6 @@ for (;;) {
     if (messages.length > 0) await post("settle?name=mailer", { ack, fail });
   } catch (error) { // what has not been settled comes again
     console.error(error.message);
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+    await sleep(1000);
   }
 }

@@ -185,9 +185,9 @@ func (h Horizon) Clone() Horizon {
 // Union returns floors that hide what either horizon does. It has no totals, and of the marks only Retired.
 func (h Horizon) Union(other Horizon) Horizon {
 	union := Horizon{
-		Floor:  max(h.Floor, other.Floor),
-		Topics: map[string]TopicFloor{},
-		Marks:  Marks{Retired: h.Retired.union(other.Retired)},
+		Floor:   max(h.Floor, other.Floor),
+		Topics:  map[string]TopicFloor{},
+		Retired: h.Retired.union(other.Retired),
 	}
 	for _, topics := range []map[string]TopicFloor{h.Topics, other.Topics} {
 		for topic := range topics {

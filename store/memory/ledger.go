@@ -40,7 +40,7 @@ func (l *ledger) group(name string) *group {
 		return g
 	}
 	return &group{
-		Group: contract.Group{Name: name}, acks: map[int64]contract.Ack{},
+		Name: name, acks: map[int64]contract.Ack{},
 		bySeq: deliveries{}, byState: map[contract.DeliveryState]deliveries{}, byLane: map[int64]deliveries{},
 	}
 }

@@ -62,7 +62,7 @@ func (r *row) entry() contract.Entry {
 
 func (s *Store) delete(r *row) {
 	delete(s.byID, r.ID)
-	*r = row{Record: contract.Record{Seq: r.Seq}, appended: r.appended, deleted: true}
+	*r = row{Seq: r.Seq, appended: r.appended, deleted: true}
 	s.deleted++
 }
 

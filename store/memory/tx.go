@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/kfka-go/eventlog/store/contract"
 )
@@ -44,9 +45,7 @@ func (tx *Tx) Commit() error {
 		return err
 	}
 	s.stage(tx.recs)
-	for key, version := range tx.versions {
-		s.versions[key] = version
-	}
+	maps.Copy(s.versions, tx.versions)
 	s.schedule.apply(tx.scheduled)
 	return nil
 }

@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"fmt"
 	"net"
 	"net/url"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/store/mysql"
 )
 
@@ -41,9 +43,10 @@ func TestWrongPasswordIsNotInTheError(t *testing.T) {
 func TestBadAddressFailsWithoutThePassword(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	Check(t, err)
-	host := listener.Addr().String()
-	wantQuietFailure(t, "mysql://u:s3cret@"+host+"/db?timeout=100ms", "deadline") // it accepts, and says nothing
-	Check(t, listener.Close())
+	defer listener.Close()
+	silentHost := listener.Addr().String() // it accepts, and says nothing
+	wantQuietFailure(t, "mysql://u:s3cret@"+silentHost+"/db?timeout=100ms", "deadline")
+	host := fmt.Sprint("127.0.0.1:", testport.Reserve(t))
 	for address, cause := range map[string]string{
 		"mysql://u:s3cret@" + host + "/db":      "refused",
 		"u:s3cret@tcp(" + host + ")/db":         "refused",

@@ -1,19 +1,17 @@
 package postgres_test
 
 import (
-	"net"
+	"fmt"
 	"strings"
 	"testing"
 
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/store/postgres"
 )
 
 func TestBadAddressFailsWithoutThePassword(t *testing.T) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	Check(t, err)
-	host := listener.Addr().String()
-	Check(t, listener.Close())
+	host := fmt.Sprint("127.0.0.1:", testport.Reserve(t))
 	for address, cause := range map[string]string{
 		"postgres://u:s3cret@" + host + "/db":    "refused",
 		"postgres://u:s3cret%@" + host + "/db":   "%25",

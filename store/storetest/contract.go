@@ -138,10 +138,8 @@ func horizonVersions(f fixture) {
 	st.Horizon = contract.Horizon{
 		Floor: 1, Topics: map[string]contract.TopicFloor{"é": {Floor: 2, Inherited: 1, Trimmed: 2, Age: time.Hour, Brief: true}},
 		Count: 1, Bytes: 4, Version: st.Horizon.Version + 1, Policy: `{"compact":["é"]}`,
-		Marks: contract.Marks{
-			Retired: contract.Retired{Topics: 3, Floor: 2}, Spared: contract.Spared{Through: 2, Count: 1, Bytes: 4},
-			LastRemoved: 2, Erasures: 5, LastErased: 1, Compacted: 1, Compacting: 2, Purged: time.Unix(7, 0).UTC(),
-		},
+		Retired: contract.Retired{Topics: 3, Floor: 2}, Spared: contract.Spared{Through: 2, Count: 1, Bytes: 4},
+		LastRemoved: 2, Erasures: 5, LastErased: 1, Compacted: 1, Compacting: 2, Purged: time.Unix(7, 0).UTC(),
 	}
 	commit(f, store, records("t", "c"))
 	newer := f.state(store).Settled

@@ -100,7 +100,7 @@ func TestWhatIsNoPathNeverBecomesAFile(t *testing.T) {
 		"Open":          func(a string) error { return errorOf(dburl.Open(ctx, a)) },
 		"sqlite.Open":   func(a string) error { return errorOf(sqlite.Open(ctx, a)) },
 		"sqlite.OpenDB": func(a string) error { return errorOf(sqlite.OpenDB(a)) },
-		"to a log":      func(a string) error { return into(transfer.SinkSpec{DB: a, Mapping: transfer.Mapping{Topic: "t"}}) },
+		"to a log":      func(a string) error { return into(transfer.SinkSpec{DB: a, Topic: "t"}) },
 		"to a table":    func(a string) error { return into(transfer.SinkSpec{DB: a, Table: "t", Create: true}) },
 		"to a file":     func(a string) error { return into(transfer.SinkSpec{File: a}) },
 		"from a table":  func(a string) error { return run(transfer.Spec{From: transfer.SourceSpec{DB: a, Table: "t"}, To: out}) },

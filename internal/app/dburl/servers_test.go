@@ -17,6 +17,7 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/app/dburl"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/internal/test/testserver"
 	"github.com/kfka-go/eventlog/kfka"
 )
@@ -185,7 +186,7 @@ func TestMySQLAddresses(t *testing.T) {
 			local + "ssl-ca=$CA":        "does not support TLS",
 		})
 		// The host that is down may come back, with TLS.
-		s.wantOutage(t, fmt.Sprintf("mysql://root@127.0.0.1:$PORT,127.0.0.1:%d/kfka?ssl-mode=REQUIRED", testserver.FreePort(t)))
+		s.wantOutage(t, fmt.Sprintf("mysql://root@127.0.0.1:$PORT,127.0.0.1:%d/kfka?ssl-mode=REQUIRED", testport.Reserve(t)))
 	})
 }
 
@@ -231,7 +232,7 @@ func TestPostgresAddresses(t *testing.T) {
 		// By default TLS is tried first, and its refusal stands beside the cause.
 		s.wantOutage(t, local+"user=crowded")
 		// The host that is down may come back, with TLS.
-		s.wantOutage(t, fmt.Sprintf("postgres://kfka@127.0.0.1:$PORT,127.0.0.1:%d/postgres?sslmode=require", testserver.FreePort(t)))
+		s.wantOutage(t, fmt.Sprintf("postgres://kfka@127.0.0.1:$PORT,127.0.0.1:%d/postgres?sslmode=require", testport.Reserve(t)))
 	})
 }
 
@@ -243,7 +244,7 @@ func TestMistakesAreNamedBeforeConnecting(t *testing.T) {
 	)
 	Check(t, driver.RegisterTLSConfig("mine", &tls.Config{}))
 	defer driver.DeregisterTLSConfig("mine")
-	nobody := server{&testserver.Server{Port: testserver.FreePort(t)}, issueAll(t, t.TempDir())}
+	nobody := server{&testserver.Server{Port: testport.Reserve(t)}, issueAll(t, t.TempDir())}
 	nobody.wantRefusals(t, map[string]string{
 		mysql + "ssl-mode=REQUIERD":                      `ssl-mode is "REQUIERD"`,
 		mysql + "ssl-mode=":                              `ssl-mode is ""`,

@@ -3,11 +3,11 @@ package retention
 import (
 	"cmp"
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"fmt"
 	"slices"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/kfka-go/eventlog/evict"

@@ -18,6 +18,7 @@ import (
 	"github.com/kfka-go/eventlog/consumer"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/internal/test/testserver"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/migrations"
@@ -208,7 +209,7 @@ func TestPgBouncerInTransactionMode(t *testing.T) {
 	if err != nil {
 		testdb.Missing(t, "install pgbouncer for this test")
 	}
-	s, port := testserver.Start(t, testserver.Postgres), testserver.FreePort(t)
+	s, port := testserver.Start(t, testserver.Postgres), testport.Reserve(t)
 	config := filepath.Join(s.Dir, "pgbouncer.ini")
 	Check(t, os.WriteFile(config, fmt.Appendf(nil, pgBouncerConfig, s.Port, port), 0o644))
 	bouncer := s.Command(program, config)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/internal/test/testserver"
 )
 
@@ -30,7 +31,7 @@ func newCluster(t *testing.T, kind testserver.Kind) cluster {
 	c := cluster{t: t}
 	for range 3 {
 		c.nodes = append(c.nodes, testserver.New(t, kind))
-		c.ports = append(c.ports, testserver.FreePort(t))
+		c.ports = append(c.ports, testport.Reserve(t))
 	}
 	return c
 }
@@ -157,8 +158,8 @@ func TestGalera(t *testing.T) {
 			"--wsrep-cluster-address=gcomm://" + c.peers(),
 			fmt.Sprint("--wsrep-node-address=127.0.0.1:", c.ports[i]),
 			fmt.Sprint("--wsrep-node-name=node", i),
-			fmt.Sprint("--wsrep-sst-receive-address=127.0.0.1:", testserver.FreePort(t)),
-			"--wsrep-provider-options=" + fmt.Sprintf(providerOptions, c.ports[i], testserver.FreePort(t)),
+			fmt.Sprint("--wsrep-sst-receive-address=127.0.0.1:", testport.Reserve(t)),
+			"--wsrep-provider-options=" + fmt.Sprintf(providerOptions, c.ports[i], testport.Reserve(t)),
 		}
 		s.Flags = flags
 		s.NoSetUp = true

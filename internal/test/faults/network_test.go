@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/internal/test/testserver"
 )
 
@@ -27,7 +28,7 @@ func hostOf(s *testserver.Server) string { return fmt.Sprint("127.0.0.1:", s.Por
 func newNetwork(t *testing.T, s *testserver.Server) network {
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 	link := newLink(t, hostOf(s))
-	n := network{toxiproxy.NewProxy(api, "db", fmt.Sprint("127.0.0.1:", testserver.FreePort(t)), link.host), link, t}
+	n := network{toxiproxy.NewProxy(api, "db", fmt.Sprint("127.0.0.1:", testport.Reserve(t)), link.host), link, t}
 	Check(t, n.Start())
 	t.Cleanup(n.Stop)
 	return n

@@ -7,7 +7,6 @@ package testserver
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -21,6 +20,7 @@ import (
 	"github.com/kfka-go/eventlog/internal/app/dburl"
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	"github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/migrations"
 )
 
@@ -39,15 +39,6 @@ type Server struct {
 	as      *syscall.Credential
 	cmd     *exec.Cmd
 	exited  chan struct{}
-}
-
-// FreePort returns a port on loopback that was free just now.
-func FreePort(t testing.TB) int {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	testlog.Check(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 // Start returns a running server, which is killed with the test.
@@ -88,7 +79,7 @@ func (s *Server) Clone() *Server {
 
 func empty(t testing.TB, kind Kind) *Server {
 	t.Helper()
-	s := &Server{Kind: kind, t: t, Port: FreePort(t), program: kind.find()}
+	s := &Server{Kind: kind, t: t, Port: testport.Reserve(t), program: kind.find()}
 	if s.program == "" {
 		testdb.Missing(t, "this test kills a server of its own: install %s, or set %s to its %s", kind.Name, kind.variable, kind.binary)
 	}

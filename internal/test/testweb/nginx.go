@@ -11,6 +11,7 @@ import (
 
 	"github.com/kfka-go/eventlog/internal/test/testdb"
 	"github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 )
 
 const nginxConfig = `daemon off; master_process off; pid DIR/pid; events {}
@@ -26,10 +27,8 @@ func Nginx(t *testing.T, backend, directives string) string {
 	if err != nil {
 		testdb.Missing(t, "install nginx for this test")
 	}
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	testlog.Check(t, err)
-	testlog.Check(t, free.Close())
-	address, dir := free.Addr().String(), t.TempDir()
+	address := fmt.Sprint("127.0.0.1:", testport.Reserve(t))
+	dir := t.TempDir()
 	config := strings.NewReplacer("DIRECTIVES", directives, "DIR", dir, "ADDRESS", address, "BACKEND", backend).Replace(nginxConfig)
 	file := filepath.Join(dir, "conf")
 	testlog.Check(t, os.WriteFile(file, []byte(config), 0o600))

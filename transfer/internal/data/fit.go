@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/kfka-go/eventlog/internal/app/wire"
 )

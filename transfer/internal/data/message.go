@@ -18,7 +18,7 @@ var MessageColumns = []Column{
 
 // KeyColumns are NULL for a message that has no key, no version or is no tombstone.
 var KeyColumns = []Column{
-	{Name: "key", Size: kfka.MaxNameBytes, Traits: Traits{Optional: true}},
-	{Name: "version", Kind: Int, Traits: Traits{Optional: true}},
-	{Name: "tombstone", Kind: Bool, Traits: Traits{Optional: true}},
+	{Name: "key", Size: kfka.MaxNameBytes, Optional: true},
+	{Name: "version", Kind: Int, Optional: true},
+	{Name: "tombstone", Kind: Bool, Optional: true},
 }

@@ -2,9 +2,8 @@ package dialect
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/kfka-go/eventlog/transfer/internal/data"
 )

@@ -130,3 +130,8 @@ type copier interface {
 	// Otherwise, and with an error, it returns db.
 	copyIfLocking(ctx context.Context, db *DB) (*DB, error)
 }
+
+// statementLimiter is a dialect whose server keeps only so many prepared statements for all its clients.
+type statementLimiter interface {
+	isOverStatementLimit(err error) bool
+}

@@ -128,6 +128,12 @@ func (mysql) rowsAtOnce() int { return data.BatchRows }
 
 func (mysql) namesStatements() bool { return true }
 
+func (mysql) isOverStatementLimit(err error) bool {
+	const tooManyPrepared = 1461
+	e, ok := errors.AsType[*driver.MySQLError](err)
+	return ok && e.Number == tooManyPrepared
+}
+
 // The codes of warnings that say nothing of a value: a deprecated syntax, and two about the binary log.
 var mysqlHarmlessWarnings = []string{"1287", "1592", "1681"}
 

@@ -95,34 +95,53 @@ func (w *Writer) statements(rows []data.Row) Work {
 	atOnce = len(rows) / ((len(rows) + atOnce - 1) / atOnce)
 	text := w.insertText(atOnce)
 	return func(ctx context.Context, s *Session) error {
-		insert, err := w.executor(ctx, s, text)
+		insertPart := w.executor(ctx, s, text)
 		for part := range slices.Chunk(args, atOnce*width) {
-			switch {
-			case err != nil:
-				return err
-			case len(part) == atOnce*width:
-				_, err = insert(ctx, part...)
-			default:
+			var err error
+			if len(part) == atOnce*width {
+				_, err = insertPart(ctx, part...)
+			} else {
 				_, err = s.ExecContext(ctx, w.insertText(len(part)/width), part...)
 			}
-			if err == nil {
-				err = w.afterInsert(ctx, s)
+			if err != nil {
+				return err
+			}
+			if err := w.afterInsert(ctx, s); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	}
 }
 
 type executor func(ctx context.Context, args ...any) (sql.Result, error)
 
-func (w *Writer) executor(ctx context.Context, s *Session, text string) (executor, error) {
+// executor runs a statement prepared where it can be, and otherwise as it is.
+func (w *Writer) executor(ctx context.Context, s *Session, text string) executor {
+	unprepared := func(ctx context.Context, args ...any) (sql.Result, error) { return s.ExecContext(ctx, text, args...) }
 	if !w.namesStatements() || w.Name.isTemporary {
-		return func(ctx context.Context, args ...any) (sql.Result, error) { return s.ExecContext(ctx, text, args...) }, nil
+		return unprepared
 	}
+	prepared, err := w.prepare(ctx, s, text)
+	if err != nil {
+		return unprepared // which meets the fault again, if it is the statement's own
+	}
+	return func(ctx context.Context, args ...any) (sql.Result, error) {
+		result, err := prepared.ExecContext(ctx, args...)
+		limiter, hasLimit := w.dialect.(statementLimiter)
+		if hasLimit && limiter.isOverStatementLimit(err) {
+			return unprepared(ctx, args...)
+		}
+		return result, err
+	}
+}
+
+// prepare returns a statement that ends with the session's transaction.
+func (w *Writer) prepare(ctx context.Context, s *Session, text string) (*sql.Stmt, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.preparedText != text {
-		prepared, err := w.pool.PrepareContext(ctx, text) //nolint:sqlclosecheck // the next one or the pool's end closes it
+		prepared, err := w.pool.PrepareContext(ctx, text) // the next one or the pool's end closes it
 		if err != nil {
 			return nil, err
 		}
@@ -131,7 +150,7 @@ func (w *Writer) executor(ctx context.Context, s *Session, text string) (executo
 		}
 		w.prepared, w.preparedText = prepared, text
 	}
-	return s.StmtContext(ctx, w.prepared).ExecContext, nil //nolint:sqlclosecheck // it ends with the transaction
+	return s.StmtContext(ctx, w.prepared), nil
 }
 
 func (w *Writer) into() string {

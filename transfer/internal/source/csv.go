@@ -118,7 +118,7 @@ func (l layout) columns() (columns []data.Column, err error) {
 				texts.note(row.cells[i])
 			}
 		}
-		columns = append(columns, data.Column{Name: name, Traits: data.Traits{Untyped: true, LooksLike: texts.looksLike()}})
+		columns = append(columns, data.Column{Name: name, Untyped: true, LooksLike: texts.looksLike()})
 	}
 	return columns, nil
 }
