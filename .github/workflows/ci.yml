@@ -14,7 +14,7 @@ jobs:
     timeout-minutes: 30
     # .ci/run wants Debian and root, and mounts a small disk to fill it.
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
           fetch-depth: 0 # the upgrade tests build an earlier commit
