@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	testdb.Main(m)
 }
 
-var suiteForEach = flag.Bool("each", false, "run the conformance suite under each setting alone, too")
+var suiteForEach = flag.Bool("each", false, "run the conformance suite under each setting alone, too, and on every kind of pool")
 
 // setting is a server's variable with a value as SQL. Where a list has several for
 // one variable, the last holds when all are applied together.
@@ -76,7 +76,12 @@ var unusual = map[string][]setting{
 func TestUnusualSettingsChangeNothing(t *testing.T) {
 	eachServer(t, func(t *testing.T, s *server) {
 		all := unusual[s.Name]
-		t.Run("together", func(t *testing.T) { s.eachWay(t, allWays, all, conformance, roundTrip) })
+		t.Run("together", func(t *testing.T) { s.eachWay(t, allWays, all, roundTrip) })
+		suiteWays := []string{"owned, before", "borrowed, after"}
+		if *suiteForEach {
+			suiteWays = allWays
+		}
+		t.Run("conformance", func(t *testing.T) { s.eachWay(t, suiteWays, all, conformance) })
 		t.Run("transfer", func(t *testing.T) { transferIsWhole(t, s, all) })
 		for i, one := range all {
 			ways, tests := []string{allWays[i%len(allWays)]}, []test{roundTrip}

@@ -48,7 +48,7 @@ var mysqlServer = &server{
 	start: func(ctx context.Context) (testcontainers.Container, string, error) {
 		flags := testcontainers.WithCmd(
 			"--innodb-buffer-pool-size=1G",
-			"--innodb-redo-log-capacity=1G",
+			"--innodb-redo-log-capacity=256M",
 			"--max-connections=500",
 			"--skip-name-resolve",
 			"--innodb-file-per-table=0",
