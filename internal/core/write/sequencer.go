@@ -28,6 +28,7 @@ type sequencer struct {
 	hurry  wake.Signal     // raised when somebody waits for them
 
 	moves   watermark.Mark        // counts the moves that have ended
+	moving  atomic.Int64          // the records of the move that is under way
 	failure atomic.Pointer[error] // why the last move failed, if it did
 }
 
@@ -92,5 +93,7 @@ func (s *sequencer) move(ctx context.Context) (size moveSize, err error) {
 		size.records += len(recs)
 		size.bytes += req.size
 	}
+	s.moving.Store(int64(size.records))
+	defer s.moving.Store(0)
 	return size, s.w.move(ctx, fromStaged, group, s.failure.Load() == nil)
 }

@@ -12,8 +12,12 @@ import (
 )
 
 // stagedTimeout is how long a call waits while no staged message moves. It outlasts
-// the time for which a frozen writer can hold the log.
-const stagedTimeout = 10 * time.Second
+// the time for which a frozen writer can hold the log. A transaction moves as a whole,
+// so the call waits that long again for each largeMove of records that are under way.
+const (
+	stagedTimeout = 10 * time.Second
+	largeMove     = 10_000
+)
 
 // stagedBackoff spaces the looks of a call that waits for another process's moves.
 var stagedBackoff = retry.Backoff{Min: 20 * time.Millisecond, Max: 200 * time.Millisecond}
@@ -94,9 +98,10 @@ func (w *Writer) followTransactions(ctx context.Context, group []*request) (err 
 func (w *Writer) AfterStaged(ctx context.Context, state func(context.Context) (contract.State, error)) (contract.State, error) {
 	st, err := state(ctx)
 	last := st.LastStaged
-	lastMove := time.Now()
+	lastMove, patience := time.Now(), stagedTimeout
 	for looks := 0; err == nil && st.Staged() && st.FirstStaged <= last; looks++ {
-		if time.Since(lastMove) > stagedTimeout {
+		patience = max(patience, w.sequencer.patience())
+		if time.Since(lastMove) > patience {
 			return st, fmt.Errorf("%w: messages of committed transactions have yet to enter the log: %s",
 				contract.ErrUnavailable, w.sequencer.obstacle().Error())
 		}
@@ -104,7 +109,7 @@ func (w *Writer) AfterStaged(ctx context.Context, state func(context.Context) (c
 		first := st.FirstStaged
 		st, err = state(ctx)
 		if st.FirstStaged != first {
-			lastMove = time.Now()
+			lastMove, patience = time.Now(), stagedTimeout
 		}
 	}
 	return st, err
@@ -118,6 +123,11 @@ func (s *sequencer) awaitMove(ctx context.Context, timeout time.Duration) {
 	s.wake.Raise()
 	s.hurry.Raise()
 	_ = s.moves.Wait(ctx, next) // the caller looks at the log either way
+}
+
+// patience is how long the move that is under way may take.
+func (s *sequencer) patience() time.Duration {
+	return stagedTimeout * time.Duration(1+s.moving.Load()/largeMove)
 }
 
 // obstacle says why staged messages may be standing still.

@@ -52,6 +52,10 @@ var mysqlServer = &server{
 			"--max-connections=500",
 			"--skip-name-resolve",
 			"--innodb-file-per-table=0",
+			// On few cores these take much processor time, and no test crashes this server.
+			"--innodb-log-writer-threads=OFF",
+			"--innodb-doublewrite=OFF",
+			"--performance-schema=OFF",
 		)
 		c, err := tcmysql.Run(ctx, "mysql:8.4", tcmysql.WithUsername("root"), tcmysql.WithPassword("test"), flags)
 		if err != nil {

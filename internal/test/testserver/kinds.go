@@ -77,7 +77,7 @@ var (
 	MySQL = Kind{
 		Name: "MySQL", Dialect: migrations.MySQL, At: mysqlAt, binary: "mysqld", variable: "KFKA_TEST_MYSQLD",
 		create: func(s *Server) []string { return mysqlFlags(s, s.program, "--initialize-insecure") },
-		run:    func(s *Server) []string { return mysqlRun(s, "--mysqlx=OFF") },
+		run:    func(s *Server) []string { return mysqlRun(s, "--mysqlx=OFF", "--innodb-log-writer-threads=OFF") },
 	}
 	MariaDB = Kind{
 		Name: "MariaDB", Dialect: migrations.MySQL, At: mysqlAt, binary: "mariadbd", variable: "KFKA_TEST_MARIADBD",

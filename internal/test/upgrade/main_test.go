@@ -38,7 +38,7 @@ func format1Program(t *testing.T) string {
 	return built.program
 }
 
-// build keeps the program in the user's cache, where it outlives t and spares the next run the linking.
+// build keeps the program in the user's cache, where it outlives t.
 func build(t *testing.T) string {
 	source := t.TempDir()
 	archive := filepath.Join(source, "format1.tar")
@@ -48,7 +48,7 @@ func build(t *testing.T) string {
 	cache, err := os.UserCacheDir()
 	Check(t, err)
 	program := filepath.Join(cache, "kfka-test", "format1.exe")
-	run(t, source, "go", "build", "-trimpath", "-buildvcs=false", "-o", program, "./cmd/format1")
+	run(t, source, "go", "build", "-buildvcs=false", "-o", program, "./cmd/format1")
 	return program
 }
 
