@@ -2,13 +2,12 @@ package sqlstore
 
 import (
 	"bytes"
-	"database/sql"
 	"fmt"
 	"strings"
 )
 
-// These cells take a row's values from the driver with less work than database/sql's own
-// conversions, which reflect, and allocate for each value.
+// These cells take a row's texts and payloads from the driver with less work than database/sql's own
+// conversions, which allocate for each value.
 
 // Small values share allocations, which double up to largestBlock. A message that its
 // reader keeps holds on to no more than that.
@@ -19,20 +18,6 @@ const (
 
 // nextBlock returns the size of the block after one of the last size, for a value that needs room.
 func nextBlock(last, needed int) int { return max(needed, min(2*last, largestBlock)) }
-
-type integerCell int64
-
-// Scan implements [sql.Scanner].
-func (c *integerCell) Scan(value any) error {
-	if n, isInteger := value.(int64); isInteger {
-		*c = integerCell(n)
-		return nil
-	}
-	var converted sql.NullInt64
-	err := converted.Scan(value)
-	*c = integerCell(converted.Int64)
-	return err
-}
 
 type textCell struct {
 	value string

@@ -34,7 +34,7 @@ func (s *Store) eachRecord(ctx context.Context, st statement, found func(contrac
 // recordScanner reads rows into records.
 type recordScanner struct {
 	rec         contract.Record
-	seq, micros integerCell
+	seq, micros int64
 	text        textCell
 	payload     bytesCell
 	dest        []any
@@ -61,7 +61,7 @@ func (s *recordScanner) scanOrSize(rows *sql.Rows) (size int, err error) {
 		return 0, err
 	}
 	if s.text.value == "" {
-		s.rec = contract.Record{Seq: int64(s.seq)}
+		s.rec = contract.Record{Seq: s.seq}
 		return int(s.micros), nil
 	}
 	err = s.parse()
@@ -72,8 +72,8 @@ func isWithheld(rec contract.Record) bool { return rec.ID == "" }
 
 func (s *recordScanner) parse() error {
 	r := &s.rec
-	r.Seq = int64(max(s.seq, -s.seq)) // a stub is stored under the negative of its Seq
-	r.Time = fromMicros(int64(s.micros))
+	r.Seq = max(s.seq, -s.seq) // a stub is stored under the negative of its Seq
+	r.Time = fromMicros(s.micros)
 	r.Payload = s.payload.value
 	rest := s.text.value
 	last := len(lineColumns) - 1
