@@ -1,6 +1,7 @@
 package kfkahttp_test
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -11,15 +12,26 @@ import (
 	"github.com/chromedp/chromedp"
 
 	. "github.com/kfka-go/eventlog/internal/test/testlog"
+	"github.com/kfka-go/eventlog/internal/test/testport"
 	"github.com/kfka-go/eventlog/internal/test/testweb"
 	"github.com/kfka-go/eventlog/kfka"
 	"github.com/kfka-go/eventlog/kfkahttp"
 )
 
+func serveAt(t *testing.T, port int, handler http.Handler) *httptest.Server {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", port))
+	Check(t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
+	return server
+}
+
 func TestConsoleGoesOnThroughARestartBehindNginx(t *testing.T) {
 	r := newReplica(t)
 	r.PutOn("t")
-	first := httptest.NewServer(withConsole(r.api))
+	port := testport.Reserve(t)
+	first := serveAt(t, port, withConsole(r.api))
 	url := testweb.Nginx(t, first.URL, "") + "/admin/#/"
 	overview := testweb.Open(t, url+"overview")
 	overview.AwaitTexts(".figures div:first-child dd", "1")
@@ -33,12 +45,7 @@ func TestConsoleGoesOnThroughARestartBehindNginx(t *testing.T) {
 	overview.AwaitText(".stale", "a proxy answered 502")
 	r.PutOn("t")
 
-	second := httptest.NewUnstartedServer(withConsole(serve(r.Log, byUser).api))
-	Check(t, second.Listener.Close())
-	var err error
-	second.Listener, err = new(net.ListenConfig).Listen(r.Ctx, "tcp", first.Listener.Addr().String())
-	Check(t, err)
-	second.Start()
+	second := serveAt(t, port, withConsole(serve(r.Log, byUser).api))
 	defer second.Close()
 	defer second.CloseClientConnections()
 	page.AwaitTexts(shownSeqs, "2,1")
@@ -47,26 +54,36 @@ func TestConsoleGoesOnThroughARestartBehindNginx(t *testing.T) {
 	page.Do(chromedp.Navigate("about:blank"))
 }
 
-// muted writes nothing while its switch is on, as a frozen server would.
+// muted writes nothing more once its switch has been on, as a connection to a frozen server would.
+// If it went on later, the stream would have a gap, which no real connection has.
 type muted struct {
 	http.ResponseWriter
-	isOn *atomic.Bool
+	isOn     *atomic.Bool
+	silenced *atomic.Int64 // counts the responses that have fallen silent
+	isSilent bool
 }
 
-func (m muted) Write(b []byte) (int, error) {
-	if m.isOn.Load() {
+func (m *muted) Write(b []byte) (int, error) {
+	if m.isOn.Load() && !m.isSilent {
+		m.isSilent = true
+		m.silenced.Add(1)
+	}
+	if m.isSilent {
 		return len(b), nil
 	}
 	return m.ResponseWriter.Write(b)
 }
 
-func (m muted) Unwrap() http.ResponseWriter { return m.ResponseWriter }
+func (m *muted) Unwrap() http.ResponseWriter { return m.ResponseWriter }
 
 func TestClientNoticesASilentServer(t *testing.T) {
 	testweb.EachBrowser(t, func(t *testing.T, browser testweb.Browser) {
 		r := newReplica(t, kfkahttp.WithHeartbeat(100*time.Millisecond))
 		var isFrozen atomic.Bool
-		api := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { r.api.ServeHTTP(muted{w, &isFrozen}, req) })
+		var silenced atomic.Int64
+		api := http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			r.api.ServeHTTP(&muted{ResponseWriter: w, isOn: &isFrozen, silenced: &silenced}, req)
+		})
 		script := browser.Run(t, api, `
 			import('./v1/client.js').then(({follow}) => follow('topic=t', {
 				onState: state => report(state),
@@ -76,6 +93,7 @@ func TestClientNoticesASilentServer(t *testing.T) {
 		isFrozen.Store(true)
 		r.PutOn("t")
 		script.Want("reconnecting")
+		Eventually(t, "the next connection has met the silence too", func() bool { return silenced.Load() >= 2 })
 		isFrozen.Store(false)
 		script.Want("live", "1")
 	})

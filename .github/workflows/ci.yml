@@ -29,3 +29,13 @@ jobs:
             golang:1.27-bookworm bash -c 'git config --global safe.directory /src && .ci/run'
       - name: Build the image
         run: docker build -t kfka . && docker run --rm kfka --version
+
+  other-systems:
+    runs-on: ubuntu-24.04
+    container: golang:1.27
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - name: Compile for macOS and Windows
+        run: for system in darwin windows; do GOOS=$system CGO_ENABLED=0 go build -buildvcs=false ./cmd/...; done
