@@ -4,7 +4,7 @@ go 1.27.0
 
 require (
 	github.com/ThreeDotsLabs/watermill v1.5.3
-	github.com/kfka-go/eventlog v0.0.0-20270104131941-bde20cbbc102
+	github.com/kfka-go/eventlog v0.0.0-20270109111213-0a3ffa7d27e1
 )
 
 require (
