@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/kfka-go/eventlog/internal/base/wake"
+	"github.com/kfka-go/eventlog/internal/test/testlog"
 )
 
 func TestLateNewsOfAFormerIDDoesNotHideThatTheMemberIsFenced(t *testing.T) {
@@ -11,7 +12,5 @@ func TestLateNewsOfAFormerIDDoesNotHideThatTheMemberIsFenced(t *testing.T) {
 	m.lease.Store(&lease{member: "present"})
 	m.noteFenced("present")
 	m.noteFenced("former")
-	if got := *m.fencedID.Load(); got != "present" {
-		t.Errorf("the fenced ID is %q, want the present one", got)
-	}
+	testlog.Equal(t, "the fenced ID", *m.fencedID.Load(), "present")
 }
