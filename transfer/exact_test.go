@@ -41,9 +41,10 @@ func TestFloatsInJSONArriveExactly(t *testing.T) {
 func TestSequenceIsMovedPastTheRows(t *testing.T) {
 	testdb.EachServer(t, func(t *testing.T, l testdb.Log) {
 		db, sequence := l.DB(t), l.Name+"_sequence"
-		if _, err := db.ExecContext(t.Context(), "CREATE SEQUENCE "+sequence); err != nil {
+		if testdb.Number(t, db, "SELECT COUNT(*) FROM (SELECT VERSION() AS v) s WHERE v LIKE '%MariaDB%' OR v LIKE 'PostgreSQL%'") == 0 {
 			t.Skip("only MariaDB and PostgreSQL have sequences")
 		}
+		testdb.Exec(t, db, "CREATE SEQUENCE "+sequence)
 		t.Cleanup(func() { _, _ = db.ExecContext(context.Background(), "DROP SEQUENCE "+sequence) })
 		next := map[migrations.Dialect]string{migrations.MySQL: "nextval(%s)", migrations.Postgres: "nextval('%s')"}[l.Dialect]
 		tb := newTable(t, l, "t").define(t, "(id INT PRIMARY KEY DEFAULT "+fmt.Sprintf(next, sequence)+", v TEXT)")
